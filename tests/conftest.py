@@ -1,0 +1,66 @@
+import json
+import os
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from visctx.cli import main
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VISCTX_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder named by VISCTX_TEST_DATA, which holds `data/` and `golden/`."""
+    folder = os.environ.get("VISCTX_TEST_DATA")
+    if not folder:
+        pytest.skip("VISCTX_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_data(test_data, tmp_path_factory):
+    """Unpack a public data set once and return its folder: `real_data("vhr10")`."""
+    scratch = tmp_path_factory.mktemp("data")
+
+    def unpack(name):
+        if not (scratch / name).exists():
+            with tarfile.open(next(test_data.glob(f"data/*/{name}.tar*"))) as archive:
+                archive.extractall(scratch, filter="data")
+        return scratch / name
+
+    return unpack
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `visctx ARGUMENTS...` in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run

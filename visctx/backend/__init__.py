@@ -1,0 +1,1 @@
+"""The array namespace (NumPy or CuPy) and the few primitives that are tuned per device."""

@@ -1,0 +1,1 @@
+"""Scaling, kernels, support vector machines, probabilities and metrics."""

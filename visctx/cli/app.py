@@ -1,0 +1,61 @@
+"""The `visctx` command and its one error handler."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from visctx import __version__, progress
+from visctx.cli import bound, rescore
+from visctx.cli.output import printable
+from visctx.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(bound.app)
+app.add_typer(rescore.app, name="rescore")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"visctx {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure how much visual context helps recognition, and collect the gain."""
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = "warning" if record.levelno >= logging.WARNING else "note"
+        print(f"{kind}: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input and failed reads or writes end in one message and status 1."""
+    logger, notices = logging.getLogger("visctx"), _Notices()
+    logger.addHandler(notices)
+    logger.setLevel(logging.INFO)
+    progress.show()
+    try:
+        app(arguments, prog_name="visctx")
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except MemoryError:
+        _fail("out of memory. Close other programs, or use a smaller input.")
+    finally:
+        progress.show(False)
+        logger.removeHandler(notices)
+
+
+def _fail(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,1 @@
+"""Labelled objects in images: manifests, splits, windows, importers and drawn databases."""

@@ -1,0 +1,14 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the place, the cause and the fix."""
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
+    """List the first few of `names` for a message: ``a, b, c and 7 more``."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest

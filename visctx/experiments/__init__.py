@@ -1,0 +1,1 @@
+"""The experiments of Marat & Itti (2012) and their statistics."""

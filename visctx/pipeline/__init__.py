@@ -1,0 +1,1 @@
+"""From datasets and extractors to stored features, trained models and predictions."""

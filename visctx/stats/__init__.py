@@ -1,0 +1,1 @@
+"""Grouped folds, bootstrap intervals and tests."""

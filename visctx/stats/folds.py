@@ -1,0 +1,58 @@
+"""Splits and folds that keep groups together and balance the classes as far as groups allow."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def assign_parts(
+    labels: ArrayLike, groups: ArrayLike, shares: Sequence[float], seed: int
+) -> np.ndarray:
+    """Give each row a part, so that part `k` holds about `shares[k]` of every class.
+
+    Groups are dealt at random, the rare classes first, each to the part where it lowers the
+    squared departure from the wanted shares most. Further passes move groups while that helps.
+    A class that has several groups is kept present in part 0 and in at least one other part,
+    wherever moving one group can achieve that.
+    """
+    label = np.unique(np.asarray(labels), return_inverse=True)[1]
+    group = np.unique(np.asarray(groups), return_inverse=True)[1]
+    n_classes, n_groups = label.max() + 1, group.max() + 1
+    pairs, counts = np.unique(group * n_classes + label, return_counts=True)
+    starts = np.searchsorted(pairs // n_classes, np.arange(n_groups + 1))
+    classes, totals = pairs % n_classes, np.bincount(label)
+    rarity = np.minimum.reduceat(totals[classes], starts[:-1])
+    order = np.lexsort((np.random.default_rng(seed).random(n_groups), rarity))
+
+    wanted = np.asarray(shares, dtype=float)[:, None]
+    held = np.zeros((len(shares), n_classes), dtype=np.int64)
+    part = np.full(n_groups, -1)
+    for _ in range(_MAX_PASSES):
+        before = part.copy()
+        for g in order:
+            c, n = classes[starts[g] : starts[g + 1]], counts[starts[g] : starts[g + 1]]
+            if part[g] >= 0:
+                held[part[g], c] -= n
+            have, adds = held[:, c] / totals[c], n / totals[c]
+            cost = (adds * (2 * have + adds) / wanted).sum(axis=1)
+            if part[g] >= 0:
+                cost -= (have == 0).sum(axis=1) * _EMPTY_COST
+                cost[0] -= (have[0] == 0).sum() * _EMPTY_COST
+                cost[part[g]] -= 1e-12
+            # Between equal costs, the part that is furthest below its share of rows wins.
+            part[g] = np.argmin(cost + 1e-13 * held.sum(axis=1) / wanted[:, 0] / len(label))
+            held[part[g], c] += n
+        if (before == part).all():
+            break
+    return part[group]
+
+
+_MAX_PASSES = 4
+_EMPTY_COST = 100.0
+
+
+def grouped_folds(labels: ArrayLike, groups: ArrayLike, n_folds: int, seed: int) -> np.ndarray:
+    """Give each row a fold from 0 up. With few groups there are fewer folds; none is empty."""
+    parts = assign_parts(labels, groups, [1 / n_folds] * n_folds, seed)
+    return np.unique(parts, return_inverse=True)[1]

@@ -1,0 +1,1 @@
+"""Atomic writes, and the versioned file of arrays and JSON."""
