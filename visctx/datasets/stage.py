@@ -1,0 +1,93 @@
+"""What a drawn database supplies: grounds, and sprites that go on any of them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, Protocol, TypeVar
+
+import cv2
+import numpy as np
+
+HEIGHT, WIDTH = 720, 960
+SPRITE_SIZE = 256
+CENTRE = np.s_[
+    (HEIGHT - SPRITE_SIZE) // 2 : (HEIGHT + SPRITE_SIZE) // 2,
+    (WIDTH - SPRITE_SIZE) // 2 : (WIDTH + SPRITE_SIZE) // 2,
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Sprite:
+    """An object as it appears in the central 256 x 256 of a frame.
+
+    Attributes
+    ----------
+    colour : float32 array of shape (256, 256, 3), in [0, 255]
+        RGB, already multiplied by `alpha`. To blur a sprite, blur all three arrays alike; to add
+        noise, multiply it by `alpha` first.
+    alpha : float32 array of shape (256, 256), in [0, 1]
+        The share of each pixel that the object covers.
+    shadow : float32 array of shape (256, 256), in [0, 1]
+        The share of the ground's light that the object takes away.
+    """
+
+    colour: np.ndarray
+    alpha: np.ndarray
+    shadow: np.ndarray
+
+
+class Stage(Protocol):
+    """A source of frames. Both methods are thread-safe and return read-only arrays."""
+
+    def ground(self, background: str, view: int) -> np.ndarray:
+        """Return the empty scene: uint8 RGB of shape (720, 960, 3)."""
+
+    def sprite(self, item: str, view: int) -> Sprite:
+        """Return the object, which is the same on every ground."""
+
+
+def composite(ground: np.ndarray, sprite: Sprite) -> np.ndarray:
+    """Return a new uint8 frame with `sprite` in the centre of `ground`."""
+    frame = ground.copy()
+    showing = cv2.cvtColor((1 - sprite.alpha) * (1 - sprite.shadow), cv2.COLOR_GRAY2RGB)
+    showing *= frame[CENTRE]
+    frame[CENTRE] = cv2.add(showing, np.asarray(sprite.colour, np.float32), dtype=cv2.CV_8U)
+    return frame
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+@cache
+def flat_ground(colour: tuple[int, int, int]) -> np.ndarray:
+    return read_only(np.tile(np.array(colour, np.uint8), (HEIGHT, WIDTH, 1)))
+
+
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """Remember a function's last few results.
+
+    Unlike `functools.lru_cache`, threads that ask for the same result together compute it once.
+    """
+
+    def __init__(self, function: Callable[..., T], size: int) -> None:
+        self._function, self._size = function, size
+        self._lock = threading.Lock()
+        self._slots: OrderedDict[Hashable, tuple[threading.Lock, list[T]]] = OrderedDict()
+
+    def __call__(self, *key: Hashable) -> T:
+        with self._lock:
+            lock, result = self._slots.setdefault(key, (threading.Lock(), []))
+            self._slots.move_to_end(key)
+            if len(self._slots) > self._size:
+                self._slots.popitem(last=False)
+        with lock:
+            if not result:
+                result.append(self._function(*key))
+            return result[0]
