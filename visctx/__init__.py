@@ -7,7 +7,11 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package, and `visctx --help`, stay instant.
 _HOMES = {
+    "Gist": "features.gist",
+    "Hmax": "features.hmax",
     "InputError": "errors",
+    "fixations": "features.attention",
+    "saliency": "features.attention",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,6 +1,6 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
@@ -12,3 +12,10 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def and_more(problems: Sequence[Exception], things: str, limit: int = 5) -> InputError:
+    """One error that gives the first few of several problems, a line each."""
+    lines = list(dict.fromkeys(map(str, problems)))
+    rest = [f"... and {len(lines) - limit} more {things}."] if len(lines) > limit else []
+    return InputError("\n".join(lines[:limit] + rest))

@@ -1,1 +1,26 @@
 """The array namespace (NumPy or CuPy) and the few primitives that are tuned per device."""
+
+from functools import cache
+from importlib.util import find_spec
+
+from visctx.backend.plain import Array, Backend
+from visctx.errors import InputError
+
+__all__ = ["Array", "Backend", "select"]
+
+
+@cache
+def select(device: str | Backend = "auto") -> Backend:
+    """Return the backend for ``auto``, ``cpu`` or ``cuda``. ``auto`` is a GPU if CuPy sees one."""
+    if isinstance(device, Backend):
+        return device
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device {device!r} is unknown. Choose auto, cpu or cuda.")
+    if device == "cuda" or (device == "auto" and find_spec("cupy")):
+        from visctx.backend.cuda import open_gpu
+
+        if gpu := open_gpu(required=device == "cuda"):
+            return gpu
+    from visctx.backend.cpu import CpuBackend
+
+    return CpuBackend()

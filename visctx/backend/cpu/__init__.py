@@ -1,0 +1,80 @@
+"""The primitives as Numba kernels. They release the interpreter lock, so threads use all cores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from visctx.backend.cpu import gabor, nearest, oriented, pyramid
+from visctx.backend.folding import fold_bank
+from visctx.backend.plain import GRID, Backend
+
+
+def _planes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def batch_size(self, pixels: int) -> int:
+        return max(1, 2**18 // pixels)
+
+    def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
+        return fold_bank(filters)
+
+    def pooled_responses(
+        self, grey: np.ndarray, bank: Any, strides: Sequence[int]
+    ) -> list[np.ndarray]:
+        steps = np.array(strides, np.int64)
+        shapes = -(-np.array(grey.shape[1:]) // steps[:, None])
+        ends = shapes.prod(axis=1).cumsum()
+        cells = np.empty((len(grey), ends[-1], 4), np.float32)
+        for image, out in zip(np.ascontiguousarray(grey), cells, strict=True):
+            gabor.pooled_responses(image, bank, steps, out)
+        return [
+            band.reshape(len(grey), *shape, 4).transpose(0, 3, 1, 2)
+            for band, shape in zip(np.split(cells, ends[:-1], axis=1), shapes, strict=True)
+        ]
+
+    def prepare_patches(self, patches: np.ndarray) -> Any:
+        if patches.shape[-1] > nearest.LARGEST_PATCH:
+            return patches, None
+        return patches.transpose(0, 2, 3, 1).copy(), nearest.patch_spectra(patches)
+
+    def nearest(self, bands: Sequence[np.ndarray], patch_sets: Sequence[Any]) -> np.ndarray:
+        shapes = np.array([band.shape[2:] for band in bands], np.int64)
+        flat = [band.transpose(0, 2, 3, 1).reshape(len(band), -1, 4) for band in bands]
+        cells = np.ascontiguousarray(np.concatenate(flat, axis=1), np.float32)
+        parts = [
+            self._nearest(bands, patches)
+            if spectra is None
+            else [nearest.nearest(image, shapes, patches, spectra) for image in cells]
+            for patches, spectra in patch_sets
+        ]
+        return np.concatenate(parts, axis=1)
+
+    def reduce(self, planes: np.ndarray) -> np.ndarray:
+        reduced = pyramid.reduce(_planes(planes))
+        return reduced.reshape(*planes.shape[:-2], *reduced.shape[1:])
+
+    def opponent_levels(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count, height, width, _ = rgb.shape
+        intensity = np.empty((count, height, width), np.float32)
+        reduced = np.empty((count, 3, (height + 1) // 2, (width + 1) // 2), np.float32)
+        for arrays in zip(np.ascontiguousarray(rgb), intensity, reduced, strict=True):
+            pyramid.opponent_levels(*arrays)
+        return intensity, reduced
+
+    def centre_surround(self, centre: np.ndarray, surround: np.ndarray, factor: int) -> np.ndarray:
+        difference = pyramid.centre_surround(_planes(centre), _planes(surround), factor)
+        return difference.reshape(centre.shape)
+
+    def cell_means(self, maps: np.ndarray) -> np.ndarray:
+        return pyramid.cell_means(_planes(maps)).reshape(*maps.shape[:-2], GRID, GRID)
+
+    def oriented_cell_means(self, planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
+        means, halves = np.empty((len(planes), 4, GRID, GRID), np.float32), oriented.half_taps(taps)
+        for plane, out in zip(_planes(planes), means, strict=True):
+            oriented.oriented_cell_means(plane, halves, out)
+        return means

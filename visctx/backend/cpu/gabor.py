@@ -1,0 +1,189 @@
+"""Normalised filter responses, pooled over place and scale, without storing the responses.
+
+The filters are applied directly, in their folded form. Unlike a Fourier transform, this keeps
+rounding errors local, so dark regions need no special care.
+"""
+
+import math
+
+import numpy as np
+
+from visctx.backend.cpu.simd import (
+    LANES,
+    aligned_zeros,
+    inlined,
+    kernel,
+    load,
+    splat,
+    store,
+    to_float,
+    where_less,
+)
+from visctx.backend.folding import FoldedBank
+
+_WIDTH = 2 * LANES if LANES == 16 else LANES  # pixels at once; 16 sums must fit the registers
+
+
+@kernel
+def pooled_responses(
+    grey: np.ndarray, bank: FoldedBank, strides: np.ndarray, cells: np.ndarray
+) -> None:
+    """Fill `cells`, (cells, 4), with the bands one after another, row by row."""
+    height, width = grey.shape
+    margin, bands = bank.halves.max(), len(strides)
+    span = -(-width // _WIDTH) * _WIDTH
+    pitch = span + 2 * margin + 1
+    pixels, sums, squares = _padded_with_sums(grey, margin, pitch)
+    columns = np.empty(span, np.float32)
+    for x in range(span):
+        columns[x] = x
+    folds = aligned_zeros(len(bank.offsets) * 3 * _WIDTH)
+    maxima = aligned_zeros(bands * 4 * span)  # over the rows of the current stride
+
+    for y in range(height):
+        for x in range(0, span, _WIDTH):
+            # A flat neighbourhood gives no response, and plain backgrounds are common.
+            if not _is_flat(sums, squares, y, x, margin):
+                at = (y + margin) * pitch + x + margin
+                _fold(pixels, at, pitch, bank.offsets, folds)
+                for band in range(bands):
+                    _respond(folds, bank, band, sums, squares, at, y, x, grey, columns, maxima)
+        first = 0
+        for band in range(bands):
+            stride = strides[band]
+            if (y + 1) % stride == 0 or y == height - 1:
+                rows = maxima[band * 4 * span : (band + 1) * 4 * span]
+                _pool(rows, span, width, stride, y // stride, cells[first:])
+            first += -(-height // stride) * -(-width // stride)
+
+
+@kernel
+def _padded_with_sums(grey: np.ndarray, margin: int, pitch: int) -> tuple:
+    """The image with its edges repeated, and summed-area tables of its levels and their squares.
+
+    The tables wrap around at 32 bits. A window's sum is exact all the same, since it fits.
+    """
+    height, width = grey.shape
+    rows = height + 2 * margin + 1
+    pixels = np.empty((rows, pitch), np.float32)
+    sums, squares = np.zeros((rows, pitch), np.int32), np.zeros((rows, pitch), np.int32)
+    for y in range(rows - 1):
+        source = grey[min(max(y - margin, 0), height - 1)]
+        total = squared = 0
+        for x in range(pitch - 1):
+            level = np.int64(source[min(max(x - margin, 0), width - 1)])
+            pixels[y, x] = level
+            total += level
+            squared += level * level
+            sums[y + 1, x + 1] = sums[y, x + 1] + total
+            squares[y + 1, x + 1] = squares[y, x + 1] + squared
+    return pixels, sums, squares
+
+
+@kernel
+def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int) -> bool:
+    rows, columns = 2 * margin + 1, 2 * margin + _WIDTH
+    y2, x2 = y + rows, x + columns
+    total = (sums[y2, x2] - sums[y2, x] - sums[y, x2] + sums[y, x]) & 0xFFFFFFFF
+    squared = (squares[y2, x2] - squares[y2, x] - squares[y, x2] + squares[y, x]) & 0xFFFFFFFF
+    return total * total == rows * columns * squared
+
+
+@kernel
+def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: np.ndarray) -> None:
+    for point in range(len(offsets)):
+        a, b = offsets[point, 0], offsets[point, 1]
+        falling = _opposite(pixels, at, a * pitch + b)
+        rising = _opposite(pixels, at, a * pitch - b)
+        steep_falling = _opposite(pixels, at, b * pitch + a)
+        steep_rising = _opposite(pixels, at, b * pitch - a)
+        shallow, steep = falling + rising, steep_falling + steep_rising
+        store(folds, 3 * point * _WIDTH, shallow + steep)
+        store(folds, (3 * point + 1) * _WIDTH, shallow - steep)
+        store(folds, (3 * point + 2) * _WIDTH, (falling - rising) + (steep_falling - steep_rising))
+
+
+@inlined
+def _opposite(pixels: np.ndarray, at: int, offset: int) -> np.ndarray:
+    return load(pixels, at + offset, _WIDTH) + load(pixels, at - offset, _WIDTH)
+
+
+@inlined
+def _respond(
+    folds: np.ndarray,
+    bank: FoldedBank,
+    band: int,
+    sums: np.ndarray,
+    squares: np.ndarray,
+    at: int,
+    y: int,
+    x: int,
+    grey: np.ndarray,
+    columns: np.ndarray,
+    maxima: np.ndarray,
+) -> None:
+    """Raise the band's running maxima by the responses of its two scales at `_WIDTH` pixels."""
+    weights = bank.weights
+    a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, _WIDTH)
+    for point in range(max(bank.counts[2 * band], bank.counts[2 * band + 1])):
+        total = load(folds, 3 * point * _WIDTH, _WIDTH)
+        a0 += total * weights[band, point, 0, 0]
+        c0 += total * weights[band, point, 0, 2]
+        a1 += total * weights[band, point, 1, 0]
+        c1 += total * weights[band, point, 1, 2]
+        axial = load(folds, (3 * point + 1) * _WIDTH, _WIDTH)
+        b0 += axial * weights[band, point, 0, 1]
+        b1 += axial * weights[band, point, 1, 1]
+        diagonal = load(folds, (3 * point + 2) * _WIDTH, _WIDTH)
+        d0 += diagonal * weights[band, point, 0, 3]
+        d1 += diagonal * weights[band, point, 1, 3]
+
+    (height, width), pitch, span = grey.shape, sums.shape[1], len(columns)
+    column, zero = load(columns, x, _WIDTH), splat(0.0, _WIDTH)
+    for scale in range(2 * band, 2 * band + 2):
+        half = bank.halves[scale]
+        if half < y < height - half:
+            total = _window_sum(sums, at, half, pitch)
+            # Without energy the responses are exactly zero, so any divisor serves.
+            gain = 1.0 / math.sqrt(np.maximum(_window_sum(squares, at, half, pitch), 1.0))
+            gain = where_less(splat(float(half), _WIDTH), column, gain, zero)
+            gain = where_less(column, splat(float(width - half), _WIDTH), gain, zero)
+            outside, to = bank.outside, band * 4 * span + x
+            _raise(maxima, to, (a0 + b0 + total * outside[scale, 0]) * gain)
+            _raise(maxima, to + span, (c0 + d0 + total * outside[scale, 1]) * gain)
+            _raise(maxima, to + 2 * span, (a0 - b0 + total * outside[scale, 2]) * gain)
+            _raise(maxima, to + 3 * span, (c0 - d0 + total * outside[scale, 3]) * gain)
+        a0, b0, c0, d0 = a1, b1, c1, d1
+
+
+@inlined
+def _raise(maxima: np.ndarray, at: int, response: np.ndarray) -> None:
+    store(maxima, at, np.maximum(load(maxima, at, _WIDTH), abs(response)))
+
+
+@inlined
+def _window_sum(table: np.ndarray, at: int, half: int, pitch: int) -> np.ndarray:
+    top, bottom = at - half * pitch, at + (half + 1) * pitch
+    right = load(table, bottom + half + 1, _WIDTH) - load(table, top + half + 1, _WIDTH)
+    return to_float(right - load(table, bottom - half, _WIDTH) + load(table, top - half, _WIDTH))
+
+
+@kernel
+def _pool(
+    maxima: np.ndarray, span: int, width: int, stride: int, row: int, cells: np.ndarray
+) -> None:
+    """Pool one stride of rows along x, into its own row of cells and the one above. Clear it."""
+    columns = -(-width // stride)
+    for channel in range(4):
+        line = maxima[channel * span : channel * span + width]
+        following = np.float32(0)
+        for column in range(columns - 1, -1, -1):
+            own = np.float32(0)
+            for x in range(column * stride, min((column + 1) * stride, width)):
+                own = max(own, line[np.uint64(x)])
+            pooled, following = max(own, following), own
+            cells[row * columns + column, channel] = pooled
+            if row:
+                above = (row - 1) * columns + column
+                cells[above, channel] = max(cells[above, channel], pooled)
+    maxima[:] = 0

@@ -1,0 +1,221 @@
+"""The least squared distance from each patch to any place in a set of bands.
+
+A distance is ``|Z|^2 - 2 Z.P + |P|^2``. Bands are cut into overlapping 32 x 32 tiles, and ``Z.P``
+comes from the product of a tile's spectrum with a patch's. The lanes of a vector hold different
+patches, and the real and imaginary parts hold two more sets. The minimum is taken as each row
+leaves the inverse transform. The winning place is then measured again as a plain sum of squared
+differences, so that the result carries no cancellation error.
+"""
+
+import numpy as np
+
+from visctx.backend.cpu.dft import POINTS, dft
+from visctx.backend.cpu.simd import LANES, aligned_zeros, kernel, lane_sum, load, splat, store, where_less
+
+CHANNELS = 4
+LARGEST_PATCH = 28  # cells; beyond it a tile yields too few places to pay for its transform
+
+_BLOCK = 2 * LANES  # patches that are matched at once
+_CELL = 2 * CHANNELS  # numbers per frequency of a tile's spectrum
+_AREA = POINTS * POINTS
+_COLUMN = (POINTS + 1) * _BLOCK  # one spare point keeps columns out of each other's cache sets
+_TILES_AT_ONCE = 64
+
+
+def patch_spectra(patches: np.ndarray) -> np.ndarray:
+    """Lay out the spectra of ``-2 P`` as (block, kx, ky, channel, real or imaginary, lane)."""
+    count, _, side, _ = patches.shape
+    blocks = -(-count // _BLOCK)
+    padded = np.zeros((blocks * _BLOCK, CHANNELS, side, side), np.float32)
+    padded[:count] = patches * (-2 / _AREA)
+    return _patch_spectra(padded.reshape(blocks, _BLOCK, CHANNELS, side, side))
+
+
+@kernel
+def _patch_spectra(patches: np.ndarray) -> np.ndarray:
+    blocks, _, _, side, _ = patches.shape
+    spectra = aligned_zeros(blocks * _AREA * CHANNELS * _BLOCK)
+    row, rows = aligned_zeros(POINTS * _BLOCK), aligned_zeros(POINTS * _COLUMN)
+    column = aligned_zeros(POINTS * _BLOCK)
+    for block in range(blocks):
+        for channel in range(CHANNELS):
+            for y in range(side):
+                for x in range(side):
+                    for lane in range(_BLOCK):
+                        row[x * _BLOCK + lane] = patches[block, lane, channel, y, x]
+                dft(row, 0, _BLOCK, rows, y * _COLUMN, LANES)
+            for kx in range(POINTS):
+                dft(rows, kx * _BLOCK, _COLUMN, column, 0, LANES)
+                for ky in range(POINTS):
+                    at = ((block * _AREA + kx * POINTS + ky) * CHANNELS + channel) * _BLOCK
+                    store(spectra, at, load(column, ky * _BLOCK, _BLOCK))
+    return spectra
+
+
+@kernel
+def nearest(
+    cells: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
+) -> np.ndarray:
+    """Return each patch's least distance.
+
+    `cells` is (cells, channel): the bands one after another, row by row, with their (rows,
+    columns) in `shapes`. `patches` is (count, side, side, channel).
+    """
+    count, side = patches.shape[:2]
+    tiles = _list_tiles(shapes, POINTS + 1 - side)
+    blocks = -(-count // _BLOCK)
+    best = np.full(blocks * _BLOCK, np.inf, np.float32)
+    places = np.zeros(blocks * _BLOCK, np.int32)
+    distances = np.full(count, np.inf, np.float32)
+
+    held = min(len(tiles), _TILES_AT_ONCE)
+    values = np.empty((held, POINTS, POINTS, CHANNELS), np.float32)
+    tile_spectra = np.empty((held, _AREA * _CELL), np.float32)
+    energies = np.empty((held, POINTS, POINTS), np.float32)
+    extents = np.empty((held, 2), np.int64)
+    line, work = aligned_zeros(POINTS * _BLOCK), aligned_zeros(POINTS * _COLUMN)
+    filled, blank_seen = 0, False
+    for index in range(len(tiles)):
+        # Every place in a blank tile is at the same distance, so one such tile is enough.
+        blank = _cut(cells, tiles[index], side, values[filled])
+        if not (blank and blank_seen):
+            blank_seen |= blank
+            extents[filled, 0], extents[filled, 1] = tiles[index, 5], tiles[index, 6]
+            _window_energies(values[filled], side, energies[filled], work)
+            _tile_spectrum(values[filled], tile_spectra[filled], line, work)
+            filled += 1
+        if filled == held or index == len(tiles) - 1:
+            places[:] = -1
+            for block in range(blocks):
+                for tile in range(filled):
+                    _correlate_columns(spectra, block, tile_spectra[tile], line, work)
+                    _keep_nearest(work, energies, extents, tile, block, best, places, line)
+            for patch in range(count):
+                if places[patch] >= 0:
+                    distances[patch] = _distance(values, places[patch], patches[patch])
+            filled = 0
+    return distances
+
+
+@kernel
+def _list_tiles(shapes: np.ndarray, step: int) -> np.ndarray:
+    """Rows of (band's first cell, band rows, band columns, top, left, rows, columns)."""
+    total = 0
+    for band in range(len(shapes)):
+        total += -(-shapes[band, 0] // step) * -(-shapes[band, 1] // step)
+    tiles = np.empty((total, 7), np.int64)
+    index = first = 0
+    for band in range(len(shapes)):
+        height, width = shapes[band, 0], shapes[band, 1]
+        for top in range(0, height, step):
+            for left in range(0, width, step):
+                rows, columns = min(step, height - top), min(step, width - left)
+                for field, value in enumerate((first, height, width, top, left, rows, columns)):
+                    tiles[index, field] = value
+                index += 1
+        first += height * width
+    return tiles
+
+
+@kernel
+def _cut(cells: np.ndarray, tile: np.ndarray, side: int, values: np.ndarray) -> bool:
+    """Copy a tile out of its band, extended by zeros. Return whether it is all zero."""
+    first, height, width = tile[0], tile[1], tile[2]
+    top, left = tile[3] - (side - 1) // 2, tile[4] - (side - 1) // 2
+    values.reshape(-1)[:] = 0
+    largest = splat(0.0, CHANNELS)
+    for y in range(max(0, -top), min(POINTS, height - top)):
+        for x in range(max(0, -left), min(POINTS, width - left)):
+            cell = load(cells, (first + (top + y) * width + left + x) * CHANNELS, CHANNELS)
+            store(values, (y * POINTS + x) * CHANNELS, cell)
+            largest = np.maximum(largest, abs(cell))
+    return lane_sum(largest) == 0
+
+
+@kernel
+def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: np.ndarray) -> None:
+    for cell in range(_AREA):
+        channels = load(values, cell * CHANNELS, CHANNELS)
+        work[cell] = lane_sum(channels * channels)
+    for y in range(POINTS):
+        total = splat(0.0, POINTS)
+        for dx in range(side):
+            total += load(work, y * POINTS + dx, POINTS)
+        store(work, 2 * _AREA + y * POINTS, total)
+    for y in range(POINTS + 1 - side):
+        total = splat(0.0, POINTS)
+        for dy in range(side):
+            total += load(work, 2 * _AREA + (y + dy) * POINTS, POINTS)
+        store(energies, y * POINTS, total)
+
+
+@kernel
+def _tile_spectrum(
+    values: np.ndarray, spectrum: np.ndarray, line: np.ndarray, work: np.ndarray
+) -> None:
+    for y in range(POINTS):
+        for x in range(POINTS):
+            store(line, x * _CELL, load(values, (y * POINTS + x) * CHANNELS, CHANNELS))
+            store(line, x * _CELL + CHANNELS, splat(0.0, CHANNELS))
+        dft(line, 0, _CELL, work, y * (POINTS + 1) * _CELL, CHANNELS)
+    for kx in range(POINTS):
+        dft(work, kx * _CELL, (POINTS + 1) * _CELL, spectrum, kx * POINTS * _CELL, CHANNELS)
+
+
+@kernel
+def _correlate_columns(
+    spectra: np.ndarray, block: int, tile: np.ndarray, line: np.ndarray, work: np.ndarray
+) -> None:
+    """Multiply by the tile's conjugate spectrum, sum the channels, and transform each column."""
+    for kx in range(POINTS):
+        for ky in range(POINTS):
+            frequency = np.uint64(kx * POINTS + ky)
+            at = (block * _AREA + kx * POINTS + ky) * CHANNELS * _BLOCK
+            re = im = splat(0.0, LANES)
+            for channel in range(CHANNELS):
+                tile_re = tile[frequency * np.uint64(_CELL) + np.uint64(channel)]
+                tile_im = tile[frequency * np.uint64(_CELL) + np.uint64(CHANNELS + channel)]
+                patch_re = load(spectra, at + channel * _BLOCK, LANES)
+                patch_im = load(spectra, at + channel * _BLOCK + LANES, LANES)
+                re = re + patch_re * tile_re + patch_im * tile_im
+                im = im + patch_im * tile_re - patch_re * tile_im
+            store(line, ky * _BLOCK, re)
+            store(line, ky * _BLOCK + LANES, im)
+        dft(line, 0, _BLOCK, work, kx * _COLUMN, LANES)
+
+
+@kernel
+def _keep_nearest(
+    work: np.ndarray,
+    energies: np.ndarray,
+    extents: np.ndarray,
+    tile: int,
+    block: int,
+    best: np.ndarray,
+    places: np.ndarray,
+    line: np.ndarray,
+) -> None:
+    """Transform each row, add the windows' energies, and note where each patch comes nearest."""
+    least, where = load(best, block * _BLOCK, _BLOCK), load(places, block * _BLOCK, _BLOCK)
+    for y in range(extents[tile, 0]):
+        dft(work, y * _BLOCK, _COLUMN, line, 0, LANES)
+        for x in range(extents[tile, 1]):
+            value = load(line, x * _BLOCK, _BLOCK) + energies[tile, y, x]
+            where = where_less(value, least, splat(tile * _AREA + y * POINTS + x, _BLOCK), where)
+            least = where_less(value, least, value, least)
+    store(best, block * _BLOCK, least)
+    store(places, block * _BLOCK, where)
+
+
+@kernel
+def _distance(values: np.ndarray, place: int, patch: np.ndarray) -> float:
+    side = len(patch)
+    total = splat(0.0, CHANNELS)
+    for y in range(side):
+        row = splat(0.0, CHANNELS)
+        for x in range(side):
+            cell = load(values, (place + y * POINTS + x) * CHANNELS, CHANNELS)
+            difference = cell - load(patch, (y * side + x) * CHANNELS, CHANNELS)
+            row += difference * difference
+        total += row
+    return lane_sum(total)

@@ -1,0 +1,183 @@
+# mypy: disallow-untyped-defs=False
+"""Vectors of 32-bit numbers for Numba kernels.
+
+Numba vectorises simple loops by itself, but not a block of accumulators that must stay in
+registers. These are LLVM's portable vectors, so one kernel becomes AVX-512, AVX2 or NEON code.
+Indices count elements of a C-contiguous array, and nothing checks them.
+"""
+
+import math
+import operator
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+FUSED = ("contract", "nsz")  # lets LLVM join a product and a sum into one instruction
+
+kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath=set(FUSED))
+inlined = njit(error_model="numpy", fastmath=set(FUSED), forceinline=True, _nrt=False)
+
+
+def _register_lanes() -> int:
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+LANES = _register_lanes()
+
+
+class Vector(types.Type):
+    def __init__(self, dtype, width):
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager, vector):
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def address(context, builder, array_type, array, index, vector):
+    """Emit a pointer to the `vector` that starts at element `index`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+
+
+def _broadcast(context, builder, value, value_type, vector):
+    if isinstance(value_type, Vector):
+        return value
+    scalar = context.cast(builder, value, value_type, vector.dtype)
+    empty = context.get_value_type(vector)(ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.width)(None))
+
+
+def _call(builder, name, *vectors):
+    kind = vectors[0].type
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    function = cgutils.get_or_insert_function(
+        builder.module, signature, f"llvm.{name}.v{kind.count}f32"
+    )
+    return builder.call(function, vectors)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing, array, index, width):
+    vector = Vector(array.dtype, width.literal_value)
+
+    def emit(context, builder, signature, args):
+        return builder.load(address(context, builder, array, args[0], args[1], vector), align=4)
+
+    return vector(array, types.intp, width), emit
+
+
+@intrinsic
+def store(typing, array, index, vector):
+    def emit(context, builder, signature, args):
+        builder.store(args[2], address(context, builder, array, args[0], args[1], vector), align=4)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing, value, width):
+    """A vector of int32 or float32 with `value` in every lane."""
+    dtype = types.int32 if isinstance(value, types.Integer) else types.float32
+    vector = Vector(dtype, width.literal_value)
+
+    def emit(context, builder, signature, args):
+        return _broadcast(context, builder, args[0], value, vector)
+
+    return vector(value, width), emit
+
+
+@intrinsic
+def to_float(typing, integers):
+    floats = Vector(types.float32, integers.width)
+
+    def emit(context, builder, signature, args):
+        return builder.sitofp(args[0], context.get_value_type(floats))
+
+    return floats(integers), emit
+
+
+@intrinsic
+def where_less(typing, left, right, then, otherwise):
+    """Lane by lane, ``then if left < right else otherwise``."""
+
+    def emit(context, builder, signature, args):
+        return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
+
+    return then(left, right, then, otherwise), emit
+
+
+@intrinsic
+def lane_sum(typing, vector):
+    def emit(context, builder, signature, args):
+        terms = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(vector.width)]
+        while len(terms) > 1:
+            half = len(terms) // 2
+            terms = [builder.fadd(a, b) for a, b in zip(terms[:half], terms[half:], strict=True)]
+        return terms[0]
+
+    return types.float32(vector), emit
+
+
+def _overload_unary(function, name):
+    @intrinsic
+    def apply(typing, vector):
+        return vector(vector), lambda context, builder, signature, args: _call(builder, name, *args)
+
+    @overload(function)
+    def choose(x):
+        return (lambda x: apply(x)) if isinstance(x, Vector) else None
+
+
+def _overload_binary(functions, on_floats, on_integers=None):
+    """Define an operation on two vectors, or on a vector and a number."""
+
+    @intrinsic
+    def apply(typing, left, right):
+        vector = left if isinstance(left, Vector) else right
+        operation = on_floats if vector.dtype == types.float32 else on_integers
+
+        def emit(context, builder, signature, args):
+            a = _broadcast(context, builder, args[0], left, vector)
+            return operation(builder, a, _broadcast(context, builder, args[1], right, vector))
+
+        return vector(left, right), emit
+
+    def choose(a, b):
+        wanted = isinstance(a, Vector) or isinstance(b, Vector)
+        return (lambda a, b: apply(a, b)) if wanted else None
+
+    for function in functions:
+        overload(function)(choose)
+
+
+_overload_unary(abs, "fabs")
+_overload_unary(math.sqrt, "sqrt")
+_overload_binary(
+    (operator.add, operator.iadd), lambda b, x, y: b.fadd(x, y, flags=FUSED), ir.IRBuilder.add
+)
+_overload_binary(
+    (operator.sub, operator.isub), lambda b, x, y: b.fsub(x, y, flags=FUSED), ir.IRBuilder.sub
+)
+_overload_binary((operator.mul,), lambda b, x, y: b.fmul(x, y, flags=FUSED))
+_overload_binary((operator.truediv,), ir.IRBuilder.fdiv)
+_overload_binary((np.maximum,), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@kernel
+def aligned_zeros(size):
+    """A flat float32 array that starts on a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + 16, np.float32)
+    skip = (-np.int64(spare.ctypes.data) % 64) // 4
+    return spare[skip : skip + size]

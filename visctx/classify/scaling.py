@@ -1,0 +1,67 @@
+"""Feature scaling, fitted on training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+DEVIATION_FLOOR = 1e-3  # of the mean deviation in the feature's block
+_ROUNDING = 1e-5  # of a feature's mean: float32 noise stays well below it
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """``(root(x) - offset) * gain``, where `root` is the signed square root on some columns."""
+
+    offset: np.ndarray
+    gain: np.ndarray
+    rooted: np.ndarray  # bool per column
+
+    def __call__(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        values = np.concatenate(blocks, axis=1, dtype=np.float32)
+        for rows in _chunks(values):
+            rows[:] = (_root(rows, self.rooted) - self.offset) * self.gain
+        return values
+
+    def weighted(self, weight: float) -> "Scaling":
+        """The same scaling, with squared distances multiplied by `weight`."""
+        return Scaling(self.offset, self.gain * np.sqrt(weight), self.rooted)
+
+
+def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
+    """Zero mean and unit deviation, with a floor under the deviation.
+
+    Flat backgrounds make some features constant or nearly so. The floor keeps them from dividing
+    by zero, and their rounding noise from being magnified.
+    """
+    rooted = np.full(block.shape[1], root)
+    mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in _chunks(block)) / len(block)
+    squares = sum(((_root(rows, rooted) - mean) ** 2).sum(axis=0) for rows in _chunks(block))
+    deviation = np.sqrt(squares / len(block))
+    floor = np.maximum(DEVIATION_FLOOR * deviation.mean(), _ROUNDING * np.abs(mean))
+    deviation = np.maximum(deviation, floor)
+    return Scaling(mean, 1 / np.where(deviation > 0, deviation, np.inf), rooted)
+
+
+def min_max(block: np.ndarray) -> Scaling:
+    """Each feature from -1 to 1, as LIBSVM's ``svm-scale`` does. Constant features become 0."""
+    low, high = block.min(axis=0).astype(float), block.max(axis=0).astype(float)
+    span = np.where(high - low > _ROUNDING * np.abs(high), high - low, np.inf)
+    return Scaling((low + high) / 2, 2 / span, np.zeros(len(low), bool))
+
+
+def join(scalings: Sequence[Scaling]) -> Scaling:
+    """The scaling of the blocks side by side."""
+    fields = zip(*((part.offset, part.gain, part.rooted) for part in scalings), strict=True)
+    return Scaling(*map(np.concatenate, fields))
+
+
+def _chunks(values: np.ndarray) -> list[np.ndarray]:
+    return [values[k : k + _ROWS_AT_ONCE] for k in range(0, len(values), _ROWS_AT_ONCE)]
+
+
+def _root(values: np.ndarray, rooted: np.ndarray) -> np.ndarray:
+    if not rooted.any():
+        return values
+    return np.where(rooted, np.copysign(np.sqrt(np.abs(values)), values), values)
