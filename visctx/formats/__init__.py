@@ -1,0 +1,1 @@
+"""Files that users bring: annotations, tables and images."""

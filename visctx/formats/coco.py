@@ -1,0 +1,142 @@
+"""COCO JSON: a data set, with or without scores, or a list of results."""
+
+import json
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visctx.errors import InputError, some
+from visctx.formats.boxes import Boxes, Layout, geometry, known_sizes, number
+from visctx.formats.files import check_rows, read_bytes
+from visctx.formats.names import plain_id
+from visctx.formats.tables import to_flag, to_number
+
+
+def load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
+    """Return a COCO file's whole content, and the list of its annotations or results."""
+    data = read_bytes(path)
+    try:
+        content = json.loads(data)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "Export the file again."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a COCO file.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not UTF-8 JSON ({error}). Save it as UTF-8.") from None
+    entries = content.get("annotations") if isinstance(content, dict) else content
+    if not isinstance(entries, list):
+        raise InputError(
+            f'{path} is not COCO JSON, which is a list of results or an object with "images", '
+            '"annotations" and "categories". Export it as COCO.'
+        )
+    check_rows(path, len(entries))
+    return content, entries
+
+
+def read_coco(path: Path, layout: Layout | None = None) -> Boxes:
+    content, entries = load_json(path)
+    lists = content if isinstance(content, dict) else {}
+    images, categories = lists.get("images") or [], lists.get("categories") or []
+    image, image_ids = _refer(path, entries, "image_id", images, "images")
+    label, class_ids = _refer(path, entries, "category_id", categories, "categories")
+
+    # Ultralytics adds each result's file name, and invents its image id.
+    files = {} if images else {i: e.get("file_name") for i, e in zip(image, entries, strict=True)}
+    files = files or {i: e.get("file_name") or e.get("coco_url") for i, e in enumerate(images)}
+    class_names = [_class_name(entry) for entry in categories]
+    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
+    scored = any("score" in entry for entry in entries) or not (entries or lists)
+    crowd = [entry.get("iscrowd", 0) for entry in entries]
+    if any(crowd):
+        crowd = _column(path, entries, "iscrowd", "0 or 1", to_flag)
+    masks = tuple(entry.get("segmentation") or None for entry in entries)
+    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
+    return Boxes(
+        image=image,
+        label=label,
+        **geometry(boxes, layout or "xywh"),
+        score=_numbers(path, entries, "score", (), "a number") if scored else None,
+        crowd=np.array([bool(flag) for flag in crowd]),
+        masks=masks if any(masks) else None,
+        image_names=tuple(str(files.get(i) or name) for i, name in enumerate(image_ids)),
+        image_ids=image_ids,
+        image_sizes=known_sizes(sizes),
+        image_sources=(path,) * len(image_ids),
+        class_names=tuple(class_names) or class_ids,
+        class_ids=class_ids,
+        sources=(path,),
+        format="coco",
+        assumed_layout=None if layout else "xywh",
+    )
+
+
+def _class_name(category: dict[str, Any]) -> str:
+    name = unicodedata.normalize("NFC", str(category.get("name") or "")).strip()
+    return name or plain_id(category["id"])
+
+
+def _id(value: object) -> str | None:
+    return (plain_id(value) or None) if type(value) in (int, str, float) else None
+
+
+def _column(
+    path: Path,
+    entries: list[Any],
+    key: str,
+    expected: str,
+    convert: Callable[[Any], Any],
+    where: str = "entry",
+) -> list[Any]:
+    """Convert one key of every entry. `convert` gives None for a value that it refuses."""
+    values = [convert(entry.get(key)) if isinstance(entry, dict) else None for entry in entries]
+    if None in values:
+        index = values.index(None)
+        found = json.dumps(entries[index], ensure_ascii=False)[:120]
+        raise InputError(f'{path}, {where} {index + 1}: "{key}" must be {expected}, in {found}.')
+    return values
+
+
+def _numbers(
+    path: Path, entries: list[Any], key: str, shape: tuple[int, ...], expected: str
+) -> np.ndarray:
+    def convert(values: Any, wanted: tuple[int, ...] = shape) -> np.ndarray | None:
+        try:
+            array = np.array(values, dtype=np.float64)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return array if array.shape == wanted else None
+
+    array = convert([entry.get(key) for entry in entries], (len(entries), *shape))
+    if array is None:
+        _column(path, entries, key, expected, lambda value: convert(value) is not None or None)
+        return np.empty((0, *shape))
+    return array
+
+
+def _refer(
+    path: Path, entries: list[Any], key: str, listed: Any, title: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Number the ids under `key` by their place in `listed`, or as they come if none are listed."""
+    used = _column(path, entries, key, "a number or text", _id)
+    if not isinstance(listed, list):
+        raise InputError(f'{path}: "{title}" must be a list. Export the file again as COCO.')
+    ids = _column(path, listed, "id", "a number or text", _id, f'"{title}" entry')
+    numbers, distinct = number(ids + used)
+    repeats = np.flatnonzero(numbers[: len(ids)] != np.arange(len(ids)))
+    if len(repeats):
+        pair = (listed[numbers[repeats[0]]], listed[repeats[0]])
+        both = [f"{e['id']!r} ({e.get('file_name') or e.get('name') or 'unnamed'})" for e in pair]
+        raise InputError(f'{path}: two "{title}" share an id: {" and ".join(both)}. Renumber one.')
+    if ids and len(distinct) > len(ids):
+        first = used.index(distinct[len(ids)])
+        raise InputError(
+            f'{path}, entry {first + 1}: {key} {used[first]} is not in "{title}", whose ids are '
+            f"{some(ids)}. List it there, or remove the entry."
+        )
+    return numbers[len(ids) :], distinct

@@ -1,0 +1,81 @@
+"""Boxes in a CSV file, one per row, with named columns."""
+
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from visctx.errors import InputError, some
+from visctx.formats.boxes import LAYOUTS, MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
+from visctx.formats.tables import Table, read_table
+
+_BOX_COLUMNS: list[tuple[tuple[str, ...], Layout]] = [
+    (("xmin", "ymin", "xmax", "ymax"), "xyxy"),
+    (("cx", "cy", "width", "height"), "cxcywh"),
+    (("xmin", "ymin", "width", "height"), "xywh"),
+    (("x", "y", "width", "height"), "xywh"),
+]
+
+
+def box_columns(table: Table) -> tuple[tuple[str, ...], Layout] | None:
+    """Return the four columns that hold a table's boxes and their layout, if it has boxes."""
+    return next((entry for entry in _BOX_COLUMNS if all(c in table for c in entry[0])), None)
+
+
+def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = False) -> Boxes:
+    """Read boxes. A row with an image and nothing else lists an image without objects."""
+    table = read_table(path, ["image", "class"])
+    found = box_columns(table)
+    if found is None:
+        raise InputError(
+            f"{path} needs the columns xmin, ymin, xmax, ymax, or x, y, width, height. "
+            f"Its columns are {some(table.header, 12)}."
+        )
+    columns, named = found
+    values = np.column_stack([table.numbers(column, allow_empty=True) for column in columns])
+    classes = table.text("class", allow_empty=True)
+    unnamed = np.array([not name for name in classes], dtype=bool)
+    kept = ~(unnamed & np.isnan(values).all(axis=1))
+    if (unnamed & kept).any():
+        place = table.place(int((unnamed & kept).argmax()))
+        raise InputError(f"{place}: the box has no class. Fill it in, or remove the row.")
+    relative = bool(kept.any()) and not (np.abs(values) > MAX_RELATIVE).any()
+    unsure = columns[0] == "x" and not layout
+    if unsure and relative:
+        option = "--detection-layout" if scored else "--truth-layout"
+        raise InputError(
+            f'{path}: relative x, y, width, height can mean "{LAYOUTS["xywh"]}" or '
+            f'"{LAYOUTS["cxcywh"]}". Give {option} xywh or cxcywh.'
+        )
+    image, image_names = number(table.text("image"))
+    label, class_names = number(unicodedata.normalize("NFC", name) for name in classes if name)
+    # Beside corners, as in TensorFlow's object detection CSV, width and height are the image's
+    # unless they repeat the box's own.
+    sides = ["image_width", "image_height"]
+    if sides[0] not in table and named == "xyxy":
+        sides = ["width", "height"]
+    sizes = np.zeros((len(image_names), 2))
+    if all(side in table for side in sides):
+        given = np.column_stack([table.numbers(side, allow_empty=True) for side in sides])
+        sizes[image] = given
+        if sides[0] == "width" and (np.abs(given - values[:, 2:] + values[:, :2]) <= 1)[kept].all():
+            sizes[:] = 0
+    score = table.numbers("score", allow_empty=True)[kept] if "score" in table else None
+    return Boxes(
+        image=image[kept],
+        label=label,
+        **geometry(values[kept], layout or named),
+        score=score if scored else None,
+        difficult=table.flags("difficult")[kept],
+        crowd=table.flags("crowd")[kept],
+        relative=relative,
+        image_names=image_names,
+        image_sizes=known_sizes(sizes),
+        image_sources=(path,) * len(image_names),
+        class_names=class_names,
+        class_ids=class_names if all(name.isdecimal() for name in class_names) else None,
+        sources=(path,),
+        line=np.array(table.lines)[kept],
+        format="csv",
+        assumed_layout=named if unsure else None,
+    )

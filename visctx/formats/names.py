@@ -1,0 +1,88 @@
+"""Recognising one image or class under the names that different files give it."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from visctx.errors import InputError, some
+from visctx.formats.images import SUFFIXES
+
+_WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
+
+
+def plain_id(value: object) -> str:
+    """Spell an id so that 42, 42.0 and "42" are equal. Leading zeros stay."""
+    text = str(value).strip()
+    return text.partition(".")[0] if "." in text and _WHOLE.fullmatch(text) else text
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sort key that puts ``frame2`` before ``frame10``."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
+
+
+def class_key(name: str) -> str:
+    """Reduce ``Traffic_Light`` and ``traffic light`` to the same text."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", plain_id(name)).casefold())
+
+
+def find_classes(names: Iterable[str], known: Sequence[str]) -> list[int]:
+    """Return each name's index in `known`, or -1. Spelling counts only to settle a tie."""
+    exact = {name: index for index, name in enumerate(known)}
+    loose = defaultdict(list)
+    for index, name in enumerate(known):
+        loose[class_key(name)].append(index)
+    unique = {key: found[0] for key, found in loose.items() if len(found) == 1}
+    return [exact.get(name, unique.get(class_key(name), -1)) for name in names]
+
+
+class ImageIndex:
+    """Finds images by name, with or without folders and suffix, and by number without zeros."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._parts = [_split(name) for name in names]
+        self._by_stem = defaultdict(list)
+        for index, (_, stem, _) in enumerate(self._parts):
+            self._by_stem[_loose(stem)].append(index)
+
+    def find(self, name: str) -> int:
+        """Return the index of the image that `name` means, or -1 if there is none."""
+        folders, stem, suffix = _split(name)
+        found = self._by_stem.get(_loose(stem), [])
+        if len(found) <= 1:
+            return found[0] if found else -1
+
+        def likeness(index: int) -> tuple[bool, int, bool, bool]:
+            theirs, their_stem, their_suffix = self._parts[index]
+            pairs = [*zip(reversed(folders), reversed(theirs), strict=False), (0, 1)]
+            shared = next(depth for depth, (a, b) in enumerate(pairs) if a != b)
+            same_folder = bool(folders) and folders == theirs
+            return stem == their_stem, shared, same_folder, suffix == their_suffix
+
+        exact = [index for index in found if self._names[index] == name]
+        likenesses = [likeness(index) for index in found]
+        top = max(likenesses)
+        best = exact or [i for i, value in zip(found, likenesses, strict=True) if value == top]
+        if len(best) > 1:
+            raise InputError(
+                f'The image name "{name}" could mean {some(self._names[i] for i in best)}. '
+                "Give names with their folders, or use one folder at a time."
+            )
+        return best[0]
+
+
+def _split(name: str) -> tuple[list[str], str, str]:
+    *folders, file = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").split("/")
+    stem, dot, suffix = file.rpartition(".")
+    if dot + suffix.lower() not in SUFFIXES:
+        stem, suffix = file, ""
+    # YOLO keeps a picture and its label file in twin folders.
+    return [f for f in folders if f not in ("", ".", "images", "labels")], stem, suffix.lower()
+
+
+def _loose(stem: str) -> str:
+    whole = _WHOLE.fullmatch(stem)
+    return whole[1] + whole[2] if whole else stem.casefold()

@@ -1,0 +1,238 @@
+"""CSV tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from visctx.errors import InputError, some
+from visctx.formats.files import read_text
+from visctx.storage.atomic import write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: Other headers that mean the same, best first. Case, spaces and punctuation never matter.
+ALIASES: dict[str, tuple[str, ...]] = {
+    "image": ("file_name", "image_path", "image_name", "image_file", "file_path", "file", "path",
+              "img", "image_id"),
+    "class": ("class_name", "label_name", "category_name", "label", "category", "name",
+              "class_id", "category_id"),
+    "group": ("group_id", "group_name", "video", "video_id", "sequence", "drive", "scene"),
+    "score": ("confidence", "conf", "probability"),
+    "xmin": ("x1", "left", "xtl"),
+    "ymin": ("y1", "top", "ytl"),
+    "xmax": ("x2", "right", "xbr"),
+    "ymax": ("y2", "bottom", "ybr"),
+    "x": ("bbox_x",),
+    "y": ("bbox_y",),
+    "cx": ("x_center", "x_centre", "center_x", "centre_x", "xc"),
+    "cy": ("y_center", "y_centre", "center_y", "centre_y", "yc"),
+    "width": ("w", "bbox_width", "bbox_w"),
+    "height": ("h", "bbox_height", "bbox_h"),
+    "image_width": ("img_width",),
+    "image_height": ("img_height",),
+    "crowd": ("iscrowd", "is_group_of"),
+}  # fmt: skip
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_ROWS = 30
+# Text that a spreadsheet would run as a formula, or whose outer spaces reading would drop.
+_NEEDS_GUARD = re.compile(r"'*(?:[=+\-@\s].*|.*\s)", re.DOTALL)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
+_FLAGS = {"": False, "false": False, "no": False, "true": True, "yes": True}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text. A column goes by its header, in any case and spacing, or by an alias."""
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]  # where each row starts in the file, from 1
+    separator: str
+    aliases: Mapping[str, Sequence[str]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, column: str) -> bool:
+        return bool(_find(self.header, column, self.aliases))
+
+    def index(self, column: str) -> int:
+        found = _find(self.header, column, self.aliases)
+        if len(found) != 1:
+            raise InputError(
+                f'{self.path} needs one "{column}" column and has {len(found) or "none"}. '
+                f"Its columns are {some(self.header, 12)}."
+            )
+        return found[0]
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
+    def text(self, column: str, *, allow_empty: bool = False) -> list[str]:
+        index = self.index(column)
+        cells = [row[index] for row in self.rows]
+        if not allow_empty and "" in cells:
+            place = self.place(cells.index(""))
+            raise InputError(f'{place}: "{column}" is empty. Fill it in, or remove the row.')
+        return cells
+
+    def numbers(self, column: str, *, allow_empty: bool = False) -> np.ndarray:
+        """Return a column as finite float64 values, and NaN for empty cells if they are allowed."""
+        cells = self.text(column, allow_empty=allow_empty)
+        commas = (self.separator != "," or "," in "".join(cells)) and self._has_decimal_commas
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if not cell:
+                continue
+            value = to_number(cell.replace(",", ".") if commas else cell)
+            if value is None or (commas and "." in cell):
+                fix = "Write plain numbers, with one decimal mark and no thousands separator."
+                cause = "is ambiguous" if value or _THOUSANDS.match(cell) else "is not a number"
+                raise InputError(f'{self.place(row)}: {column} "{cell}" {cause}. {fix}')
+            values[row] = value
+        return values
+
+    def flags(self, column: str) -> np.ndarray:
+        """Return a column of 0 and 1, true and false, or yes and no. Empty or absent is false."""
+        if column not in self:
+            return np.zeros(len(self), dtype=bool)
+        flags = [to_flag(cell) for cell in self.text(column, allow_empty=True)]
+        if None in flags:
+            raise InputError(f'{self.place(flags.index(None))}: "{column}" must be 0 or 1.')
+        return np.array(flags, dtype=bool)
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        cells = (cell for row in self.rows for cell in row if "," in cell)
+        return any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
+
+
+def to_number(text: str) -> float | None:
+    """Return the finite number that `text` spells, or None."""
+    try:
+        value = float(text.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+    return value if value - value == 0 and "_" not in text else None
+
+
+def to_flag(value: object) -> bool | None:
+    """Return what 0, 1, true, false, yes or no means, and None for anything else."""
+    text = "" if value is None else str(value).strip().lower()
+    return _FLAGS.get(text, {0.0: False, 1.0: True}.get(to_number(text)))  # type: ignore[arg-type]
+
+
+def read_table(
+    path: Path, required: Collection[str], aliases: Mapping[str, Sequence[str]] | None = None
+) -> Table:
+    """Read a CSV file whose header has the `required` columns.
+
+    The separator is whichever of comma, semicolon, tab and bar reveals that header. Rows above
+    the header and blank rows are skipped. `aliases` adds to, or replaces, entries of `ALIASES`.
+    """
+    known = {**ALIASES, **(aliases or {})}
+    text = read_text(path)
+    for separator in _SEPARATORS:
+        records = split_records(path, text, separator)
+        try:
+            header = next(
+                cells
+                for _, cells in islice(records, _MAX_TITLE_ROWS)
+                if all(_find(cells, column, known) for column in required)
+            )
+        except (StopIteration, InputError):
+            continue
+        header = [_unguarded(cell) for cell in header]
+        width = max(index for index, name in enumerate(header) if name) + 1
+        table = Table(path, header[:width], [], [], separator, known)
+        for line, record in records:
+            cells = [_unguarded(cell) for cell in record]
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} cells under {len(header)} headers. "
+                    f"Put quotes around cells that hold {separator!r}."
+                )
+            if any(cells):
+                table.rows.append(cells[:width] + [""] * (width - len(cells)))
+                table.lines.append(line)
+        return table
+    first = text.strip()[:80].splitlines()
+    found = f'It starts with "{first[0]}"' if first else "It is empty"
+    raise InputError(f"{path} needs a header row with the columns {', '.join(required)}. {found}.")
+
+
+def split_records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each record's first line number and its cells as written."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
+
+
+def read_groups(path: Path) -> dict[str, str]:
+    """Read the columns `image` and `group` as a mapping from image name, as written, to group."""
+    table = read_table(path, ["image", "group"])
+    groups: dict[str, str] = {}
+    for row, (image, group) in enumerate(
+        zip(table.text("image"), table.text("group"), strict=True)
+    ):
+        group = unicodedata.normalize("NFC", group)
+        if groups.setdefault(image, group) != group:
+            raise InputError(
+                f'{table.place(row)}: {image} is in the groups "{groups[image]}" and "{group}". '
+                "Give each image one group."
+            )
+    return groups
+
+
+def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+    """Write a table without its index. Text that looks like a formula gets a leading apostrophe.
+
+    `read_table` removes that apostrophe again.
+    """
+    safe = frame.rename(columns=_guarded)
+    for index, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biuf":
+            safe.isetitem(index, frame.iloc[:, index].astype(object).map(_guarded))
+    write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.fullmatch(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _NEEDS_GUARD.fullmatch(cell, 1) else cell.strip()
+
+
+def _find(header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str]]) -> list[int]:
+    """Return the positions of the headers that are the best available name for `column`."""
+    if header.count(column) == 1:
+        return [header.index(column)]
+    keys = [_key(name) for name in header]
+    for name in map(_key, (column, *aliases.get(column, ()))):
+        if name in keys:
+            return [index for index, key in enumerate(keys) if key == name]
+    return []
+
+
+def _key(header: str) -> str:
+    """Reduce ``X min (px)`` to ``xmin``."""
+    return re.sub(r"[(\[].*|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())

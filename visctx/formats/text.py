@@ -1,0 +1,224 @@
+"""Boxes in text files: YOLO, KITTI, VOC results per class, and plain files per image."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visctx.errors import InputError, some
+from visctx.formats import yolo
+from visctx.formats.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
+from visctx.formats.lines import Lines, read_lines
+from visctx.formats.names import find_classes, plain_id
+
+logger = logging.getLogger(__name__)
+
+_VOC_RESULT = re.compile(r"(?:comp\d.*?[_-])?det_[a-z]+\d*_(.+)")
+_CLASS_NUMBER = re.compile(r"[0-9]{1,9}(\.0*)?")
+_KITTI_NUMBERS = 14  # after the class; a result adds its score
+
+
+def read_text_boxes(
+    files: Sequence[Path],
+    root: Path,
+    *,
+    scored: bool,
+    layout: Layout | None = None,
+    score_column: int | None = None,
+    names: Path | None = None,
+    classes: Sequence[str] = (),
+) -> Boxes:
+    """Read label `files` below `root`. `scored` says that they are meant to be detections."""
+    lines = read_lines(files)
+    option = "--detection-layout" if scored else "--truth-layout"
+    file_classes = _classes_of_result_files(files, classes) if scored else None
+    if file_classes:
+        image, image_names = number(lines.name)
+        fields = {
+            **_plain(lines, layout or "xyxy", score_column or 2, option, numbered=False),
+            "image": image,
+            "image_names": image_names,
+            "label": np.array(lines.source),
+            "class_names": file_classes,
+            "format": "voc-results",
+            "assumed_layout": None if layout else "xyxy",
+        }
+    else:
+        keys = set(lines.name)
+        numbered = all(_CLASS_NUMBER.fullmatch(name) for name in keys)
+        listed = None
+        if numbered:
+            listed = yolo.read_names(names) if names else yolo.find_names(root)
+        if not numbered and len(lines.numbers[0]) in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
+            fields = _kitti(lines)
+        else:
+            masks = _reduce_to_boxes(lines, listed, scored) if numbered else None
+            score_column = score_column or (6 if masks else None)
+            fields = {**_plain(lines, layout, score_column, option, numbered), "masks": masks}
+        fields |= _classes(lines, listed, numbered) | _images(lines, root, not scored)
+    return Boxes(
+        **fields,
+        difficult=np.array(lines.difficult),
+        sources=tuple(files),
+        source=np.array(lines.source),
+        line=np.array(lines.line),
+    )
+
+
+def _classes_of_result_files(files: Sequence[Path], known: Sequence[str]) -> tuple[str, ...] | None:
+    """Return each file's class if these are VOC results, named by the kit's rule or by class."""
+    matches = [_VOC_RESULT.fullmatch(file.stem) for file in files]
+    classes = tuple(m[1] if m else file.stem for m, file in zip(matches, files, strict=True))
+    worded = [name for name in known if not _CLASS_NUMBER.fullmatch(name)]
+    hits = zip(matches, find_classes(classes, worded), classes, strict=True)
+    if 2 * sum(bool(m and not c.isdecimal()) or i >= 0 for m, i, c in hits) <= len(files):
+        return None
+    if len(set(classes)) < len(classes):
+        twice = next(name for name in classes if classes.count(name) > 1)
+        both = some(file for file, name in zip(files, classes, strict=True) if name == twice)
+        raise InputError(f"{both} hold the same class. Give one detector's folder.")
+    return classes
+
+
+def _array(lines: Lines, widths: Sequence[int], expected: str) -> np.ndarray:
+    """Stack the numbers, of which every line must have as many as the first."""
+    width = len(lines.numbers[0]) if lines.numbers else widths[-1]
+    for row, numbers in enumerate(lines.numbers):
+        if len(numbers) != width or width not in widths:
+            unlike = f", but {lines.place(0)} has {width + 1}" if row else ""
+            raise InputError(
+                f"{lines.place(row)} has {len(numbers) + 1} columns{unlike}. {expected}"
+            )
+    return np.array(lines.numbers, dtype=np.float64).reshape(-1, width)
+
+
+def _kitti(lines: Lines) -> dict[str, Any]:
+    expected = "KITTI labels have 15 columns, and KITTI results 16."
+    values = _array(lines, (_KITTI_NUMBERS, _KITTI_NUMBERS + 1), expected)
+    score = values[:, -1] if values.shape[1] > _KITTI_NUMBERS else None
+    return {"xyxy": values[:, 3:7], "score": score, "score_column": -1, "format": "kitti"}
+
+
+def _reduce_to_boxes(
+    lines: Lines, listed: yolo.ClassList | None, scored: bool
+) -> tuple[Any, ...] | None:
+    """Replace YOLO polygons by their enclosing boxes and drop keypoints. Return the polygons."""
+    masks: list[Any] = [None] * len(lines.numbers)
+    for row, numbers in enumerate(lines.numbers):
+        if len(numbers) <= 5:
+            continue
+        if listed and listed.keypoints:
+            lines.numbers[row] = numbers[:4] + (numbers[-1:] if scored else [])
+            continue
+        ring = numbers[: len(numbers) // 2 * 2]
+        if not all(abs(value) < MAX_RELATIVE for value in ring):
+            raise InputError(
+                f"{lines.place(row)} has {len(numbers) + 1} columns, like a YOLO polygon, but "
+                "not all lie between 0 and 1. Write a box or a polygon, in shares of the image; "
+                "for keypoints, give a data.yaml with kpt_shape."
+            )
+        left, top, right, bottom = min(ring[::2]), min(ring[1::2]), max(ring[::2]), max(ring[1::2])
+        box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+        lines.numbers[row], masks[row] = box + numbers[len(ring) :], [ring]
+    return tuple(masks) if any(masks) else None
+
+
+def _plain(
+    lines: Lines, layout: Layout | None, score_column: int | None, option: str, numbered: bool
+) -> dict[str, Any]:
+    """Read four coordinates, and a score before or after them."""
+    expected = (
+        'Lines are "class cx cy w h [score]" (YOLO), "class [score] left top right bottom", '
+        "or KITTI's 15 or 16 columns."
+    )
+    values, score, column = _array(lines, (4, 5), expected), None, None
+    if values.shape[1] == 5:
+        column = score_column or _score_column(values, lines)
+        if column not in (2, 6):
+            raise InputError(f"--score-column is {column}, but a score stands in column 2 or 6.")
+        score, values = (
+            (values[:, 0], values[:, 1:]) if column == 2 else (values[:, 4], values[:, :4])
+        )
+    large = (np.abs(values) > MAX_RELATIVE).any(axis=1)
+    relative = bool(large.sum() <= len(large) / 2)
+    if large.any() and (relative or (numbered and column != 2 and not layout)):
+        raise InputError(
+            f"{lines.place(int(large.argmax()))}: these values are pixels, but YOLO boxes are "
+            "shares of the image, from 0 to 1. Divide them by the image's size, or, if all lines "
+            f"hold pixels, say what they are with {option} xyxy, xywh or cxcywh."
+        )
+    read_as: Layout = layout or ("cxcywh" if relative else "xyxy")
+    return {
+        **geometry(values, read_as),
+        "score": score,
+        "score_column": column and column - 7,
+        "relative": relative,
+        "format": "yolo" if relative else "text",
+        "assumed_layout": None if layout else read_as,
+    }
+
+
+def _score_column(values: np.ndarray, lines: Lines) -> int:
+    """Tell a score in column 2 from one in column 6."""
+    if not len(values):
+        return 6
+    if (np.abs(values) > MAX_RELATIVE).any(axis=1).mean() > 0.5:
+        first, last = (not (np.abs(values[:, c]) > 1).any() for c in (0, 4))
+        return 6 if last and not first else 2
+
+    def outside(boxes: np.ndarray) -> int:
+        return int((np.abs(geometry(boxes, "cxcywh")["xyxy"] - 0.5) > 0.6).any(axis=1).sum())
+
+    if outside(values[:, :4]) >= max(3, len(values) / 10, 10 * outside(values[:, 1:])):
+        logger.info(
+            "%s: the score is read from column 2, since only then do the boxes fit their images.",
+            lines.files[0].parent,
+        )
+        return 2
+    return 6
+
+
+def _classes(lines: Lines, listed: yolo.ClassList | None, numbered: bool) -> dict[str, Any]:
+    label, keys = number(lines.name)
+    if not numbered:
+        return {"label": label, "class_names": keys}
+    used = [str(int(plain_id(key))) for key in keys]
+    names = listed.names if listed else {key: key for key in sorted(set(used), key=int)}
+    position = {key: index for index, key in enumerate(names)}
+    for index, key in enumerate(used):
+        if listed and key not in names:
+            raise InputError(
+                f"{lines.place(int(np.argmax(label == index)))}: class {key} is not in "
+                f"{listed.path}, which names {len(names)} classes. Give the right one with --names."
+            )
+    if listed and used:
+        logger.info("Class names for %s come from %s.", lines.files[0].parent, listed.path)
+    return {
+        "label": np.array([position[key] for key in used], dtype=np.int64)[label],
+        "class_names": tuple(names.values()),
+        "class_ids": tuple(names),
+    }
+
+
+def _images(lines: Lines, root: Path, with_pictures: bool) -> dict[str, Any]:
+    """Name the images. Pictures that have no label file are images without objects."""
+    files, depth = lines.files, len(root.parts)
+    names = ["/".join((*file.parts[depth:-1], file.stem)) for file in files]
+    pictures: list[Path | None] = [None] * len(files)
+    if with_pictures:
+        pictures, unlabelled = yolo.find_pictures(files)
+        pictures += unlabelled
+        names += [picture.name for picture in unlabelled]
+        base = root.absolute()
+        for index, picture in enumerate(pictures):
+            if picture and picture.absolute().is_relative_to(base):
+                names[index] = picture.absolute().relative_to(base).as_posix()
+    return {
+        "image": np.array(lines.source),
+        "image_names": tuple(names),
+        "image_sources": (*files, *[None] * (len(names) - len(files))),
+        "image_files": tuple(pictures),
+    }

@@ -1,0 +1,65 @@
+"""Figures in one style, drawn without pyplot and so without a display."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from warnings import catch_warnings, filterwarnings
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from visctx.storage.atomic import replacing
+
+#: Okabe and Ito's palette, which stays distinct under colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, BLACK = COLOURS = (
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000",
+)  # fmt: skip
+GREY = "#8A8A8A"
+
+_STYLE: Any = {
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "visctx",
+    "text.parse_math": False,  # a "$" in a class name stays a dollar sign
+}
+# Without dates, the same figure gives the same bytes.
+_METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Apply the style. Decorate each function that draws with ``@style()``."""
+    with mpl.rc_context(_STYLE), catch_warnings():
+        filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+@style()
+def new_figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **subplots: Any
+) -> tuple[Figure, Any]:
+    """Return a figure of a size in inches, and its axes as `Figure.subplots` gives them."""
+    figure = Figure(figsize=(width, height))
+    return figure, figure.subplots(rows, columns, **subplots)
+
+
+@style()
+def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format=kind, metadata=_METADATA.get(kind))
+    return stream.getvalue()
+
+
+def save_figure(figure: Figure, path: Path, also: Sequence[str] = ()) -> None:
+    """Write `path` in the format of its suffix, and a twin for each of `also`, such as "svg"."""
+    for target in (path, *(path.with_suffix(f".{kind}") for kind in also)):
+        with replacing(target) as scratch:
+            scratch.write_bytes(figure_bytes(figure, target.suffix[1:].lower()))
