@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from visctx import __version__, progress
-from visctx.cli import bound, rescore
+from visctx.cli import bound, dataset, model, rescore
 from visctx.cli.output import printable
 from visctx.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(dataset.app, name="dataset")
+app.add_typer(model.app)
 app.add_typer(bound.app)
 app.add_typer(rescore.app, name="rescore")
 

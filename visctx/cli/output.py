@@ -28,7 +28,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[int] = (0,)
+    header: Sequence[str], rows: Iterable[Iterable[object]], *, left: Collection[int] = (0,)
 ) -> None:
     """Print aligned columns, those in `left` flush left. Floats get one decimal, None a dash."""
     from rich.console import Console

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,7 +32,7 @@ class Picture(Protocol):
         """What messages call it."""
 
     def load(self) -> np.ndarray:
-        """Its uint8 pixels, RGB or grey."""
+        """Its uint8 RGB pixels."""
 
     def digest(self) -> str:
         """A hash that changes whenever the pixels do."""
@@ -68,7 +69,7 @@ class ArrayPicture:
         self._digest: str | None = None
 
     def load(self) -> np.ndarray:
-        return self.pixels
+        return self.pixels if self.pixels.ndim == 3 else np.dstack([self.pixels] * 3)
 
     def digest(self) -> str:
         self._digest = self._digest or array_digest(self.pixels)
@@ -122,6 +123,7 @@ class Subjects:
             raise and_more(problems, "images")
         return [picture.digest() for picture in self.pictures]
 
+    @cached_property
     def keys(self) -> np.ndarray:
         """For each row, a hash of everything that decides its windows' pixels, but their size."""
         rows = zip(self.digests(), self.boxes.tolist(), strict=True)

@@ -30,12 +30,12 @@ def cut_window(
 
     ``native`` keeps the image's scale, ``box`` rescales it until the box's longer side is 200
     pixels, and both fill what lies outside the image by reflection. ``whole`` stretches the box,
-    or the image if the box is NaN, to the window.
+    or the image if the box is NaN, to the window. Size 0 gives the box's own pixels.
     """
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
-    if framing == "whole":
-        rows = _pixels(ymin, ymax, image.shape[0])
-        return _stretch(image[rows, _pixels(xmin, xmax, image.shape[1])], size)
+    if framing == "whole" or size == 0:
+        inside = image[_pixels(ymin, ymax, image.shape[0]), _pixels(xmin, xmax, image.shape[1])]
+        return _stretch(inside, size) if size else inside
 
     x, y = (xmin + xmax) / 2, (ymin + ymax) / 2
     scale = BOX_SIDE / max(xmax - xmin, ymax - ymin, 1) if framing == "box" else 1

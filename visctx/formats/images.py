@@ -1,7 +1,6 @@
 """Image files as upright uint8 arrays."""
 
 import hashlib
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,8 @@ from visctx.storage.atomic import replacing
 MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
 SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .tif .tiff .bmp .gif .webp .ppm .pgm .pbm .pnm .jp2 .avif".split()
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic"}
 )
 
 # MAX_PIXELS takes the place of Pillow's warning, which starts lower.
@@ -29,18 +29,10 @@ def is_hidden(name: str) -> bool:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The image files below `folder`, sorted by path. Linked folders are followed, once each."""
-    found, seen = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not is_hidden(name) and os.path.realpath(Path(parent, name)) not in seen
-        )
-        paths = (Path(parent, name) for name in files if not is_hidden(name))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return sorted(found, key=lambda path: path.parts)
+    """The image files below `folder`, in name order."""
+    from visctx.formats.files import walk
+
+    return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
 
 
 def file_digest(path: Path) -> str:

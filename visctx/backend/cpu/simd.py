@@ -15,6 +15,10 @@ from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from visctx.backend.compiling import announce_compiling
+
+announce_compiling()
+
 FUSED = ("contract", "nsz")  # lets LLVM join a product and a sum into one instruction
 
 kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath=set(FUSED))

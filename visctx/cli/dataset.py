@@ -1,0 +1,131 @@
+"""``visctx dataset``: make datasets and look at them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from visctx.cli.options import DatasetFolder, Jobs, Json, Seed
+from visctx.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from visctx.datasets.dataset import Dataset
+
+app = typer.Typer(no_args_is_help=True, help="Make datasets and look at them.")
+
+
+class Framing(StrEnum):
+    native = "native"
+    box = "box"
+    whole = "whole"
+
+
+def _describe(dataset: "Dataset", as_json: bool, *, by_class: bool = False) -> None:
+    info = dataset.info()
+    if as_json:
+        return print_json(info)
+    splits = ", ".join(f"{name} {rows:,}" for name, rows in info["splits"].items())
+    say(
+        f"{info['rows']:,} rows, {len(info['classes'])} classes, {info['groups']:,} groups, "
+        f"{info['framing']} framing: {splits}"
+    )
+    if by_class:
+        rows = [[name, *counts.values()] for name, counts in info["counts"].items()]
+        print_table(["class", *info["splits"]], rows)
+    return None
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        Path, typer.Argument(help="A folder per class, COCO JSON, VOC, YOLO or a CSV manifest.")
+    ],
+    dataset: DatasetFolder,
+    images: Annotated[Path | None, typer.Option(help="Folder of the annotated images.")] = None,
+    groups: Annotated[
+        Path | None, typer.Option(help="CSV of image and group. A group stays in one split.")
+    ] = None,
+    test_fraction: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Share held out.  [default: the source's split, or 0.2]"),
+    ] = None,
+    masks: Annotated[Path | None, typer.Option(help="Folder of masks, laid out like SOURCE.")] = None,
+    pattern: Annotated[
+        str | None,
+        typer.Option(help="Fields in file names: '{class}-i{item}-b{background}-{view}.png'."),
+    ] = None,
+    uniform: Annotated[
+        str | None, typer.Option(help="The backgrounds that are flat colours, with commas between.")
+    ] = None,
+    framing: Annotated[Framing | None, typer.Option(help="How windows are cut.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Make a dataset from labelled images. The images stay where they are."""
+    from visctx.datasets.importing import import_dataset
+
+    made = import_dataset(
+        source,
+        dataset,
+        images=images,
+        groups=groups,
+        masks=masks,
+        pattern=pattern,
+        uniform=None if uniform is None else [n.strip() for n in uniform.split(",") if n.strip()],
+        framing=framing and framing.value,
+        test_fraction=test_fraction,
+        seed=seed,
+    )
+    _describe(made, as_json)
+
+
+@app.command()
+def render(
+    dataset: DatasetFolder,
+    seed: Seed = 0,
+    write_images: Annotated[
+        bool, typer.Option("--write-images", help="Also save the frames as PNG files.")
+    ] = False,
+    classes: Annotated[int, typer.Option(help="From 2 to 10.")] = 10,
+    items: Annotated[int, typer.Option(help="Per class: an even number up to 10.")] = 10,
+    backgrounds: Annotated[int, typer.Option(help="Per class: 4, 8 or 12.")] = 12,
+    views: Annotated[int, typer.Option(help="From 1 to 24.")] = 24,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Make the rendered stand-in for Marat & Itti's database of toy vehicles."""
+    from visctx.datasets.making import render_dataset
+
+    size = {"classes": classes, "items": items, "backgrounds": backgrounds, "views": views}
+    _describe(render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size), as_json)
+
+
+@app.command()
+def info(dataset: DatasetFolder, as_json: Json = False) -> None:
+    """Count a dataset's rows by class and split."""
+    from visctx.datasets.dataset import Dataset
+
+    _describe(Dataset.open(dataset), as_json, by_class=True)
+
+
+@app.command()
+def show(
+    dataset: DatasetFolder,
+    out: Annotated[Path, typer.Option(help="The picture to write, .png or .jpg.")],
+    split: Annotated[str, typer.Option(help="A split's name, or all.")] = "all",
+    per_class: Annotated[int, typer.Option(min=1, max=100, help="Examples per class.")] = 8,
+    window: Annotated[int, typer.Option(min=16, max=4096, help="Pixels around each object.")] = 320,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Draw a contact sheet of random examples, a column per class."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.formats.images import write_image
+    from visctx.report.sheets import dataset_sheet
+    from visctx.storage.atomic import refuse_overwriting
+
+    opened = Dataset.open(dataset)
+    refuse_overwriting(out, opened.files())
+    write_image(out, dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed))
+    print_json({"sheet": str(out)}) if as_json else say(f"Wrote {out}")

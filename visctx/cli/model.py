@@ -1,0 +1,104 @@
+"""``visctx train``, ``evaluate`` and ``export``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from visctx import __version__
+from visctx.cli import options
+from visctx.cli.options import DatasetFolder, DeviceName, Json, ModelFile
+from visctx.cli.output import print_json, print_table, say
+
+app = typer.Typer()
+
+
+class Preset(StrEnum):
+    paper = "paper"
+    tuned = "tuned"
+
+
+@app.command()
+def train(
+    dataset: DatasetFolder,
+    model: ModelFile,
+    preset: Annotated[
+        Preset, typer.Option(help="The paper's model, or features chosen by cross-validation.")
+    ] = Preset.paper,
+    features: options.Features = None,
+    split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
+    patches: options.Patches = 1000,
+    seed: options.Seed = 0,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Train a classifier of objects in their context."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.pipeline import training
+    from visctx.pipeline.engine import Engine
+    from visctx.pipeline.model import KIND
+    from visctx.storage.archive import check_target
+
+    check_target(model, KIND)
+    trained = training.train(
+        Dataset.open(dataset),
+        split=split,
+        preset=preset.value,
+        features=features,
+        patches=patches,
+        seed=seed,
+        engine=Engine(device.value, jobs),
+    )
+    trained.save(model)
+    summary = trained.summary()
+    if as_json:
+        return print_json({**summary, "model": str(model), "visctx_version": __version__})
+    accuracy = summary["cross_validated_accuracy"]
+    say(f"Trained on {summary['rows']:,} rows: {' + '.join(summary['features'])}, {summary['route']}")
+    return say(f"Wrote {model}" + (f" (cross-validated: {accuracy:.1f}%)" if accuracy else ""))
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    dataset: DatasetFolder,
+    split: Annotated[
+        str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the confusion matrix and the worst mistakes.")
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on any dataset that has its class names."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.pipeline import evaluation
+    from visctx.pipeline.engine import Engine
+    from visctx.pipeline.model import Model
+    from visctx.storage.atomic import claim_folder
+
+    opened = Model.load(model), Dataset.open(dataset)
+    if out:
+        claim_folder(out, "evaluation")
+    result = evaluation.evaluate(*opened, split=split, seed=seed, engine=Engine(device.value, jobs))
+    if out:
+        from visctx.report.confusion import write_evaluation
+
+        write_evaluation(result, out)
+    summary = result.summary()
+    if as_json:
+        return print_json(summary)
+    print_table(["class", "rows", "accuracy"], [row.values() for row in summary["classes"]])
+    low, high, learned = summary["low"], summary["high"], summary["training_rows"]
+    return say(
+        f"Mean class accuracy {summary['mean_class_accuracy']:.1f}%"
+        + (f" (95% interval {low:.1f} to {high:.1f})" if low is not None else "")
+        + f" on {summary['rows']:,} rows of '{summary['split']}'"
+        + (f", {learned:,} of them training rows" if learned else "")
+        + f"; chance is {summary['chance']:.1f}%"
+    )

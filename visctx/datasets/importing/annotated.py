@@ -1,0 +1,107 @@
+"""Rows from annotation files, and boxes checked against the images that they lie in."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visctx.datasets.dataset import CORNERS
+from visctx.datasets.importing.sources import locate, split_named
+from visctx.errors import InputError, some
+from visctx.formats.annotations import read_truth
+from visctx.formats.boxes import MAX_RELATIVE, Boxes
+from visctx.formats.images import read_header
+
+logger = logging.getLogger(__name__)
+
+
+def from_annotations(source: Path, images: Path | None) -> pd.DataFrame:
+    truth = read_truth(source)
+    if truth.crowd.any():
+        logger.info(f"{truth.crowd.sum()} crowd regions are not single objects and are left out.")
+    truth = truth.select(~truth.crowd)
+    if not len(truth):
+        raise InputError(f"{source} has no objects. Give annotations with boxes.")
+    root = source if source.is_dir() else source.parent
+    beside = [root.parent / name for name in ("images", "JPEGImages", source.stem.split("_")[-1])]
+    roots = [images] if images else [root, *(folder for folder in beside if folder.is_dir())]
+    files = {k: None if images else truth.image_files[k] for k in np.unique(truth.image).tolist()}
+    unknown = [k for k, file in files.items() if file is None]
+    places = [str(truth.image_sources[k] or source) for k in unknown]
+    located = locate([truth.image_names[k] for k in unknown], roots, places)
+    table = boxes_table(truth, {**files, **dict(zip(unknown, located, strict=True))})
+    splits = [_split_of(truth.image_sources[k], root) for k in truth.image]
+    return table.assign(split=splits) if all(splits) and len(set(splits)) > 1 else table
+
+
+def _split_of(file: Path | None, root: Path) -> str | None:
+    parts = file.parent.relative_to(root).parts if file and file.is_relative_to(root) else ()
+    return next(filter(None, map(split_named, parts)), None)
+
+
+def boxes_table(boxes: Boxes, files: dict) -> pd.DataFrame:
+    """One row per box, in the pixels of the upright image. `files` maps image numbers to paths."""
+    headers = np.ones((len(boxes.image_names), 3), int)
+    for k, file in files.items():
+        headers[k] = read_header(file)
+    stated = boxes.image_sizes
+    boxes = boxes.in_pixels(headers[:, :2]) if boxes.relative else boxes
+    xyxy, outlines = boxes.xyxy.copy(), list(boxes.masks or [None] * len(boxes))
+    for k, file in files.items():
+        size, orientation = headers[k, :2], headers[k, 2]
+        if not np.isfinite(stated[k]).all() or (stated[k] == size).all():
+            continue
+        if orientation < 5 or (stated[k] != size[::-1]).any():
+            raise InputError(
+                f"{file} is {size[0]} x {size[1]}, but {boxes.image_sources[k] or boxes.origin} "
+                f"says {stated[k, 0]:g} x {stated[k, 1]:g}. Use the images that were annotated, "
+                "or correct the size."
+            )
+        # The annotator saw the pixels as they are stored, not turned as the EXIF data asks.
+        for row in np.flatnonzero(boxes.image == k):
+            corners = _upright(xyxy[row], size, orientation).reshape(2, 2)
+            xyxy[row] = np.sort(corners, axis=0).ravel()
+            rings = outlines[row] if isinstance(outlines[row], list) else []
+            outlines[row] = [_upright(ring, size, orientation).tolist() for ring in rings] or None
+    table = pd.DataFrame(
+        {
+            "path": [files[k] for k in boxes.image],
+            "label": [boxes.class_names[k] for k in boxes.label],
+            "place": [boxes.place(row) for row in range(len(boxes))],
+            "outline": pd.Series(outlines, dtype=object),
+        }
+    )
+    table[CORNERS] = xyxy
+    return table
+
+
+def _upright(points: np.ndarray, size: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored (x, y) pairs in the upright image of `size`, for the orientations 5 to 8."""
+    swapped = np.reshape(points, (-1, 2))[:, ::-1]
+    mirrored = np.array([orientation in (6, 7), orientation in (7, 8)])
+    return np.where(mirrored, size - swapped, swapped).ravel()
+
+
+def usable_boxes(table: pd.DataFrame, sizes: np.ndarray) -> pd.DataFrame:
+    """Drop the boxes that show nothing of their image. `sizes` has each row's width and height."""
+    xyxy = table[CORNERS].to_numpy(float)
+    if (swapped := (xyxy[:, 2:] < xyxy[:, :2]).any(axis=1)).any():
+        raise InputError(
+            f"{table['place'][swapped].iloc[0]}: the box has a negative size. Boxes are read as "
+            "xmin, ymin, xmax, ymax; name the columns width and height if they are sizes."
+        )
+    if xyxy.max() <= MAX_RELATIVE:
+        xyxy = xyxy * np.tile(sizes, 2)
+    visible = np.clip(xyxy, 0, np.tile(sizes, 2))
+    empty = (visible[:, 2:] <= visible[:, :2]).any(axis=1)
+    problem = f"{empty.sum()} of {len(table)} boxes are empty or lie outside their image"
+    if empty.mean() > 0.5:
+        raise InputError(
+            f"{problem} (first: {table['place'][empty].iloc[0]}). Check that the images are the "
+            "annotated ones, and that boxes are in pixels."
+        )
+    if empty.any():
+        logger.warning(f"{problem} and are left out: {some(table['place'][empty], 3)}.")
+    table = table.assign(**dict(zip(CORNERS, xyxy.T, strict=True)))
+    return table[~empty].reset_index(drop=True)

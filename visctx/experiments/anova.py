@@ -1,0 +1,60 @@
+"""The paper's one-way F tests over draws, for comparison with its own.
+
+Draws share their test images, so these overstate certainty. As the paper's degrees of freedom
+imply, the one possible draw at p_context 0 and at 100 counts as often as there are draws.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from visctx.experiments.design import Probe, Training
+from visctx.experiments.scoring import Scores
+from visctx.experiments.settings import FeatureSet, Settings
+
+Level = tuple[list[FeatureSet], list[int]]  # the draws of these sets at these p_context, pooled
+
+
+def _contrasts(settings: Settings) -> dict[str, list[Level]]:
+    every = list(settings.p_context)
+    families = {tuple(settings.family(names)) for names in settings.sets if len(names) == 1}
+    contrasts: dict[str, list[Level]] = {}
+    for family in sorted(families, key=lambda family: settings.sets.index(family[0])):
+        names = [single[0] for single in family]
+        if len(family) > 1:
+            contrasts[" against ".join(names)] = [([single], every) for single in family]
+        for low, high in ((0, 100), (0, 10), (10, 100)):
+            if low in every and high in every:
+                label = f"p_context {low} against {high}: {', '.join(names)}"
+                contrasts[label] = [(list(family), [low]), (list(family), [high])]
+    if settings.combined:
+        both, *singles = settings.trio
+        for alone in (names for names in singles if names in settings.sets):
+            contrasts[f"{'+'.join(both)} against {'+'.join(alone)}"] = [([both], every), ([alone], every)]
+    return contrasts
+
+
+def f_tests(scores: Scores, settings: Settings, probes: list[Probe]) -> list[dict[str, Any]]:
+    def pooled(level: Level, probe: Probe) -> np.ndarray:
+        draws = [scores.draws(Training(names, p), probe) for names in level[0] for p in level[1]]
+        return np.concatenate([np.resize(accuracies, settings.draws) for accuracies in draws])
+
+    rows = []
+    for name, levels in _contrasts(settings).items():
+        for probe in probes:
+            samples = [pooled(level, probe) for level in levels]
+            varies = any(np.ptp(sample) > 0 for sample in samples)
+            test = stats.f_oneway(*samples) if varies else None
+            rows.append(
+                {
+                    "contrast": name,
+                    "test_set": probe.test_set,
+                    "test_background": probe.background,
+                    "df_between": len(samples) - 1,
+                    "df_within": sum(map(len, samples)) - len(samples),
+                    "F": float(test.statistic) if test else None,
+                    "p_value": float(test.pvalue) if test else None,
+                }
+            )
+    return rows

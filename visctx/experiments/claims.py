@@ -1,0 +1,123 @@
+"""The eight claims of Marat & Itti (2012), each as contrasts that it says are positive.
+
+A claim holds if every contrast's whole 95% interval is above zero, does not hold if any is wholly
+below, and is otherwise undecided. A claim whose conditions were not run is not tested.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from visctx.datasets.design import ALL_NEW, CONTEXT, LEARNED_BACKGROUND, SPLITS, UNIFORM
+from visctx.experiments.design import MIN_MAX, STANDARD, UNIFORM_DICTIONARY, Probe, Training
+from visctx.experiments.scoring import Estimate, Scores
+from visctx.experiments.settings import FeatureSet, Settings
+
+HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+_HOME, _FLAT = Probe(ALL_NEW, CONTEXT), Probe(ALL_NEW, UNIFORM)
+_SIX = [Probe(name, kind) for kind in (CONTEXT, UNIFORM) for name in SPLITS[1:]]
+
+Contrasts = dict[str, Estimate]
+
+
+def verdict(contrasts: list[dict[str, Any]]) -> str:
+    if not contrasts:
+        return UNTESTED
+    if any(contrast["high"] < 0 for contrast in contrasts):
+        return FAILS
+    return HOLDS if all(contrast["low"] > 0 for contrast in contrasts) else UNDECIDED
+
+
+class Claims:
+    def __init__(self, scores: Scores, settings: Settings) -> None:
+        self.scores, self.settings = scores, settings
+        self.both, self.object, self.context = settings.trio if settings.combined else [()] * 3
+
+    def judge(self) -> list[dict[str, Any]]:
+        claims = {
+            "Learning context raises accuracy on new items in new context.": self._gain,
+            "Ten percent of context images gives over half of that gain.": self._early_gain,
+            "The object feature does best on its tightest window.": self._tight_object,
+            "The context feature does best on its tightest window, except on learned "
+            "backgrounds.": self._tight_context,
+            "Averaged over p_context, the combination beats either feature alone.": self._combination,
+            "Learned context costs accuracy on uniform backgrounds, but less than unlearned "
+            "context costs on maps.": self._costs,
+            "A 20-pixel shift costs under 3 points.": self._shift,
+            "With context, errors fall into fewer, stronger confusions.": self._confusions,
+        }
+        judged = [{"number": k, **_judged(*claim)} for k, claim in enumerate(claims.items(), 1)]
+        if judged[1]["contrasts"] and judged[0]["verdict"] != HOLDS:
+            judged[1]["verdict"] = UNDECIDED  # there is no established gain to take half of
+        return judged
+
+    def repeats(self) -> list[dict[str, Any]]:
+        """Claim 1 under two other choices that the paper leaves open."""
+        variants = {
+            "Claim 1, with a dictionary from uniform backgrounds only.": UNIFORM_DICTIONARY,
+            "Claim 1, with LIBSVM's min-max scaling.": MIN_MAX,
+        }
+        judged = [_judged(text, lambda v=variant: self._gain(v)) for text, variant in variants.items()]  # type: ignore[misc]
+        return [claim for claim in judged if claim["contrasts"]]
+
+    def _at(self, names: FeatureSet, p: int, probe: Probe = _HOME, variant: str = STANDARD) -> Estimate:
+        return self.scores.accuracy(Training(names, p, variant), probe)
+
+    def _lead(self, first: FeatureSet, second: FeatureSet, probes: list[Probe]) -> Estimate:
+        return Estimate.mean([self._at(first, 100, q) - self._at(second, 100, q) for q in probes])
+
+    def _gain(self, variant: str = STANDARD) -> Contrasts:
+        full, none = (self._at(self.both, p, _HOME, variant) for p in (100, 0))
+        return {"p_context 100 minus 0, all-new in context": full - none}
+
+    def _early_gain(self) -> Contrasts:
+        none, little, full = (self._at(self.both, p) for p in (0, 10, 100))
+        return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
+
+    def _tight_object(self) -> Contrasts:
+        family = self.settings.family(self.object)
+        return {
+            f"{family[0][0]} minus {wide[0]}, mean of six test sets": self._lead(family[0], wide, _SIX)
+            for wide in family[1:]
+        }
+
+    def _tight_context(self) -> Contrasts:
+        family, learned = self.settings.family(self.context), Probe(LEARNED_BACKGROUND, CONTEXT)
+        others, contrasts = [probe for probe in _SIX if probe != learned], {}
+        for wide in family[1:]:
+            tight = family[0]
+            contrasts[f"{tight[0]} minus {wide[0]}, five other test sets"] = self._lead(tight, wide, others)
+            contrasts[f"{wide[0]} minus {tight[0]}, learned maps"] = self._lead(wide, tight, [learned])
+        return contrasts
+
+    def _combination(self) -> Contrasts:
+        return {
+            f"Combination minus {'+'.join(alone)}, all-new in context": Estimate.mean(
+                [self._at(self.both, p) - self._at(alone, p) for p in self.settings.p_context]
+            )
+            for alone in (self.object, self.context)
+        }
+
+    def _costs(self) -> Contrasts:
+        on_flat = self._at(self.both, 0, _FLAT) - self._at(self.both, 100, _FLAT)
+        on_maps = self._at(self.both, 100) - self._at(self.both, 0)
+        return {
+            "Cost of learned context on uniform, all-new": on_flat,
+            "Cost of unlearned context on maps, minus that": on_maps - on_flat,
+        }
+
+    def _shift(self) -> Contrasts:
+        changes = [self._at(self.both, 100, replace(q, shift=20)) - self._at(self.both, 100, q) for q in _SIX]
+        return {"3 minus the loss, mean of six test sets": Estimate.mean(changes) + 3}
+
+    def _confusions(self) -> Contrasts:
+        alone, both = (self.scores.error_entropy(Training(s, 100), _HOME) for s in (self.object, self.both))
+        return {f"Entropy of errors in bits: {self.object[0]} minus combination": alone - both}
+
+
+def _judged(text: str, contrasts: Callable[[], Contrasts]) -> dict[str, Any]:
+    try:
+        rows = [{"name": name, **found.summary("value")} for name, found in contrasts().items()]
+    except (KeyError, IndexError):
+        rows = []
+    return {"claim": text, "verdict": verdict(rows), "contrasts": rows}

@@ -1,0 +1,132 @@
+"""What a study runs, given as arguments or as a TOML file."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from visctx.datasets.design import CONTEXT, UNIFORM, check_count
+from visctx.errors import InputError
+from visctx.formats.files import MAX_SMALL_BYTES, read_text
+
+EXPERIMENTS = ("window", "shift", "p-context", "confusion", "controls", "bound")
+PAPER_SETS = ("hmax256", "hmax512", "hmax720", "gist512", "gist720", "hmax256+gist512")
+
+FeatureSet = tuple[str, ...]  # feature names, concatenated in this order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The defaults are those of Marat & Itti (2012).
+
+    The first combination in `features` gives the roles: its first part describes the object, and
+    its second the context.
+    """
+
+    experiments: Sequence[str] = EXPERIMENTS[:4]
+    features: Sequence[str] = PAPER_SETS
+    p_context: Sequence[int] = tuple(range(0, 101, 10))
+    draws: int = 10
+    shifts: Sequence[int] = (20,)
+    test_backgrounds: Sequence[str] = (CONTEXT, UNIFORM)
+    figures: Sequence[int] = (5, 6)  # which of the paper's confusion figures
+    permutations: int = 999
+    patches: int = 1000
+    seed: int = 0
+    title: str = "Object classification in context"
+
+    def __post_init__(self) -> None:
+        choices: dict[str, Any] = {
+            "experiments": EXPERIMENTS,
+            "features": None,
+            "p_context": range(101),
+            "shifts": range(-360, 361),
+            "test_backgrounds": (CONTEXT, UNIFORM),
+            "figures": (5, 6),
+        }
+        for name, allowed in choices.items():
+            object.__setattr__(self, name, _listed(name, getattr(self, name), allowed))
+        check_count("draws", self.draws, 1, 1000)
+        check_count("permutations", self.permutations, 0, 100_000)
+        check_count("patches", self.patches, 4, 100_000)
+        check_count("seed", self.seed, 0, 2**32 - 1)
+
+    @property
+    def sets(self) -> list[FeatureSet]:
+        return list(dict.fromkeys(tuple(entry.split("+")) for entry in self.features))
+
+    @property
+    def combined(self) -> FeatureSet | None:
+        return next((names for names in self.sets if len(names) > 1), None)
+
+    @property
+    def trio(self) -> list[FeatureSet]:
+        """The combination, the object's feature and the context's; without one, all the sets."""
+        both = self.combined
+        return [both, both[:1], both[1:]] if both else self.sets
+
+    def family(self, single: FeatureSet) -> list[FeatureSet]:
+        """The single features that have the same extractor as this one, tightest window first."""
+
+        def parts(name: str) -> tuple[str, int]:
+            kind = name.rstrip("0123456789")
+            return kind, int(name[len(kind) :] or 0)
+
+        kind = parts(single[0])[0]
+        alike = [names for names in self.sets if len(names) == 1 and parts(names[0])[0] == kind]
+        return sorted(alike, key=lambda names: parts(names[0]))
+
+
+def _listed(name: str, given: Any, allowed: Any) -> tuple:
+    """A list, or text with commas, as a tuple of distinct values from `allowed`."""
+    if isinstance(given, str):
+        given = re.sub(r"\s*\+\s*", "+", given).replace(",", " ").split()
+    values = list(given) if isinstance(given, list | tuple | range) else [given]
+    values = [value.lower().replace(" ", "") if isinstance(value, str) else value for value in values]
+    values = [int(v) if isinstance(v, str) and re.fullmatch(r"-?[0-9]{1,9}", v) else v for v in values]
+    for value in values or [None]:
+        fits = isinstance(value, str) if allowed is None else value in allowed
+        if not fits or isinstance(value, bool):
+            if isinstance(allowed, range):
+                fix = f"whole numbers from {allowed[0]} to {allowed[-1]}"
+            else:
+                fix = ", ".join(map(str, allowed or ["names such as hmax256+gist512"]))
+            raise InputError(f"{name} has {value!r}. Give one or more of: {fix}.")
+    return tuple(dict.fromkeys(v if isinstance(v, str) else int(v) for v in values))
+
+
+def sets_for_windows(windows: str) -> list[str]:
+    """HMAX and Gist on each of these windows, and the paper's combination."""
+    sides = _listed("windows", windows, range(64, 4097))
+    return [f"{kind}{side}" for kind in ("hmax", "gist") for side in sides] + [PAPER_SETS[-1]]
+
+
+def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
+    """The settings in a TOML file, and its `dataset` or else the size of the database to render."""
+    try:
+        given = tomllib.loads(read_text(path, MAX_SMALL_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in single ones."
+        ) from None
+    try:
+        given = _known(given, [*(field.name for field in fields(Settings)), "dataset", "render"])
+        dataset, size = given.pop("dataset", None), given.pop("render", {})
+        if not isinstance(size, dict) or not isinstance(dataset, str | None) or (dataset and size):
+            raise InputError('Give either dataset = "folder" or a [render] table.')
+        size = _known(size, ["seed", "classes", "items", "backgrounds", "views"])
+        return Settings(**given), path.parent / dataset.replace("\\", "/") if dataset else size
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _known(table: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    spelled = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    for key in spelled.keys() - keys:
+        close = get_close_matches(key, keys, 1)
+        fix = f"Is it '{close[0]}'?" if close else f"The keys are {', '.join(keys)}."
+        raise InputError(f"The key '{key}' is unknown. {fix}")
+    return spelled

@@ -1,0 +1,247 @@
+"""A feature is an extractor on a window, named like ``hmax256``. Extractors can be plug-ins."""
+
+import copy
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import numpy as np
+
+from visctx.datasets.subjects import array_digest, digest
+from visctx.errors import InputError, some
+from visctx.features.extractor import Extractor
+from visctx.features.hmax import Hmax
+
+ENTRY_POINTS = "visctx.extractors"
+LARGEST_WINDOW = 4096
+PAPER_FEATURES = ("hmax256", "gist512")
+
+_BUILT_IN = {
+    "gist": "visctx.features.gist:Gist",
+    "hmax": "visctx.features.hmax:Hmax",
+    "hog": "visctx.features.shape:Hog",
+    "size": "visctx.features.shape:BoxSize",
+}
+_RUNTIME = ("device", "jobs", "n_jobs")  # parameters that do not change the values
+
+
+@cache
+def _plug_ins() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+
+
+def _entry_point(kind: str) -> EntryPoint | None:
+    if kind in _BUILT_IN:
+        return EntryPoint(kind, _BUILT_IN[kind], ENTRY_POINTS)
+    return _plug_ins().get(kind)
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A scikit-learn transformer of images, and the side of the window that it sees.
+
+    Parameters
+    ----------
+    extractor : transformer
+        Its `transform` takes a list of uint8 (window, window, 3) arrays and gives one row each.
+    window : int
+        Pixels. With 0, the extractor gets the object's box as it is in the image.
+    """
+
+    extractor: Any
+    window: int
+
+    @cached_property
+    def kind(self) -> str:
+        """The extractor's registered name, or else its class's."""
+        cls = type(self.extractor)
+        built_in = {target: kind for kind, target in _BUILT_IN.items()}
+        if kind := built_in.get(f"{cls.__module__}:{cls.__name__}"):
+            return kind
+        named = (k for k, p in _plug_ins().items() if p.attr == cls.__name__ and p.load() is cls)
+        return next(named, cls.__name__)
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}{'-' * self.kind[-1].isdigit()}{self.window or ''}"
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.kind in _BUILT_IN
+
+    @cached_property
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+        """The JSON and arrays that `restore` needs, or None if the extractor has no such form."""
+        point = _entry_point(self.kind)
+        if point is None or point.load() is not type(self.extractor):
+            return None
+        try:
+            description, arrays = _split_state(self.extractor)
+            description = json.loads(json.dumps(description, allow_nan=False, default=_plain))
+        except (TypeError, ValueError):
+            return None
+        release = point.dist.version if point.dist else None
+        version = getattr(self.extractor, "version", release)
+        return {"kind": self.kind, "window": self.window, "version": version, **description}, arrays
+
+    @cached_property
+    def is_storable(self) -> bool:
+        """Whether a copy restored from `stored` gives the same values as the fitted original."""
+        if self.stored is None or self.is_built_in:
+            return self.stored is not None
+        side = self.window or 64
+        probe = list(np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype="u1"))
+        try:
+            restored = restore(*self.stored).extractor.transform(probe)
+        except (AttributeError, TypeError, ValueError):
+            return False
+        return np.allclose(restored, self.extractor.transform(probe), rtol=1e-4, atol=1e-6)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that decides the values of a storable feature, given a window's pixels."""
+        assert self.stored is not None
+        description, arrays = self.stored
+        contents = [(name, array_digest(array)) for name, array in sorted(arrays.items())]
+        return digest(json.dumps(description, sort_keys=True), contents)
+
+    def running_on(self, device: str, jobs: int | None) -> Any:
+        """The extractor, set to a device and a number of cores if it is one of ours."""
+        if not isinstance(self.extractor, Extractor):
+            return self.extractor
+        wanted, extractor = {"device": device, "jobs": jobs}, copy.copy(self.extractor)
+        known = extractor.get_params(deep=False)
+        return extractor.set_params(**{k: value for k, value in wanted.items() if k in known})
+
+
+def parse_features(
+    given: str | Iterable[str | Feature | tuple[Any, int]], *, seed: int = 0, patches: int = 1000
+) -> list[Feature]:
+    """Features from names (``"hmax256,gist512"``) or (transformer, window) pairs.
+
+    `seed` and `patches`, the size of the dictionary, apply to HMAX where it is given by name.
+    """
+    features = []
+    for entry in re.findall(r"[^,+\s]+", given) if isinstance(given, str) else given:
+        if isinstance(entry, str):
+            feature = _from_name(entry)
+            if isinstance(feature.extractor, Hmax):
+                feature.extractor.set_params(seed=seed, patches_per_size=_per_size(patches))
+        else:
+            feature = entry if isinstance(entry, Feature) else Feature(*entry)
+        least = getattr(feature.extractor, "least_side", 0)
+        if not least <= feature.window <= LARGEST_WINDOW:
+            raise InputError(
+                f"The window of {feature.kind} is {feature.window} pixels. Give one from "
+                f"{least} to {LARGEST_WINDOW}, as in {feature.kind}256."
+            )
+        features.append(feature)
+    names = [feature.name for feature in features]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"The features are '{some(names)}'. Name at least one, and none twice.")
+    return features
+
+
+def _per_size(patches: int) -> int:
+    if patches < 4 or patches % 4:
+        raise InputError(f"{patches} patches cannot be shared by 4 sizes. Give a multiple of 4.")
+    return patches // 4
+
+
+def _from_name(name: str) -> Feature:
+    for kinds in (lambda: _BUILT_IN, _plug_ins):
+        for kind in sorted(kinds(), key=len, reverse=True):
+            if match := re.fullmatch(rf"{re.escape(kind)}-?(\d{{0,9}})", name, re.IGNORECASE):
+                return Feature(_build(kind, {}), int(match[1] or 0))
+    raise InputError(
+        f"The feature '{name}' is unknown. Give an extractor and a window, such as hmax256 or "
+        f"gist512. The extractors are {', '.join([*_BUILT_IN, *_plug_ins()])}."
+    )
+
+
+def _build(kind: str, parameters: Mapping[str, Any]) -> Any:
+    point = _entry_point(kind)
+    if point is None:
+        raise InputError(f"The extractor '{kind}' is a plug-in. Install the package that has it.")
+    try:
+        return point.load()(**parameters)
+    except ImportError as error:
+        raise InputError(f"The plug-in '{kind}' cannot be loaded: {error}. Install it.") from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray | range):
+        return np.asarray(value).tolist()
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+def _split_state(extractor: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Parameters and learned attributes as JSON, with their arrays set apart under their names."""
+    arrays = {}
+
+    def split(name: str, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            arrays[name] = value
+            return {"array": name}
+        if isinstance(value, list | tuple) and any(isinstance(v, np.ndarray) for v in value):
+            return {"list": [split(f"{name}.{k}", item) for k, item in enumerate(value)]}
+        return {"value": value}
+
+    parameters = {k: v for k, v in extractor.get_params(deep=False).items() if k not in _RUNTIME}
+    if isinstance(extractor, Hmax) and hasattr(extractor, "patches_"):
+        # Once there is a dictionary, it makes no difference where it came from.
+        parameters = {name: parameters[name] for name in ("filter_sizes", "strides")}
+    learned = {k: v for k, v in vars(extractor).items() if _is_learned(k)}
+    return {
+        "parameters": {name: split(name, value) for name, value in parameters.items()},
+        "learned": {name: split(name, value) for name, value in learned.items()},
+    }, arrays
+
+
+def _is_learned(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Feature:
+    """The inverse of `Feature.stored`. Only built-in and installed extractors can be named."""
+
+    def join(part: Mapping[str, Any]) -> Any:
+        if "list" in part:
+            return [join(item) for item in part["list"]]
+        return arrays[part["array"]] if "array" in part else part["value"]
+
+    parameters = {name: join(part) for name, part in description["parameters"].items()}
+    extractor = _build(description["kind"], parameters)
+    vars(extractor).update({k: join(v) for k, v in description["learned"].items() if _is_learned(k)})
+    if getattr(extractor, "version", description["version"]) != description["version"]:
+        raise InputError(
+            f"The extractor '{description['kind']}' is at version {extractor.version}, but this "
+            f"file was made with version {description['version']}. Train again."
+        )
+    return parse_features([Feature(extractor, description["window"])])[0]
+
+
+def pack(features: Iterable[Feature]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+    """Several fitted features as a list for JSON and one set of arrays."""
+    descriptions, arrays = [], {}
+    for k, feature in enumerate(features):
+        if feature.stored is None or not feature.is_storable:
+            raise InputError(
+                f"{feature.name} works in memory only. To be stored, an extractor needs an entry "
+                f"point in the group '{ENTRY_POINTS}', and all its state in JSON parameters and "
+                "in attributes that end in an underscore and hold arrays or JSON."
+            )
+        descriptions.append(feature.stored[0])
+        arrays |= {f"feature{k}/{name}": array for name, array in feature.stored[1].items()}
+    return descriptions, arrays
+
+
+def unpack(descriptions: list[dict[str, Any]], arrays: Mapping[str, np.ndarray]) -> list[Feature]:
+    return [
+        restore(description, {name.removeprefix(f"feature{k}/"): arrays[name] for name in arrays})
+        for k, description in enumerate(descriptions)
+    ]

@@ -1,0 +1,70 @@
+"""Contact sheets: windows in a grid, with a caption under each."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+from visctx.datasets.dataset import Dataset
+from visctx.datasets.subjects import Windows
+from visctx.pipeline.evaluation import Evaluation
+
+_GAP, _LINE = 4, 15  # pixels
+
+
+@cache
+def font(size: int = 12) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)
+
+
+def contact_sheet(
+    pictures: Sequence[np.ndarray | None], captions: Sequence[str], columns: int, side: int = 160
+) -> np.ndarray:
+    """Lay out square pictures row by row. None leaves a place empty."""
+    lines = max((caption.count("\n") + 1 for caption in captions), default=0)
+    across, down = side + _GAP, side + lines * _LINE + 2 * _GAP
+    size = columns * across + _GAP, -(-len(pictures) // columns) * down + _GAP
+    sheet = Image.new("RGB", size, "white")
+    for k, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
+        if picture is not None:
+            # A tile of its own cuts off a long caption.
+            tile = Image.new("RGB", (side, down), "white")
+            tile.paste(Image.fromarray(picture).resize((side, side), Image.Resampling.LANCZOS))
+            ImageDraw.Draw(tile).text((0, side + 1), caption, "black", font(), spacing=2)
+            sheet.paste(tile, (_GAP + k % columns * across, _GAP + k // columns * down))
+    return np.asarray(sheet)
+
+
+def dataset_sheet(
+    dataset: Dataset, *, split: str = "all", per_class: int = 8, window: int = 320, seed: int = 0
+) -> np.ndarray:
+    """Random windows of each class: a column per class, or blocks of columns if there are many."""
+    rng, labels, rows = np.random.default_rng(seed), dataset.column("label"), dataset.rows(split)
+    classes = list(dict.fromkeys(labels[rows]))[:400]
+    columns = min(len(classes), 12 if len(classes) <= 48 else 20)
+    depth = max(1, per_class // -(-len(classes) // columns))
+    windows, places = Windows(dataset.subjects, window), {}
+    for k, name in enumerate(classes):
+        for line, row in enumerate(rng.permutation(rows[labels[rows] == name])[:depth]):
+            places[(k // columns * depth + line) * columns + k % columns] = windows[row].copy(), name
+    cells = [places.get(place, (None, "")) for place in range(max(places) + 1)]
+    return contact_sheet([cell[0] for cell in cells], [cell[1] for cell in cells], columns, 128)
+
+
+def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
+    """The rows to whose true class the model gave the least probability, among those it missed."""
+    truth, probabilities, classes = evaluation.truth, evaluation.probabilities, evaluation.model.classes
+    wrong = np.flatnonzero(evaluation.predicted != truth)
+    if not len(wrong):
+        return contact_sheet([np.full((8, 8, 3), 240, np.uint8)], ["No mistakes"], 1)
+    worst = wrong[np.argsort(probabilities[wrong, truth[wrong]], kind="stable")][:count]
+    windows = Windows(evaluation.subjects, 320)
+    captions = [
+        f"is: {classes[truth[row]]}\n"
+        f"{probabilities[row].max():.0%} {classes[probabilities[row].argmax()]}\n"
+        f"{evaluation.subjects.pictures[row].name.replace(chr(92), '/').rsplit('/', 1)[-1]}"
+        for row in worst
+    ]
+    return contact_sheet([windows[row].copy() for row in worst], captions, min(len(worst), 8))
