@@ -111,7 +111,7 @@ def _read(
     classes: Sequence[str] = (),
 ) -> Boxes:
     kind, root, files, others = _recognise(path, scored)
-    if path.suffix.lower() in yolo.YAML_BY_SUFFIX:
+    if path.suffix.lower() in yolo.YAML_SUFFIXES:
         names = names or path
     if kind == "voc":
         return read_voc(files, root, others)
@@ -163,7 +163,7 @@ def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], 
         raise InputError(f"{path} does not exist.")
     root = path
     if path.is_file():
-        if path.suffix.lower() not in yolo.YAML_BY_SUFFIX:
+        if path.suffix.lower() not in yolo.YAML_SUFFIXES:
             return _file_format(path), path.parent, [path], []
         root = yolo.dataset_root(path)
     files = walk(root)
