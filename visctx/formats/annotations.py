@@ -47,16 +47,7 @@ def read_truth(
         A data.yaml or names file for numbered classes. The default is the nearest one.
     """
     boxes = _read(Path(path), False, layout, names)
-    negative = (boxes.extent < 0).any(axis=1)
-    if negative.any():
-        row = int(negative.argmax())
-        width, height = boxes.extent[row]
-        order = LAYOUTS[layout or boxes.assumed_layout or "xyxy"]
-        fix = "Correct it" + (", or give --truth-layout" if boxes.assumed_layout else "")
-        raise InputError(
-            f"{boxes.place(row)}: the box has a negative size ({width:g} by {height:g}). "
-            f'Boxes are read as "{order}". {fix}.'
-        )
+    boxes.check_sizes(layout)
     return boxes
 
 
@@ -125,7 +116,8 @@ def _read(
             names=Path(names) if names else None,
             classes=classes,
         )
-        return _first_image_only(boxes) if files == [path] and not scored else boxes
+        # One label file says nothing about the other pictures of its folder.
+        return boxes.with_images([0]) if files == [path] and not scored else boxes
     if kind is None:
         raise InputError(
             f"{path} holds no annotations. Give COCO JSON, a CSV file, or a folder of VOC XML, "
@@ -139,12 +131,6 @@ def _read(
         else read_csv_boxes(files[0], layout, scored=scored)
     )
     return _named(boxes, Path(names)) if names and boxes.class_ids == boxes.class_names else boxes
-
-
-def _first_image_only(boxes: Boxes) -> Boxes:
-    """One label file says nothing about the other pictures of its folder."""
-    per_image = ("image_names", "image_sizes", "image_sources", "image_files")
-    return replace(boxes, **{name: getattr(boxes, name)[:1] for name in per_image})
 
 
 def _named(boxes: Boxes, path: Path) -> Boxes:

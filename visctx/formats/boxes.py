@@ -25,6 +25,7 @@ MAX_RELATIVE = 2.0  # relative boxes may reach past the image; beyond this, valu
 
 _Key = TypeVar("_Key", bound=Hashable)
 _PER_BOX = ("image", "label", "xyxy", "score", "difficult", "crowd", "area", "source", "line")
+_PER_IMAGE = ("image_names", "image_ids", "image_sources", "image_files")
 
 
 def _unset() -> Any:
@@ -165,6 +166,15 @@ class Boxes:
         return f"<Boxes: {len(self)} boxes, {counts}, {self.format}>"
 
     @property
+    def scores(self) -> np.ndarray:
+        """`score`, for code that needs detections."""
+        if self.score is None:
+            raise InputError(
+                f"{self.origin}: there are no scores. Give truth first, detections second."
+            )
+        return self.score
+
+    @property
     def extent(self) -> np.ndarray:
         """Widths and heights, of shape (n, 2)."""
         return self.xyxy[:, 2:] - self.xyxy[:, :2]
@@ -189,6 +199,38 @@ class Boxes:
         kept = {n: getattr(self, n)[rows] for n in _PER_BOX if getattr(self, n) is not None}
         masks = self.masks and tuple(self.masks[row] for row in rows)
         return replace(self, masks=masks, **kept)
+
+    def with_images(self, order: Sequence[int] | np.ndarray) -> "Boxes":
+        """List the images in another order. Only images without boxes may be left out."""
+        position = np.full(len(self.image_names), -1)
+        position[order] = np.arange(len(order))
+        lists = {name: getattr(self, name) for name in _PER_IMAGE}
+        moved: Any = {n: items and tuple(items[i] for i in order) for n, items in lists.items()}
+        sizes = self.image_sizes[order]
+        return replace(self, image=position[self.image], image_sizes=sizes, **moved)
+
+    def on_images_of(self, other: "Boxes", position: np.ndarray) -> "Boxes":
+        """Refer to the images of `other`, among which image `i` has the index ``position[i]``."""
+        lists = {name: getattr(other, name) for name in (*_PER_IMAGE, "image_sizes")}
+        return replace(self, image=position[self.image], **lists)
+
+    def with_classes(self, renamed: Sequence[str], class_names: tuple[str, ...]) -> "Boxes":
+        """Refer to `class_names`, among which class `k` is called ``renamed[k]``."""
+        index = {name: k for k, name in enumerate(class_names)}
+        position = np.array([index.get(name, -1) for name in renamed], dtype=np.int64)
+        return replace(self, label=position[self.label], class_names=class_names, class_ids=None)
+
+    def check_sizes(self, layout: Layout | None = None) -> None:
+        """Refuse a true box of negative size, which means that its columns were misread."""
+        negative = (self.extent < 0).any(axis=1)
+        if negative.any():
+            row = int(negative.argmax())
+            width, height = self.extent[row]
+            fix = "Correct it" + (", or give --truth-layout" if self.assumed_layout else "")
+            raise InputError(
+                f"{self.place(row)}: the box has a negative size ({width:g} by {height:g}). "
+                f'Boxes are read as "{LAYOUTS[layout or self.assumed_layout or "xyxy"]}". {fix}.'
+            )
 
     def in_pixels(self, image_sizes: ArrayLike | None = None) -> "Boxes":
         """Scale relative boxes and polygons by each image's (width, height)."""

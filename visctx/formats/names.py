@@ -41,12 +41,22 @@ def find_classes(names: Iterable[str], known: Sequence[str]) -> list[int]:
 class ImageIndex:
     """Finds images by name, with or without folders and suffix, and by number without zeros."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], ids: Sequence[str] | None = None) -> None:
         self._names = names
+        self._by_id = {key: index for index, key in enumerate(ids or ())}
         self._parts = [_split(name) for name in names]
         self._by_stem = defaultdict(list)
         for index, (_, stem, _) in enumerate(self._parts):
             self._by_stem[_loose(stem)].append(index)
+
+    def find_all(self, keys: Sequence[str], *, ids_first: bool = True) -> list[int]:
+        """Find `keys` that are all COCO ids or all names, whichever leaves fewer unknown (-1)."""
+        by_id = [self._by_id.get(plain_id(key), -1) for key in keys if ids_first]
+        if ids_first and -1 not in by_id:
+            return by_id
+        known = {key: self.find(key) for key in dict.fromkeys(keys)}
+        by_name = [known[key] for key in keys]
+        return by_id if ids_first and by_id.count(-1) < by_name.count(-1) else by_name
 
     def find(self, name: str) -> int:
         """Return the index of the image that `name` means, or -1 if there is none."""

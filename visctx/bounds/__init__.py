@@ -1,0 +1,20 @@
+"""What context can add to a detector (Barnea and Ben-Shahar 2019), and rescoring to collect it."""
+
+from visctx.bounds.analysis import context_bound
+from visctx.bounds.cells import ap_bound, bin_ap
+from visctx.bounds.quantity import quantity_bound
+from visctx.bounds.results import BoundResult, Finding
+from visctx.formats.annotations import read_detections, read_truth
+from visctx.formats.boxes import Boxes
+
+__all__ = [
+    "BoundResult",
+    "Boxes",
+    "Finding",
+    "ap_bound",
+    "bin_ap",
+    "context_bound",
+    "quantity_bound",
+    "read_detections",
+    "read_truth",
+]

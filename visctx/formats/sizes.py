@@ -1,0 +1,81 @@
+"""Image sizes for annotations that lack them, from the pictures or from a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from visctx.errors import InputError, some
+from visctx.formats.boxes import Boxes, known_sizes
+from visctx.formats.images import list_images, read_header
+from visctx.formats.names import ImageIndex
+from visctx.formats.tables import read_table
+
+Sizes = Mapping[str, Sequence[float]] | str | Path
+
+
+def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | None = None) -> Boxes:
+    """Fill in image sizes, and add the listed images that have no label file.
+
+    Parameters
+    ----------
+    images
+        A folder of pictures. Without it or `sizes`, relative boxes use the pictures that their
+        reader found.
+    sizes
+        A CSV file with the columns image, width and height, or a mapping from name to both.
+    """
+    if images is not None and sizes is not None:
+        raise InputError("Give either --images or --sizes, not both.")
+    if images is None and sizes is None:
+        if not (boxes.relative and any(boxes.image_files)):
+            return boxes
+        found = [read_header(file)[:2] if file else (0, 0) for file in boxes.image_files]
+        return replace(boxes, image_sizes=known_sizes(found))
+
+    names, values = _measure(Path(images)) if images is not None else _listed(sizes or {})
+    index = np.array(ImageIndex(boxes.image_names, boxes.image_ids).find_all(names), dtype=np.int64)
+    if boxes.image_names and not (index >= 0).any():
+        origin = "sizes" if isinstance(sizes, Mapping) else images or sizes
+        raise InputError(
+            f"{origin} has none of the annotated images ({some(boxes.image_names)}). "
+            f"It has {some(names) or 'no images'}."
+        )
+    known = boxes.image_sizes.copy()
+    known[index[index >= 0]] = values[index >= 0]
+    clash = np.flatnonzero((index >= 0) & (known[index] != values).any(axis=1))
+    if len(clash):
+        both = some(names[i] for i in np.flatnonzero(index == index[clash[0]]))
+        raise InputError(f"{both} give one image different sizes. Keep only the annotated one.")
+    # COCO lists all its images, so any other picture belongs to another split.
+    new = np.flatnonzero(index < 0) if boxes.image_ids is None else index[:0]
+    return replace(
+        boxes,
+        image_names=boxes.image_names + tuple(names[i] for i in new),
+        image_sizes=np.vstack([known, values[new]]),
+        image_sources=boxes.image_sources + (None,) * len(new),
+        image_files=boxes.image_files + (None,) * len(new),
+    )
+
+
+def _measure(folder: Path) -> tuple[list[str], np.ndarray]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the pictures.")
+    files = list_images(folder)
+    names = [file.relative_to(folder).as_posix() for file in files]
+    return names, known_sizes([read_header(file)[:2] for file in files])
+
+
+def _listed(sizes: Sizes) -> tuple[list[str], np.ndarray]:
+    if isinstance(sizes, Mapping):
+        names, values = [str(name) for name in sizes], known_sizes(list(sizes.values()))
+        places = [f"sizes[{name!r}]" for name in names]
+    else:
+        aliases = {side: (side[0], f"image_{side}", f"img_{side}") for side in ("width", "height")}
+        table = read_table(Path(sizes), ["image", *aliases], aliases)
+        names, places = table.text("image"), [table.place(row) for row in range(len(table))]
+        values = known_sizes(np.column_stack([table.numbers(side) for side in aliases]))
+    if np.isnan(values).any():
+        raise InputError(f"{places[np.isnan(values[:, 0]).argmax()]}: sizes must be above 0.")
+    return names, values
