@@ -27,7 +27,7 @@ MAPS = 6
 class RenderRecipe:
     """The size of the database; the defaults are the paper's.
 
-    A smaller database is a subset of the full one of the same seed, with the same pixels and splits.
+    A smaller database is a subset of the full one of its seed, with the same pixels and splits.
     """
 
     seed: int = 0
