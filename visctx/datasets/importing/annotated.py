@@ -1,17 +1,22 @@
 """Rows from annotation files, and boxes checked against the images that they lie in."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from visctx.datasets.dataset import CORNERS
-from visctx.datasets.importing.sources import locate, split_named
+from visctx.datasets.importing.sources import folders_agree, locate, split_named
 from visctx.errors import InputError, some
-from visctx.formats.annotations import read_truth
+from visctx.formats.annotations import annotation_format, read_detections, read_truth
 from visctx.formats.boxes import MAX_RELATIVE, Boxes
 from visctx.formats.images import read_header
+from visctx.formats.csv_boxes import box_columns
+from visctx.formats.names import ImageIndex
+from visctx.formats.tables import read_table
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +38,48 @@ def from_annotations(source: Path, images: Path | None) -> pd.DataFrame:
     table = boxes_table(truth, {**files, **dict(zip(unknown, located, strict=True))})
     splits = [_split_of(truth.image_sources[k], root) for k in truth.image]
     return table.assign(split=splits) if all(splits) and len(set(splits)) > 1 else table
+
+
+def boxes_in(source: Path, images: Sequence[Path]) -> tuple[list[Path], np.ndarray]:
+    """The boxes that a file has in these images, and the image of each. Classes play no part."""
+    boxes = _read_places(source)
+    index, files = ImageIndex(boxes.image_names), {}
+    for path in images:
+        number = index.find(path.absolute().as_posix())
+        if number < 0 or not folders_agree(boxes.image_names[number], path.absolute()):
+            continue
+        if files.setdefault(number, path) != path:
+            raise InputError(
+                f"{files[number]} and {path} both fit the image {boxes.image_names[number]} of "
+                f"{source}. Give one folder at a time."
+            )
+    boxes = boxes.select(np.isin(boxes.image, list(files)) & ~boxes.crowd)
+    if not len(boxes):
+        raise InputError(
+            f"{source} has no boxes in {some(images, 3)}. Its images are {some(boxes.image_names, 3)}."
+        )
+    table = boxes_table(boxes, files)
+    if bare := sorted(set(images) - set(table["path"])):
+        logger.warning(f"{source} has no boxes in {some(bare, 3)}.")
+    table = usable_boxes(table, np.array([read_header(path)[:2] for path in table["path"]]))
+    return table["path"].tolist(), table[CORNERS].to_numpy()
+
+
+def _read_places(source: Path) -> Boxes:
+    """True boxes or detections. A CSV file needs no class column."""
+    if annotation_format(source) == "csv":
+        cells = read_table(source, ["image"])
+        if "class" not in cells and (found := box_columns(cells)):
+            values = np.stack([cells.numbers(name) for name in found[0]], axis=1)
+            place = {"sources": (source,), "line": np.array(cells.lines)}
+            images = cells.text("image")
+            return Boxes.from_arrays(images, [""] * len(cells), values, layout=found[1], **place)
+    try:
+        return read_truth(source)
+    except InputError as error:
+        with suppress(InputError):
+            return read_detections(source)
+        raise error from None
 
 
 def _split_of(file: Path | None, root: Path) -> str | None:

@@ -11,13 +11,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from visctx.datasets.dataset import CORNERS, TEST, TRAIN
 from visctx.datasets.design import SPLITS
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_truth
+from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import list_images
 from visctx.formats.names import ImageIndex, class_key
 from visctx.formats.tables import read_table
@@ -30,6 +30,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), TEST),
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
 }
+_PLAIN_FOLDERS = (".", "labels", "images", "annotations", "jpegimages")
 _FIELDS = ("class", "item", "background", "view", "group")
 
 
@@ -117,9 +118,8 @@ def from_manifest(path: Path, images: Path | None) -> pd.DataFrame:
         table["split"] = [_manifest_split(*row) for row in zip(table["split"], places, strict=True)]
     if "mask" in table:
         table["mask"] = [path.parent / m.replace("\\", "/") if m else None for m in table["mask"]]
-    if "xmax" in cells:
-        table[CORNERS] = np.stack([cells.numbers(name) for name in CORNERS], axis=1)
-    elif any(name in cells for name in ("xmin", "x", "cx", "bbox")):
+    if any(name in cells for name in ("xmin", "xmax", "cx", "bbox")) or box_columns(cells):
+        cells.numbers((box_columns(cells) or (CORNERS,))[0][0])  # every row needs its box
         table[CORNERS] = read_truth(path).xyxy
     table["label"] = _one_spelling(table["label"].tolist())
     return table
@@ -159,7 +159,7 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
             paths = list_images(root)
             index = ImageIndex([path.relative_to(root).as_posix() for path in paths])
             for name in sorted(missing):
-                if (k := index.find(name)) >= 0 and _may_be(name, paths[k], root):
+                if (k := index.find(name)) >= 0 and folders_agree(name, paths[k].relative_to(root)):
                     found[name] = paths[k]
     if rows := [row for row, name in enumerate(names) if name not in found]:
         raise InputError(
@@ -170,13 +170,13 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
     return [found[name] for name in names]
 
 
-def _may_be(name: str, path: Path, root: Path) -> bool:
-    """Whether the folders agree: a missing ``cat/1.jpg`` must not be taken for ``dog/1.jpg``."""
+def folders_agree(name: str, path: Path) -> bool:
+    """Whether a name may mean a path: a missing ``cat/1.jpg`` must not be taken for ``dog/1.jpg``."""
     written, actual = (
-        [part for part in text.casefold().split("/")[:-1] if part not in (".", "labels", "images")]
+        [part for part in text.casefold().split("/")[:-1] if part not in _PLAIN_FOLDERS]
         for text in (
             unicodedata.normalize("NFC", name.replace("\\", "/")),
-            unicodedata.normalize("NFC", path.relative_to(root).as_posix()),
+            unicodedata.normalize("NFC", path.as_posix()),
         )
     )
     return not written or not actual or written[-1] == actual[-1]

@@ -1,0 +1,168 @@
+"""``visctx experiment`` and ``visctx demo``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from visctx.cli import options
+from visctx.cli.options import DatasetFolder, DeviceName, Json
+from visctx.cli.output import print_json, print_table, say
+from visctx.errors import InputError
+
+if TYPE_CHECKING:
+    from visctx.experiments.settings import Settings
+
+app = typer.Typer(no_args_is_help=True, help="Run Marat & Itti's experiments and write a report.")
+demo_app = typer.Typer()
+
+Out = Annotated[Path, typer.Option(help="Folder for the page, its tables and its figures.")]
+AllTrials = Annotated[
+    bool, typer.Option("--all-trials", help="List the trials of every draw, not only the first.")
+]
+
+_DESCRIPTIONS = {
+    "window": "Compare features and window sizes (Tables 1 and 2).",
+    "shift": "Move the test windows sideways (Table 3).",
+    "p-context": "Vary the share of training images in context (Figures 3 and 4).",
+    "confusion": "Draw confusion matrices (Figures 5 and 6).",
+    "controls": "Swap the ground, or blank, blur or noise the object.",
+    "bound": "Bound what the context classifier could add to the object classifier.",
+}
+
+
+def one_experiment(
+    context: typer.Context,
+    dataset: DatasetFolder,
+    out: Out,
+    features: Annotated[
+        str | None,
+        typer.Option(help="Feature sets, as in hmax256,gist512,hmax256+gist512.  [default: the paper's six]"),
+    ] = None,
+    windows: Annotated[
+        str | None, typer.Option(help="Window sides to try with both HMAX and Gist, as in 256,384.")
+    ] = None,
+    shifts: Annotated[str, typer.Option(help="For shift: pixels to the right, as in 10,20,40.")] = "20",
+    p_context: Annotated[
+        str | None, typer.Option(help="For p-context: percentages.  [default: 0,10,...,100]")
+    ] = None,
+    draws: Annotated[int, typer.Option(help="Draws of each mixed training set.")] = 10,
+    permutations: Annotated[int, typer.Option(help="For bound: shuffles of the context.")] = 999,
+    all_trials: AllTrials = False,
+    patches: options.Patches = 1000,
+    seed: options.Seed = 0,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    from visctx.experiments.settings import Settings, sets_for_windows
+
+    if features and windows:
+        raise InputError("--features and --windows both choose the feature sets. Give one of them.")
+    given: dict[str, Any] = {
+        "experiments": context.info_name,
+        "features": sets_for_windows(windows) if windows else features,
+        "shifts": shifts,
+        "p_context": p_context,
+    }
+    lists = {name: value for name, value in given.items() if value is not None}
+    settings = Settings(draws=draws, permutations=permutations, patches=patches, seed=seed, **lists)
+    _run(dataset, settings, out, all_trials, device, jobs, as_json)
+
+
+for _name, _description in _DESCRIPTIONS.items():
+    app.command(_name, help=_description)(one_experiment)
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The experiments to run.")],
+    out: Out,
+    dataset: Annotated[
+        Path | None, typer.Option(help="Run on this dataset instead of the file's.")
+    ] = None,
+    all_trials: AllTrials = False,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Run the experiments that a TOML file describes, into one report."""
+    from visctx.experiments.settings import read_settings
+
+    settings, source = read_settings(file)
+    _run(dataset or source, settings, out, all_trials, device, jobs, as_json)
+
+
+@demo_app.command()
+def demo(
+    out: Out = Path("visctx-demo"),
+    seed: options.Seed = 0,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Render a small database, run the main experiments on it and write their report."""
+    from visctx.experiments.settings import Settings
+
+    settings = Settings(
+        title="visctx demo: object classification in context",
+        experiments=("window", "p-context", "confusion"),
+        features=("hmax256", "gist512", "hmax256+gist512"),
+        p_context=(0, 10, 25, 50, 75, 100),
+        draws=3,
+        seed=seed,
+    )
+    _run({"seed": seed, "items": 6, "backgrounds": 8, "views": 4}, settings, out, False, device, jobs, as_json)
+
+
+def _run(
+    source: Path | dict[str, Any],
+    settings: "Settings",
+    out: Path,
+    all_trials: bool,
+    device: DeviceName,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Run on a dataset, or on a database of this size that is rendered into the output folder."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.datasets.making import render_dataset
+    from visctx.experiments.study import run_study
+    from visctx.pipeline.engine import Engine
+    from visctx.report.study import KIND, write_report
+    from visctx.storage.atomic import claim_folder
+
+    engine = Engine(device.value, jobs)
+    claim_folder(out, KIND)
+    dataset = Dataset.open(source) if isinstance(source, Path) else render_dataset(out / "rendered", **source)
+    study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
+    page = write_report(study, out)
+    if as_json:
+        return print_json({**study.summary, "page": str(page)})
+    for experiment in settings.experiments:
+        _print_results(experiment, [row for row in study.results if row["experiment"] == experiment])
+    if bound := study.summary.get("bound"):
+        keys = ["baseline", "bound", "concatenated", "chance", "gain_beyond_chance"]
+        rows = [[row["name"], *(row[key] for key in keys)] for row in [*bound["classes"], bound | {"name": "mean"}]]
+        print_table(["bin-AP", *(key.replace("_", " ") for key in keys)], rows)
+    for claim in study.summary["claims"]:
+        if claim["contrasts"]:
+            say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
+    return say(f"Wrote {page}")
+
+
+def _print_results(experiment: str, results: list[dict[str, Any]]) -> None:
+    """One column per feature set, and one line per condition. Curves show only their first panel."""
+    if experiment == "p-context":
+        first = results[0]["test_set"], results[0]["test_background"]
+        results = [row for row in results if (row["test_set"], row["test_background"]) == first]
+    lines: dict[str, dict[str, float]] = {}
+    for row in results:
+        words = [f"{row['test_set']} on {row['test_background']}", f"p_context {row['p_context']}"]
+        words += [f"shift {row['shift']}"] * (experiment == "shift")
+        words += [f"{row['control']} {row['level'] or ''}".strip()] * bool(row["control"])
+        words += [row["variant"]] * (row["variant"] != "standard")
+        lines.setdefault(", ".join(words), {})[row["features"]] = row["accuracy"]
+    sets = list(dict.fromkeys(row["features"] for row in results))
+    print_table([experiment, *sets], [[name, *map(own.get, sets)] for name, own in lines.items()])
+    say()

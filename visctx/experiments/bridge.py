@@ -1,0 +1,52 @@
+"""Barnea & Ben-Shahar's bound, applied to Marat & Itti's classifiers.
+
+For each class, every test image is a detection whose score is the object classifier's probability
+for that class, and whose context is the context classifier's.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from visctx.bounds import quantity_bound
+from visctx.experiments.plan import Pair
+from visctx.experiments.scoring import Scores
+from visctx.experiments.settings import Settings
+
+_FIGURES = ("baseline", "bound", "search_gain", "chance", "gain_beyond_chance", "p_value")
+
+
+def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> dict[str, Any]:
+    """`pairs` are those of the combination, the object's feature and the context's, in order."""
+    design, probe = scores.design, pairs[0][1]
+    both, alone, context = (scores.outcomes[pair].probabilities[0].T for pair in pairs)
+    truth, rows = scores.truth(probe), design.rows(probe)
+    # Context goes with the background, so in the study those are the independent units.
+    groups = design.dataset.column("background" if design.dataset.is_study else "group")[rows]
+    classes: list[dict[str, Any]] = []
+    for label in np.unique(truth):
+        marks = truth == label, int((truth == label).sum())
+        found = quantity_bound(
+            alone[label],
+            *marks,
+            context[label],
+            groups=groups,
+            permutations=settings.permutations,
+            seed=settings.seed,
+        )
+        joined = quantity_bound(both[label], *marks, np.zeros(len(truth)), permutations=0).baseline
+        figures = {name: getattr(found, name) for name in _FIGURES}
+        gains = {"offered": found.bound - found.baseline, "achieved": joined - found.baseline}
+        classes.append({"name": design.classes[label], **figures, "concatenated": joined, **gains})
+
+    tested = settings.permutations > 0
+    adjusted = false_discovery_control([row["p_value"] if tested else 1 for row in classes])
+    for row, q_value in zip(classes, adjusted.tolist(), strict=True):
+        row["q_value"] = q_value if tested else None
+    means: dict[str, Any] = {
+        key: None if classes[0][key] is None else float(np.mean([row[key] for row in classes]))
+        for key in (*_FIGURES[:-1], "concatenated", "offered", "achieved")
+    }
+    share = 100 * means["achieved"] / means["offered"] if means["offered"] > 0 else None
+    return {**means, "share_achieved": share, "classes": classes}

@@ -1,0 +1,74 @@
+"""A study's report: one self-contained page, the tables behind it, and its figures."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from visctx import progress
+from visctx.experiments.study import Study
+from visctx.formats.tables import write_csv
+from visctx.report.figures import figure_bytes
+from visctx.report.page import write_page
+from visctx.report.study_figures import SET_NAMES, study_figures
+from visctx.storage.atomic import claim_folder, replacing, write_json
+
+KIND = "study"
+_FIGURES = ("figure2", "figure3", "figure4", "figure5", "figure6", "window", "controls", "bound")
+_TABLES = ("results", "trials", "claims", "anova", "confusion", "bound")
+
+
+def write_report(study: Study, folder: Path | str) -> Path:
+    """Write the report into a new folder, or over an earlier report, and return the page's path."""
+    folder, summary = Path(folder), study.summary
+    claim_folder(folder, KIND)
+    pictures = {}
+    with progress.task("Writing the report", len(study.scores.outcomes)) as advance:
+        for name, figure in study_figures(study):
+            pictures[name] = figure_bytes(figure)
+            for suffix, content in (("png", pictures[name]), ("pdf", figure_bytes(figure, "pdf"))):
+                with replacing(folder / f"{name}.{suffix}") as scratch:
+                    scratch.write_bytes(content)
+        write_csv(folder / "trials.csv", pd.concat(_counted(study.trials(), advance)))
+    tables = {name: table for name, table in _tables(study).items() if len(table)}
+    for name, table in tables.items():
+        write_csv(folder / f"{name}.csv", table)
+    write_json(folder / "results.json", summary)
+
+    page = folder / "index.html"
+    rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
+    title = study.plan.settings.title
+    write_page(page, "study.html", title=title, pictures=pictures, rows=rows, names=SET_NAMES, study=summary)
+    # What an earlier report left behind would otherwise pass for part of this one.
+    stale = [f"{name}.{end}" for name in _FIGURES if name not in pictures for end in ("png", "pdf")]
+    for name in stale + [f"{name}.csv" for name in _TABLES if name not in (*tables, "trials")]:
+        (folder / name).unlink(missing_ok=True)
+    return page
+
+
+def _counted(parts: Any, advance: Any) -> Any:
+    for part in parts:
+        yield part
+        advance(int(part["draw"].iloc[0] == 0))
+
+
+def _tables(study: Study) -> dict[str, pd.DataFrame]:
+    summary = study.summary
+    claims = [
+        {"claim": claim["claim"], "verdict": claim["verdict"], **contrast}
+        for claim in summary["claims"] + summary["repeats"]
+        for contrast in claim["contrasts"]
+    ]
+    confusion = [
+        {key: row[key] for key in ("features", "test_set", "test_background", "p_context")}
+        | {"truth": truth, **{f"as {name}": n for name, n in zip(summary["classes"], counts, strict=True)}}
+        for row in study.results
+        for truth, counts in zip(summary["classes"], row.get("matrix", ()), strict=False)
+    ]
+    return {
+        "results": study.to_pandas(),
+        "claims": pd.DataFrame(claims),
+        "anova": pd.DataFrame(summary["anova"]),
+        "confusion": pd.DataFrame(confusion),
+        "bound": pd.DataFrame(summary.get("bound", {}).get("classes")),
+    }

@@ -1,0 +1,186 @@
+"""The figures of a study, in the arrangement of Marat & Itti's Figures 2 to 6."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from visctx.datasets.design import CONTEXT
+from visctx.datasets.subjects import Windows
+from visctx.experiments.plan import Pair
+from visctx.experiments.study import Study
+from visctx.report.confusion import draw_confusion, side_for
+from visctx.report.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, YELLOW, new_figure, style
+
+SET_NAMES = {
+    "all-new": "All new",
+    "learned-item": "Learned item",
+    "learned-background": "Learned background",
+    "test": "Test",
+}
+_WINDOWS = ((256, RED), (512, YELLOW), (720, SKY))
+
+
+def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
+    """Each figure that the study's experiments allow, with the stem of its file name."""
+    yield "figure2", examples(study)
+    rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
+    for kind in dict.fromkeys(row["test_background"] for row in rows.get("p-context", ())):
+        shown = [row for row in rows["p-context"] if row["test_background"] == kind]
+        yield "figure3" if kind == CONTEXT else "figure4", curves(study, shown)
+    for number, pairs in study.plan.panels.items() if "confusion" in rows else ():
+        yield f"figure{number}", confusions(study, pairs)
+    if "window" in rows:
+        yield "window", windows(study, rows["window"])
+    if "controls" in rows:
+        yield "controls", controls(study, rows["controls"])
+    if "bound" in rows:
+        yield "bound", bound(study.summary["bound"]["classes"])
+
+
+def _looks(study: Study) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each feature set, the same in every figure."""
+    settings = study.plan.settings
+    singles = cycle(zip((BLUE, SKY, PURPLE, RED, ORANGE, GREEN), "ov^sD<", strict=True))
+    looks = {}
+    for names in dict.fromkeys([*settings.sets, *settings.trio]):
+        colour, marker = (BLACK, "P") if names == settings.combined else next(singles)
+        looks["+".join(names)] = {"color": colour, "marker": marker, "markersize": 4}
+    return looks
+
+
+@style()
+def examples(study: Study) -> Figure:
+    design = study.plan.design
+    rows = design.draw(design.full_context, 0)
+    shown, rng = design.classes[:20], np.random.default_rng(design.seed)
+    columns = min(len(shown), 5)
+    figure, axes = new_figure(2.1 * columns, 2.3 * -(-len(shown) // columns), -(-len(shown) // columns), columns, squeeze=False)
+    whole = design.dataset.framing == "whole"
+    pictures = Windows(design.dataset.subjects, 256 if whole else 720)
+    for ax in axes.flat:
+        ax.set_axis_off()
+    for label, (name, ax) in enumerate(zip(shown, axes.flat, strict=False)):
+        ax.imshow(pictures[rng.choice(rows[design.labels[rows] == label])])
+        ax.set_title(f"({ascii_lowercase[label]}) {name[:24]}")
+        for side, colour in () if whole else _WINDOWS:
+            corner = (720 - side) / 2 - 0.5
+            frame = Rectangle((corner, corner), side, side, fill=False, color=colour, linewidth=1.4)
+            ax.add_patch(frame).set_clip_on(False)
+    return figure
+
+
+def _panels(study: Study, rows: list[dict[str, Any]]) -> tuple[Figure, dict[str, Any]]:
+    names = list(dict.fromkeys(row["test_set"] for row in rows))
+    figure, axes = new_figure(max(3.5 * len(names), 6), 4, 1, len(names), sharey=True, squeeze=False)
+    for letter, name, ax in zip(ascii_lowercase, names, axes.flat, strict=False):
+        ax.set(title=f"({letter}) {SET_NAMES[name]}", ylim=(0, 102))
+        ax.axhline(100 / len(study.plan.design.classes), color=GREY, linestyle=":", linewidth=1)
+    axes[0, 0].set_ylabel("Mean class accuracy (%)")
+    return figure, dict(zip(names, axes.flat, strict=True))
+
+
+def _legend(figure: Figure, ax: Any) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 7))
+
+
+def _columns(rows: list[dict[str, Any]], *keys: str) -> np.ndarray:
+    return np.array([[row[key] for row in rows] for key in keys], float)
+
+
+@style()
+def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
+    figure, panels = _panels(study, rows)
+    for name, ax in panels.items():
+        for features, look in _looks(study).items():
+            if own := [row for row in rows if (row["test_set"], row["features"]) == (name, features)]:
+                p, accuracy, low, high = _columns(own, "p_context", "accuracy", "low", "high")
+                ax.plot(p, accuracy, label=features, **look)
+                if tuple(features.split("+")) in study.plan.settings.trio:
+                    ax.fill_between(p, low, high, color=look["color"], alpha=0.1, linewidth=0)
+        ax.set_xlabel("p_context: training images in context (%)")
+    figure.suptitle(f"Tested on {rows[0]['test_background']} backgrounds")
+    _legend(figure, ax)
+    return figure
+
+
+def _points(ax: Any, x: Any, rows: list[dict[str, Any]], **look: Any) -> None:
+    accuracy, low, high = _columns(rows, "accuracy", "low", "high")
+    ax.errorbar(x, accuracy, np.maximum([accuracy - low, high - accuracy], 0), elinewidth=1, **look)
+
+
+@style()
+def windows(study: Study, rows: list[dict[str, Any]]) -> Figure:
+    figure, panels = _panels(study, rows)
+    kinds, looks = list(dict.fromkeys(row["test_background"] for row in rows)), _looks(study)
+    for name, ax in panels.items():
+        for k, (features, look) in enumerate(looks.items()):
+            if own := [row for row in rows if (row["test_set"], row["features"]) == (name, features)]:
+                x = [kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(looks) - 0.5) for row in own]
+                _points(ax, x, own, label=features, linestyle="", **look)
+        ax.set_xticks(range(len(kinds)), [f"on {kind}" for kind in kinds])
+    _legend(figure, ax)
+    return figure
+
+
+@style()
+def confusions(study: Study, pairs: list[Pair]) -> Figure:
+    classes = study.plan.design.classes
+    side = side_for(len(classes))
+    columns = min(len(pairs), 3 if side < 8 else 1)
+    rows = -(-len(pairs) // columns)
+    figure, axes = new_figure(side * columns + 0.6, side * rows, rows, columns, squeeze=False)
+    for k, ((training, probe), ax) in enumerate(zip(pairs, axes.flat, strict=False)):
+        title = (
+            f"({ascii_lowercase[k % 26]}) {'+'.join(training.features)}: "
+            f"{study.scores.accuracy(training, probe).value:.1f}%\n"
+            f"p_context {training.p_context}, tested on {probe.background}"
+        )
+        image = draw_confusion(ax, study.scores.matrix(training, probe), classes, title)
+    for ax in axes.flat[len(pairs) :]:
+        ax.set_axis_off()
+    figure.colorbar(image, ax=axes, shrink=0.6 / rows, label="Percent of the true class")
+    return figure
+
+
+@style()
+def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
+    rows = [row for row in rows if row["p_context"] == 100 and row["variant"] == "standard"]
+    figure, axes = new_figure(10.5, 4, 1, 3, sharey=True, width_ratios=(1.4, 1, 1))
+    panels = {
+        "(a) Ground or object changed": (("incongruent", "no-object", "no-surround"), ""),
+        "(b) Object blurred": (("blur",), "Deviation of the blur (pixels)"),
+        "(c) Object noised": (("noise",), "Deviation of the noise (grey levels)"),
+    }
+    for ax, (title, (kinds, unit)) in zip(axes, panels.items(), strict=True):
+        for k, names in enumerate(study.plan.settings.trio):
+            features = "+".join(names)
+            own = [row for row in rows if row["features"] == features and row["control"] in (None, *kinds)]
+            look = _looks(study)[features] | {"linestyle": "-" if unit else ""}
+            _points(ax, np.arange(len(own)) + 0.1 * (k - 1), own, label=features, **look)
+        ticks = [str(row["level"]) if unit else row["control"] or "unchanged" for row in own]
+        ax.set_xticks(range(len(own)), ticks)
+        ax.set(title=title, xlabel=unit, ylim=(0, 102))
+        ax.axhline(100 / len(study.plan.design.classes), color=GREY, linestyle=":", linewidth=1)
+    axes[0].set_ylabel("Mean class accuracy (%)")
+    _legend(figure, axes[0])
+    return figure
+
+
+@style()
+def bound(classes: list[dict[str, Any]]) -> Figure:
+    figure, ax = new_figure(7, 1.4 + 0.3 * len(classes))
+    places = np.arange(len(classes))
+    offered, chance, achieved = _columns(classes, "offered", "chance", "achieved")
+    ax.barh(places, offered, 0.6, color=SKY, label="Bound: the best use of the context score")
+    ax.plot(chance, places, "|", color=BLACK, markersize=12, label="Chance")
+    ax.plot(achieved, places, "o", color=RED, label="Concatenation")
+    ax.set_yticks(places, [row["name"][:30] for row in classes])
+    ax.set(xlabel="Gain in bin-AP over the object classifier", ylim=(len(classes) - 0.5, -0.5))
+    _legend(figure, ax)
+    return figure
