@@ -1,5 +1,6 @@
 """The design of Marat & Itti's database: items x backgrounds x views, in four splits."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -76,3 +77,8 @@ def check_count(name: str, value: object, low: int, high: int, step: int = 1) ->
         what = "a whole number" if step == 1 else f"a multiple of {step}"
         why = "" if step == 1 else ", so that the four splits are equal"
         raise InputError(f"{name} is {value!r}. Give {what} from {low} to {high}{why}.")
+
+
+def stream(seed: int, *names: object) -> np.random.Generator:
+    """Return a generator of its own for each thing, so that the order of drawing cannot matter."""
+    return np.random.default_rng([seed, *(zlib.crc32(str(name).encode()) for name in names)])

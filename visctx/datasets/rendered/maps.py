@@ -7,8 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from visctx.datasets.design import stream
 from visctx.datasets.rendered.canvas import COARSE, HALF, SIZE, Canvas, disc, placed, rectangle
-from visctx.datasets.rendered.catalogue import catalogue, stream
+from visctx.datasets.rendered.catalogue import catalogue
 from visctx.datasets.rendered.props import PROPS
 from visctx.datasets.rendered.recipe import MAPS
 

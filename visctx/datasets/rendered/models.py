@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from visctx.datasets.design import stream
 from visctx.datasets.rendered import camera
-from visctx.datasets.rendered.catalogue import catalogue, stream
+from visctx.datasets.rendered.catalogue import catalogue
 from visctx.datasets.rendered.paint import PAINTS, Livery, draw_livery
 from visctx.datasets.rendered.recipe import ITEMS
 from visctx.datasets.rendered.solids import Part, solid, unit
