@@ -26,7 +26,7 @@ from visctx.bounds.matching import (
 )
 from visctx.bounds.overlap import packed
 from visctx.bounds.pairing import Groups, Pair, Rule, Source, pair_up
-from visctx.bounds.precision import class_aps
+from visctx.bounds.precision import Ranking
 from visctx.bounds.quantity import Ranked, check_counts
 from visctx.bounds.relations import Context
 from visctx.bounds.results import BoundResult, ClassResult, Finding
@@ -224,10 +224,10 @@ class _Run:
     def rows(self, found: _Found) -> dict[float, list[ClassResult]]:
         pair, matcher = self.pair, self.matcher
         thresholds = COCO_THRESHOLDS if pair.rule == "coco" else np.empty(0)
-        strict = [class_aps(pair, matcher, matcher.marks(iou)) for iou in thresholds]
+        strict = [Ranking(pair, iou, matcher).aps() for iou in thresholds]
         results: dict[float, list[ClassResult]] = {iou: [] for iou in self.ious}
         for iou, marks in self.marks.items():
-            aps = class_aps(pair, matcher, marks)
+            aps = Ranking(pair, iou, matcher).aps()
             for label, study in self.studies.items():
                 rows = matcher.ranked[label]
                 errors = np.bincount(self.error_type[rows][marks[rows] == FALSE], minlength=3)

@@ -15,6 +15,7 @@ announce_compiling()
 
 REACH = 3  # cells to each side of the detection's own
 SIDE = 2 * REACH + 1
+CELL_HEIGHTS = 1.3  # a cell's side, in heights of the detection
 APART_IOU = 0.1  # below this, a box is another thing and not the detection's own object
 
 
@@ -136,7 +137,7 @@ def list_relations(
                 used += 1
             if not spatial or height <= 0:
                 continue
-            # Cells are 1.3 heights wide. Whole factors keep a centre on a border exact.
+            # CELL_HEIGHTS as 13 / 10 keeps a centre that lies on a border exact.
             column = 10 * ((objects[j, 0] + objects[j, 2]) / 2 - x) / (13 * height) + 0.5
             row = 10 * ((objects[j, 1] + objects[j, 3]) / 2 - y) / (13 * height) + 0.5
             if -REACH <= column < REACH + 1 and -REACH <= row < REACH + 1:

@@ -1,3 +1,148 @@
+"""`visctx bound`: what context could add to a detector."""
+
+import logging
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from visctx.cli import bound_options as shared
+from visctx.cli.options import Jobs, Json, Seed
+from visctx.cli.output import print_json, print_table, say
+from visctx.errors import InputError
+
+if TYPE_CHECKING:
+    from visctx.bounds import BoundResult, Finding
+
+logger = logging.getLogger(__name__)
 app = typer.Typer()
+
+
+class ContextSource(StrEnum):
+    truth = "truth"
+    detections = "detections"
+
+
+@app.command()
+def bound(
+    truth: shared.Truth,
+    detections: shared.Detections,
+    rule: shared.Rule = None,
+    iou: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="X[,X...]", help="IoU thresholds.  [default: 0.5; with --out, 0.75 as well]"
+        ),
+    ] = None,
+    permutations: Annotated[
+        int, typer.Option(min=0, help="Shuffles that measure chance; 0 skips the test.")
+    ] = 99,
+    context: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CSV|size|aspect",
+            help="Bound these quantities in place of relations between objects. Repeatable.",
+        ),
+    ] = None,
+    context_from: Annotated[
+        ContextSource, typer.Option(help="Whose boxes are the surrounding objects.")
+    ] = ContextSource.truth,
+    bins: Annotated[int, typer.Option(min=1, max=100, help="Confidence bins.")] = 10,
+    context_bins: Annotated[
+        int, typer.Option(min=2, max=20, help="Cells into which a quantity splits each bin.")
+    ] = 2,
+    out: Annotated[Path | None, typer.Option(help="Folder for a page, figures and tables.")] = None,
+    images: shared.Images = None,
+    sizes: shared.Sizes = None,
+    groups: shared.Groups = None,
+    names: shared.Names = None,
+    detection_names: shared.DetectionNames = None,
+    truth_layout: shared.TruthLayout = None,
+    detection_layout: shared.DetectionLayout = None,
+    score_column: shared.ScoreColumn = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Bound what context could add to a detector, class by class, against chance."""
+    from visctx.bounds import context_bound
+
+    thresholds = _thresholds(iou) if iou else [0.5, 0.75] if out else [0.5]
+    both = shared.read_both(
+        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
+    )
+    if out:
+        from visctx.report import bound_report
+
+        bound_report.claim(out, [truth, detections, sizes, groups, *map(Path, context or ())])
+    result = context_bound(
+        *both,
+        **shared.pairing_options(rule, images, sizes, groups),
+        iou=thresholds,
+        permutations=permutations,
+        bins=bins,
+        context=context,
+        context_bins=context_bins,
+        context_from=shared.value_of(context_from),
+        seed=seed,
+        jobs=jobs,
+    )
+    if out:
+        logger.info("The report is %s.", bound_report.write_bound_report(result, out))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+
+
+def _thresholds(given: list[str]) -> list[float]:
+    try:
+        return [float(word) for text in given for word in text.split(",")]
+    except ValueError:
+        raise InputError(f"--iou is {' '.join(given)}. Give numbers such as 0.5,0.75.") from None
+
+
+def _print(result: "BoundResult") -> None:
+    settings = result.settings
+    tested, two_searches = settings["permutations"] > 0, not settings["context"]
+
+    def gain(finding: "Finding") -> str:
+        value = finding.gain_beyond_chance if tested else finding.search_gain
+        return f"{value:+z.2f}" + ("*" if finding.passes else " ")
+
+    header = ["class", "objects", "AP", "gain ", "chance", "q"]
+    header += ["others "] * two_searches + ["best context"]
+    rows = []
+    for row in result.ranked:
+        best = row.best
+        test = [f"{best.chance:.2f}", f"{best.q_value:.2f}"] if tested else [None, None]
+        others = [gain(row.other_classes)] * two_searches
+        words = best.in_words and best.in_words + " (own class)" * best.own_class
+        rows.append([row.name, row.positives, row.ap, gain(best), *test, *others, words])
+    print_table(header, rows, left=(0, len(header) - 1))
+    say()
+    for level in (result, *result.other_ious):
+        line = f"IoU {level.iou:g}: mAP {level.map:.2f}; {_mean_gain(level, False)}"
+        say(line + (f"; other classes {_mean_gain(level, True)}." if two_searches else "."))
+    strict = "" if result.map_50_95 is None else f" mAP at IoU 0.50:0.95 is {result.map_50_95:.2f}."
+    say(f"Matched by the {settings['rule'].upper()} rule.{strict}")
+    if tested:
+        say("gain: bin-AP that the best context adds beyond chance; * marks q <= 0.05.")
+    else:
+        say(
+            "gain: bin-AP that the best context adds. Much of it is chance, which was not measured."
+        )
+    if two_searches:
+        say("others: the same without the detection's own class, which can give the answer away.")
+    say("These are ceilings for the context searched, not gains in standard AP.")
+
+
+def _mean_gain(result: "BoundResult", other_classes: bool) -> str:
+    mean = result.summary(other_classes=other_classes)
+    lead = "" if other_classes else "mean gain "
+    if mean["chance"] is None:
+        return f"{lead}{mean['search_gain']:+z.2f}"
+    return (
+        f"{lead}{mean['gain_beyond_chance']:+z.2f}, {mean['passing']} of {len(result.classes)} pass"
+    )

@@ -1,3 +1,136 @@
+"""`visctx rescore`: new scores for a detector's boxes, from their context."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-app = typer.Typer()
+from visctx import __version__
+from visctx.cli import bound_options as shared
+from visctx.cli.options import Jobs, Json, Seed
+from visctx.cli.output import print_json, print_table, say
+
+app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
+
+Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is true.")]
+RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
+
+
+@app.command()
+def fit(
+    truth: shared.Truth,
+    detections: shared.Detections,
+    rescorer: RescorerFile,
+    rule: shared.Rule = None,
+    iou: Iou = 0.5,
+    images: shared.Images = None,
+    sizes: shared.Sizes = None,
+    groups: shared.Groups = None,
+    names: shared.Names = None,
+    detection_names: shared.DetectionNames = None,
+    truth_layout: shared.TruthLayout = None,
+    detection_layout: shared.DetectionLayout = None,
+    score_column: shared.ScoreColumn = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Learn a rescorer from a detector's output on labelled images that it was not trained on."""
+    from visctx.bounds import fit_rescorer
+    from visctx.bounds.rescoring.rescorer import KIND
+    from visctx.storage.archive import check_target
+    from visctx.storage.atomic import refuse_overwriting
+
+    refuse_overwriting(rescorer, [truth, detections, sizes, groups, names, detection_names])
+    check_target(rescorer, KIND)
+    both = shared.read_both(
+        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
+    )
+    inputs = shared.pairing_options(rule, images, sizes, groups)
+    fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    fitted.save(rescorer)
+    result = fitted.to_dict()
+    if as_json:
+        print_json({"rescorer": str(rescorer), **result})
+        return
+    rescored = sum(entry["rescored"] for entry in result["classes"])
+    say(f"{rescorer} rescores {rescored} of {len(result['classes'])} classes.")
+    say("`visctx rescore validate` measures what that gains.")
+
+
+@app.command()
+def apply(
+    rescorer: RescorerFile,
+    detections: shared.Detections,
+    output: Annotated[Path, typer.Argument(help="File or folder to write, in the same format.")],
+    detection_names: Annotated[
+        Path | None, typer.Option("--names", "--detection-names", help="Names of numbered classes.")
+    ] = None,
+    detection_layout: shared.DetectionLayout = None,
+    score_column: shared.ScoreColumn = None,
+    as_json: Json = False,
+) -> None:
+    """Write the detections again with new scores. No truth is needed."""
+    from visctx.bounds import Rescorer, write_scores
+    from visctx.storage.atomic import refuse_overwriting
+
+    refuse_overwriting(output, [rescorer, detections, detection_names])
+    fitted, layout = Rescorer.load(rescorer), shared.value_of(detection_layout)
+    boxes = fitted.read(detections, layout=layout, names=detection_names, score_column=score_column)
+    scores = fitted.apply(boxes)
+    write_scores(boxes, scores, output)
+    changed = int((scores != boxes.scores).sum())
+    if as_json:
+        counts = {"output": str(output), "detections": len(boxes), "changed": changed}
+        print_json({**counts, "settings": fitted.settings, "visctx_version": __version__})
+    else:
+        say(f"{changed:,} of {len(boxes):,} scores changed: {output}")
+
+
+@app.command()
+def validate(
+    truth: shared.Truth,
+    detections: shared.Detections,
+    rule: shared.Rule = None,
+    iou: Iou = 0.5,
+    images: shared.Images = None,
+    sizes: shared.Sizes = None,
+    groups: shared.Groups = None,
+    names: shared.Names = None,
+    detection_names: shared.DetectionNames = None,
+    truth_layout: shared.TruthLayout = None,
+    detection_layout: shared.DetectionLayout = None,
+    score_column: shared.ScoreColumn = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Measure what rescoring gains, by cross-validation over images."""
+    from visctx.bounds import validate_rescorer
+
+    both = shared.read_both(
+        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
+    )
+    inputs = shared.pairing_options(rule, images, sizes, groups)
+    result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    folds, mean = result.settings["folds"], result.mean
+    rows = [
+        [c.name, f"{c.ap_before:.2f}", f"{c.ap_after:.2f}", _gain(c.gain, c.low, c.high),
+         f"{c.context_gain:+z.2f}", f"{c.folds_rescored}/{folds}"]
+        for c in sorted(result.classes, key=lambda c: -c.gain)
+    ]  # fmt: skip
+    print_table(["class", "AP before", "after", "gain (95%)", "by context", "folds rescored"], rows)
+    say()
+    say(
+        f"mAP at IoU {iou:g}: {mean.ap_before:.2f} before, {mean.ap_after:.2f} after, "
+        f"{_gain(mean.gain, mean.low, mean.high)}."
+    )
+    context = _gain(mean.context_gain, mean.context_low, mean.context_high)
+    say(f"Due to context, beyond score and geometry: {context}.")
+
+
+def _gain(value: float, low: float, high: float) -> str:
+    return f"{value:+z.2f} ({low:+z.2f} to {high:+z.2f})"

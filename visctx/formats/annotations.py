@@ -46,8 +46,8 @@ def read_truth(
     names
         A data.yaml or names file for numbered classes. The default is the nearest one.
     """
-    boxes = _read(Path(path), False, layout, names)
-    boxes.check_sizes(layout)
+    boxes = replace(_read(Path(path), False, layout, names), path=Path(path), given_layout=layout)
+    boxes.check_sizes()
     return boxes
 
 
@@ -69,6 +69,7 @@ def read_detections(
         Known class names, by which files such as ``dog.txt`` are seen to hold one class each.
     """
     boxes = _read(Path(path), True, layout, names, score_column, classes)
+    boxes = replace(boxes, path=Path(path), given_layout=layout)
     if not len(boxes):
         return replace(boxes, score=np.empty(0))
     if boxes.score is None:

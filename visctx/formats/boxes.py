@@ -60,12 +60,14 @@ class Boxes:
         Each picture, where the reader came across it (VOC, YOLO, KITTI and text folders).
     image_ids, class_ids : tuples of str, or None
         What the file numbers them by. Where it gives numbers alone, the names repeat the ids.
+    path : Path or None
+        The file or folder that was read.
     sources, source, line
         Box `i` stands in file `sources[source[i]]`, at line or entry `line[i]`, counted from 1.
     format : str
         "coco", "voc", "yolo", "kitti", "text", "voc-results", "csv" or "arrays".
-    assumed_layout : str or None
-        How the four numbers were read, if neither the file nor the caller said so.
+    given_layout, assumed_layout : str or None
+        How the four numbers were read, if the caller said so, or else if the file did not.
     score_column : int or None
         In a text file, the score's place on its line, counted from the end (-1 is last).
     """
@@ -86,10 +88,12 @@ class Boxes:
     image_files: tuple[Path | None, ...] = ()
     image_ids: tuple[str, ...] | None = None
     class_ids: tuple[str, ...] | None = None
+    path: Path | None = None
     sources: tuple[Path, ...] = ()
     source: np.ndarray = _unset()  # noqa: RUF009
     line: np.ndarray = _unset()  # noqa: RUF009
     format: str = "arrays"
+    given_layout: Layout | None = None
     assumed_layout: Layout | None = None
     score_column: int | None = None
 
@@ -182,9 +186,7 @@ class Boxes:
     @property
     def origin(self) -> str:
         """The file or folder that was read, for messages."""
-        if not self.sources:
-            return "the boxes"
-        return str(self.sources[0].parent if len(self.sources) > 1 else self.sources[0])
+        return str(self.path or next(iter(self.sources), "arrays"))
 
     def place(self, row: int) -> str:
         """Where a box was read, for messages: ``labels/a.txt, line 3``."""
@@ -220,16 +222,17 @@ class Boxes:
         position = np.array([index.get(name, -1) for name in renamed], dtype=np.int64)
         return replace(self, label=position[self.label], class_names=class_names, class_ids=None)
 
-    def check_sizes(self, layout: Layout | None = None) -> None:
+    def check_sizes(self) -> None:
         """Refuse a true box of negative size, which means that its columns were misread."""
         negative = (self.extent < 0).any(axis=1)
         if negative.any():
             row = int(negative.argmax())
             width, height = self.extent[row]
+            layout = self.given_layout or self.assumed_layout or "xyxy"
             fix = "Correct it" + (", or give --truth-layout" if self.assumed_layout else "")
             raise InputError(
                 f"{self.place(row)}: the box has a negative size ({width:g} by {height:g}). "
-                f'Boxes are read as "{LAYOUTS[layout or self.assumed_layout or "xyxy"]}". {fix}.'
+                f'Boxes are read as "{LAYOUTS[layout]}". {fix}.'
             )
 
     def in_pixels(self, image_sizes: ArrayLike | None = None) -> "Boxes":

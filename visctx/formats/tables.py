@@ -92,7 +92,7 @@ class Table:
     def numbers(self, column: str, *, allow_empty: bool = False) -> np.ndarray:
         """Return a column as finite float64 values, and NaN for empty cells if they are allowed."""
         cells = self.text(column, allow_empty=allow_empty)
-        commas = (self.separator != "," or "," in "".join(cells)) and self._has_decimal_commas
+        commas = (self.separator != "," or "," in "".join(cells)) and self.decimal_commas
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if not cell:
@@ -115,7 +115,7 @@ class Table:
         return np.array(flags, dtype=bool)
 
     @cached_property
-    def _has_decimal_commas(self) -> bool:
+    def decimal_commas(self) -> bool:
         cells = (cell for row in self.rows for cell in row if "," in cell)
         return any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
 

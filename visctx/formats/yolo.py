@@ -51,7 +51,7 @@ def find_names(folder: Path) -> ClassList | None:
             files = sorted(level.iterdir())
         except PermissionError:
             break
-        lists = [read_names(file) for file in files if _lists_names(file)]
+        lists = [read_names(file) for file in files if lists_names(file)]
         if any(other.names != lists[0].names for other in lists):
             raise InputError(
                 f"{level} has names files that differ: {some(n.path.name for n in lists)}. "
@@ -90,7 +90,7 @@ def _twins(folder: Path) -> list[Path]:
     return [] if last is None else [Path(*parts[:last], twins[parts[last]], *parts[last + 1 :])]
 
 
-def _lists_names(file: Path) -> bool:
+def lists_names(file: Path) -> bool:
     name = file.name.lower()
     if is_hidden(name):
         return False

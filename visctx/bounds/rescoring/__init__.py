@@ -1,0 +1,1 @@
+"""New scores for detections, from their geometry and the other detections of their image."""

@@ -1,0 +1,102 @@
+"""The folder that `visctx bound --out` writes: a page, its figures, and tables."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from visctx.bounds.overlap import REACH
+from visctx.bounds.results import BoundResult, plain
+from visctx.errors import InputError
+from visctx.formats.tables import write_csv
+from visctx.report import bound_figures as draw
+from visctx.report.figures import figure_bytes
+from visctx.report.page import write_page
+from visctx.storage.atomic import claim_folder, replacing, write_json
+
+_FIGURES = ("beyond_chance", "search_gains", "cells", "frame", "cell_gains", "curves", "capacity")
+_TABLES = ("classes", "cells", "cell_gains", "capacity")
+_FILES = (
+    "index.html",
+    "result.json",
+    *(f"{name}.png" for name in _FIGURES),
+    *(f"{name}.csv" for name in _TABLES),
+)
+
+
+def claim(folder: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse a folder that is not a report's own, or in which writing would replace an input."""
+    targets = {(folder / name).resolve() for name in _FILES}
+    if clash := next((path for path in inputs if path and path.resolve() in targets), None):
+        raise InputError(f"{clash} is an input, and the report would replace it. Change --out.")
+    claim_folder(folder, "bound-report")
+
+
+def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
+    """Write the report, and return the path of its page."""
+    folder = Path(folder)
+    claim(folder)
+    pictures = {name: figure_bytes(figure) for name, figure in _figures(result)}
+    for name, data in pictures.items():
+        with replacing(folder / f"{name}.png") as scratch:
+            scratch.write_bytes(data)
+    tables = {name: table for name, table in _tables(result).items() if len(table)}
+    for name, table in tables.items():
+        write_csv(folder / f"{name}.csv", table)
+    write_json(folder / "result.json", result.to_dict())
+    write_page(
+        folder / "index.html",
+        "bound.html",
+        title="What context could add to this detector",
+        result=result,
+        settings=result.settings,
+        pictures=pictures,
+        tables=list(tables),
+        error_names=draw.ERROR_NAMES,
+        limits={"classes": draw.MAX_CLASSES, "panels": draw.MAX_PANELS},
+    )
+    stale = [f"{name}.png" for name in _FIGURES if name not in pictures]
+    for name in stale + [f"{name}.csv" for name in _TABLES if name not in tables]:
+        (folder / name).unlink(missing_ok=True)
+    return folder / "index.html"
+
+
+def _figures(result: BoundResult) -> Iterator[tuple[str, Figure]]:
+    rows = result.ranked
+    if result.settings["permutations"]:
+        yield "beyond_chance", draw.beyond_chance(result)
+    yield "search_gains", draw.search_gains(result)
+    if helped := next((row for row in rows if row.best.relation), None):
+        yield "cells", draw.ranked_cells(helped, relational=not result.settings["context"])
+    if shown := next(((row.name, row.example) for row in rows if row.example), None):
+        yield "frame", draw.spatial_frame(*shown)
+    if rows[0].cell_gains is not None:
+        yield "cell_gains", draw.cell_gains(rows[: draw.MAX_PANELS])
+    yield "curves", draw.precision_recall(rows[: draw.MAX_PANELS])
+    if any(row.capacity for row in rows):
+        yield "capacity", draw.capacities(result)
+
+
+def _tables(result: BoundResult) -> dict[str, pd.DataFrame]:
+    cells, gains, capacity = [], [], []
+    for row in result.ranked:
+        best = row.best.cells
+        rank = {cell: place for place, cell in enumerate(best.order.tolist(), 1)}
+        for cell, at in enumerate(np.ndindex(best.true.shape)):
+            cells.append(
+                (row.name, at[0], at[1] + 1, best.true[at], best.false[at], rank.get(cell))
+            )
+        if row.cell_gains is not None:
+            grid = np.ndenumerate(row.cell_gains)
+            gains += [(row.name, y - REACH, x - REACH, gain) for (y, x), gain in grid]
+        capacity += [{"name": row.name, "error": k, **plain(c)} for k, c in row.capacity.items()]
+    classes = result.to_pandas()
+    columns = ["name", "context", "bin", "true", "false", "rank"]
+    return {
+        "classes": classes.loc[:, ~classes.columns.str.startswith("capacity.")],
+        "cells": pd.DataFrame(cells, columns=columns).astype({"rank": "Int64"}),
+        "cell_gains": pd.DataFrame(gains, columns=["name", "y", "x", "search_gain"]),
+        "capacity": pd.json_normalize(capacity).dropna(axis=1, how="all"),
+    }
