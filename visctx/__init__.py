@@ -7,11 +7,38 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package, and `visctx --help`, stay instant.
 _HOMES = {
+    "Boxes": "bounds",
+    "Colour": "features.simple",
+    "ContextClassifier": "pipeline.estimator",
+    "Dataset": "datasets.dataset",
+    "Engine": "pipeline.engine",
     "Gist": "features.gist",
     "Hmax": "features.hmax",
+    "Hog": "features.simple",
     "InputError": "errors",
+    "Model": "pipeline.model",
+    "Settings": "experiments.settings",
+    "Spin": "features.spin",
+    "ap_bound": "bounds",
+    "bin_ap": "bounds",
+    "compose_dataset": "datasets.making",
+    "context_bound": "bounds",
+    "evaluate": "pipeline.evaluation",
+    "export_libsvm": "pipeline.libsvm",
+    "extract": "pipeline.extraction",
     "fixations": "features.attention",
+    "import_dataset": "datasets.importing",
+    "predict": "pipeline.prediction",
+    "quantity_bound": "bounds",
+    "read_detections": "bounds",
+    "read_image": "formats.images",
+    "read_truth": "bounds",
+    "render_dataset": "datasets.making",
+    "run_study": "experiments.study",
     "saliency": "features.attention",
+    "train": "pipeline.training",
+    "write_evaluation": "report.confusion",
+    "write_report": "report.study",
 }
 
 __all__ = sorted(_HOMES)

@@ -13,6 +13,15 @@ def show(enabled: bool = True) -> None:
 
 
 @contextmanager
+def hidden() -> Iterator[None]:
+    token = _shown.set(False)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+@contextmanager
 def task(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar by a number of steps. Inner tasks draw nothing."""
     if not _shown.get() or total == 0:
@@ -31,10 +40,6 @@ def task(description: str, total: int) -> Iterator[Callable[[int], None]]:
         redirect_stdout=False,
         refresh_per_second=2,
     )
-    token = _shown.set(False)
-    try:
-        with bar:
-            row = bar.add_task(description, total=total)
-            yield lambda steps: bar.advance(row, steps)
-    finally:
-        _shown.reset(token)
+    with hidden(), bar:
+        row = bar.add_task(description, total=total)
+        yield lambda steps: bar.advance(row, steps)

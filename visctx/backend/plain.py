@@ -5,6 +5,7 @@ hold each override to the form here. Leading axes are batch axes, and images are
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -39,6 +40,10 @@ class Backend:
 
     def __init__(self, xp: ModuleType = np) -> None:
         self.xp = xp
+
+    def lane(self) -> AbstractContextManager:
+        """The context in which one thread takes one batch from `upload` to `download`."""
+        return nullcontext()
 
     def upload(self, arrays: Sequence[np.ndarray]) -> Array:
         """Stack host arrays of one shape into one array on the device."""

@@ -26,9 +26,7 @@ def one_blas_thread() -> AbstractContextManager:
     return _libraries().limit(limits=1, user_api="blas")
 
 
-def by_rows(
-    function: Callable[[slice], Result], count: int, jobs: int | None
-) -> Iterator[Result]:
+def by_rows(function: Callable[[slice], Result], count: int, jobs: int | None) -> Iterator[Result]:
     """Map over fixed slices of rows, on all cores."""
     slices = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE)]
     with one_blas_thread():

@@ -26,6 +26,8 @@ def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
 
     def loss(log_sharpness: float) -> float:
         sharpness = np.exp(log_sharpness)
-        return float(logsumexp(sharpness * scores.astype(float), axis=1).mean() - sharpness * target)
+        return float(
+            logsumexp(sharpness * scores.astype(float), axis=1).mean() - sharpness * target
+        )
 
     return float(np.exp(minimize_scalar(loss, bounds=(-5, 7), method="bounded").x))

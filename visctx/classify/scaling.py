@@ -41,7 +41,7 @@ def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
     deviation = np.sqrt(squares / len(block))
     floor = np.maximum(DEVIATION_FLOOR * deviation.mean(), _ROUNDING * np.abs(mean))
     deviation = np.maximum(deviation, floor)
-    return Scaling(mean, 1 / np.where(deviation > 0, deviation, np.inf), rooted)
+    return Scaling(np.asarray(mean), 1 / np.where(deviation > 0, deviation, np.inf), rooted)
 
 
 def min_max(block: np.ndarray) -> Scaling:

@@ -50,7 +50,9 @@ def import_(
         float | None,
         typer.Option(min=0, max=1, help="Share held out.  [default: the source's split, or 0.2]"),
     ] = None,
-    masks: Annotated[Path | None, typer.Option(help="Folder of masks, laid out like SOURCE.")] = None,
+    masks: Annotated[
+        Path | None, typer.Option(help="Folder of masks, laid out like SOURCE.")
+    ] = None,
     pattern: Annotated[
         str | None,
         typer.Option(help="Fields in file names: '{class}-i{item}-b{background}-{view}.png'."),
@@ -98,7 +100,45 @@ def render(
     from visctx.datasets.making import render_dataset
 
     size = {"classes": classes, "items": items, "backgrounds": backgrounds, "views": views}
-    _describe(render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size), as_json)
+    _describe(
+        render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size), as_json
+    )
+
+
+@app.command()
+def compose(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE_DATASET", help="A dataset whose objects have masks.")
+    ],
+    dataset: DatasetFolder,
+    items: Annotated[int, typer.Option(help="Per class, at most: an even number.")] = 24,
+    backgrounds: Annotated[int, typer.Option(help="Per class: 4, 8 or 12.")] = 12,
+    views: Annotated[int, typer.Option(help="Quarter turns, from 1 to 4.")] = 2,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS", help="Leave this class out. Repeatable.")
+    ] = None,
+    no_ground_from: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IMAGE", help="Take no ground from this photograph. Repeatable."),
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Put real objects on flat colours and on real ground, in the study's four splits."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.datasets.making import compose_dataset
+
+    made = compose_dataset(
+        Dataset.open(source),
+        dataset,
+        seed=seed,
+        items=items,
+        backgrounds=backgrounds,
+        views=views,
+        leave_out=leave_out or (),
+        no_ground_from=no_ground_from or (),
+    )
+    _describe(made, as_json)
 
 
 @app.command()
@@ -127,5 +167,7 @@ def show(
 
     opened = Dataset.open(dataset)
     refuse_overwriting(out, opened.files())
-    write_image(out, dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed))
+    write_image(
+        out, dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed)
+    )
     print_json({"sheet": str(out)}) if as_json else say(f"Wrote {out}")

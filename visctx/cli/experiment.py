@@ -37,12 +37,16 @@ def one_experiment(
     out: Out,
     features: Annotated[
         str | None,
-        typer.Option(help="Feature sets, as in hmax256,gist512,hmax256+gist512.  [default: the paper's six]"),
+        typer.Option(
+            help="Feature sets, as in hmax256,gist512,hmax256+gist512.  [default: the paper's six]"
+        ),
     ] = None,
     windows: Annotated[
         str | None, typer.Option(help="Window sides to try with both HMAX and Gist, as in 256,384.")
     ] = None,
-    shifts: Annotated[str, typer.Option(help="For shift: pixels to the right, as in 10,20,40.")] = "20",
+    shifts: Annotated[
+        str, typer.Option(help="For shift: pixels to the right, as in 10,20,40.")
+    ] = "20",
     p_context: Annotated[
         str | None, typer.Option(help="For p-context: percentages.  [default: 0,10,...,100]")
     ] = None,
@@ -112,7 +116,15 @@ def demo(
         draws=3,
         seed=seed,
     )
-    _run({"seed": seed, "items": 6, "backgrounds": 8, "views": 4}, settings, out, False, device, jobs, as_json)
+    _run(
+        {"seed": seed, "items": 6, "backgrounds": 8, "views": 4},
+        settings,
+        out,
+        False,
+        device,
+        jobs,
+        as_json,
+    )
 
 
 def _run(
@@ -134,16 +146,25 @@ def _run(
 
     engine = Engine(device.value, jobs)
     claim_folder(out, KIND)
-    dataset = Dataset.open(source) if isinstance(source, Path) else render_dataset(out / "rendered", **source)
+    dataset = (
+        Dataset.open(source)
+        if isinstance(source, Path)
+        else render_dataset(out / "rendered", **source)
+    )
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
     page = write_report(study, out)
     if as_json:
         return print_json({**study.summary, "page": str(page)})
     for experiment in settings.experiments:
-        _print_results(experiment, [row for row in study.results if row["experiment"] == experiment])
+        _print_results(
+            experiment, [row for row in study.results if row["experiment"] == experiment]
+        )
     if bound := study.summary.get("bound"):
         keys = ["baseline", "bound", "concatenated", "chance", "gain_beyond_chance"]
-        rows = [[row["name"], *(row[key] for key in keys)] for row in [*bound["classes"], bound | {"name": "mean"}]]
+        rows = [
+            [row["name"], *(row[key] for key in keys)]
+            for row in [*bound["classes"], bound | {"name": "mean"}]
+        ]
         print_table(["bin-AP", *(key.replace("_", " ") for key in keys)], rows)
     for claim in study.summary["claims"]:
         if claim["contrasts"]:
@@ -152,7 +173,7 @@ def _run(
 
 
 def _print_results(experiment: str, results: list[dict[str, Any]]) -> None:
-    """One column per feature set, and one line per condition. Curves show only their first panel."""
+    """A column per feature set and a line per condition. Curves show only their first panel."""
     if experiment == "p-context":
         first = results[0]["test_set"], results[0]["test_background"]
         results = [row for row in results if (row["test_set"], row["test_background"]) == first]

@@ -87,7 +87,9 @@ def extract(
                 "computed": computed,
                 "reused": rows - computed,
                 "out": out and str(out),
-                "dictionary": str(dictionary or beside) if learned and (dictionary or beside) else None,
+                "dictionary": str(dictionary or beside)
+                if learned and (dictionary or beside)
+                else None,
                 "seed": seed,
                 "visctx_version": __version__,
             }
@@ -102,9 +104,15 @@ def _usage() -> dict:
     from visctx.pipeline.cache import SECTIONS, Cache
 
     cache = Cache()
-    sizes = {section: [path.stat().st_size for path in cache.files(section)] for section in SECTIONS}
+    sizes = {
+        section: [path.stat().st_size for path in cache.files(section)] for section in SECTIONS
+    }
     sections = {name: {"files": len(own), "bytes": sum(own)} for name, own in sizes.items()}
-    return {"folder": str(cache.folder), "bytes": sum(map(sum, sizes.values())), "sections": sections}
+    return {
+        "folder": str(cache.folder),
+        "bytes": sum(map(sum, sizes.values())),
+        "sections": sections,
+    }
 
 
 @cache_app.command()
@@ -125,4 +133,6 @@ def clear(as_json: Json = False) -> None:
 
     usage = _usage()
     Cache().clear()
-    print_json(usage) if as_json else say(f"Freed {usage['bytes'] / 1e6:,.1f} MB in {usage['folder']}")
+    print_json(usage) if as_json else say(
+        f"Freed {usage['bytes'] / 1e6:,.1f} MB in {usage['folder']}"
+    )

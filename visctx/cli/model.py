@@ -56,7 +56,8 @@ def train(
     if as_json:
         return print_json({**summary, "model": str(model), "visctx_version": __version__})
     accuracy = summary["cross_validated_accuracy"]
-    say(f"Trained on {summary['rows']:,} rows: {' + '.join(summary['features'])}, {summary['route']}")
+    names = " + ".join(summary["features"])
+    say(f"Trained on {summary['rows']:,} rows: {names}, {summary['route']}")
     return say(f"Wrote {model}" + (f" (cross-validated: {accuracy:.1f}%)" if accuracy else ""))
 
 
@@ -101,4 +102,30 @@ def evaluate(
         + f" on {summary['rows']:,} rows of '{summary['split']}'"
         + (f", {learned:,} of them training rows" if learned else "")
         + f"; chance is {summary['chance']:.1f}%"
+    )
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(help="Folder for the files.")],
+    dataset: Annotated[
+        Path | None, typer.Option(help="Also write the scaled features of each of its splits.")
+    ] = None,
+    device: options.Device = DeviceName.auto,
+    jobs: options.Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Write the trained SVM, and features, in LIBSVM's own formats."""
+    from visctx.datasets.dataset import Dataset
+    from visctx.pipeline.engine import Engine
+    from visctx.pipeline.libsvm import export_libsvm
+    from visctx.pipeline.model import Model
+
+    opened = Dataset.open(dataset) if dataset else None
+    files = [
+        str(p) for p in export_libsvm(Model.load(model), out, opened, Engine(device.value, jobs))
+    ]
+    print_json({"files": files, "visctx_version": __version__}) if as_json else say(
+        f"Wrote {', '.join(files)}"
     )

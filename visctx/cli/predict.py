@@ -48,7 +48,9 @@ def predict(
     opened, engine = Model.load(model), Engine(device.value, jobs, cache=None)
     if out:
         claim_folder(out, "prediction")
-    result = prediction.predict(opened, images, boxes=boxes, attend=attend, object_size=object_size, engine=engine)
+    result = prediction.predict(
+        opened, images, boxes=boxes, attend=attend, object_size=object_size, engine=engine
+    )
     if out:
         from visctx.report.explanation import write_pictures
 

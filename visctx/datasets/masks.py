@@ -58,4 +58,6 @@ def find_masks(images: Sequence[Path], root: Path, folder: Path) -> list[Path | 
         exact[place, mask.stem] = mask
         suffixed[place, re.sub(r"[-_. ][A-Za-z]+$", "", mask.stem)].append(mask)
     keys = [(image.parent.relative_to(root), image.stem) for image in images]
-    return [exact.get(key) or (suffixed[key][0] if len(suffixed[key]) == 1 else None) for key in keys]
+    return [
+        exact.get(key) or (suffixed[key][0] if len(suffixed[key]) == 1 else None) for key in keys
+    ]

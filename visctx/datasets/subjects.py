@@ -22,7 +22,7 @@ def digest(*parts: object) -> str:
 
 
 def array_digest(array: np.ndarray) -> str:
-    content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8)).hexdigest()
+    content = hashlib.sha256(array.tobytes()).hexdigest()
     return digest(array.shape, array.dtype.str, content)
 
 
@@ -47,9 +47,9 @@ class FilePicture:
     def load(self) -> np.ndarray:
         pixels = read_image(self.path)
         # Features of new pixels must not be cached under the digest of the old ones.
-        if self._digest and self._stamp != self._read_stamp():
-            if file_digest(self.path) != self._digest:
-                raise InputError(f"{self.path} changed during the run. Run the command again.")
+        touched = self._digest and self._stamp != self._read_stamp()
+        if touched and file_digest(self.path) != self._digest:
+            raise InputError(f"{self.path} changed during the run. Run the command again.")
         return pixels
 
     def digest(self) -> str:
@@ -110,6 +110,9 @@ class Subjects:
 
     def take(self, rows: np.ndarray) -> "Subjects":
         return replace(self, pictures=[self.pictures[k] for k in rows], boxes=self.boxes[rows])
+
+    def framed(self, framing: str) -> "Subjects":
+        return replace(self, framing=framing)
 
     def digests(self) -> list[str]:
         """Each row's picture digest."""

@@ -31,7 +31,10 @@ def _contrasts(settings: Settings) -> dict[str, list[Level]]:
     if settings.combined:
         both, *singles = settings.trio
         for alone in (names for names in singles if names in settings.sets):
-            contrasts[f"{'+'.join(both)} against {'+'.join(alone)}"] = [([both], every), ([alone], every)]
+            contrasts[f"{'+'.join(both)} against {'+'.join(alone)}"] = [
+                ([both], every),
+                ([alone], every),
+            ]
     return contrasts
 
 

@@ -1,6 +1,5 @@
 """The features that a set of experiments needs, each extracted once."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,8 +14,6 @@ from visctx.experiments.plan import Pair
 from visctx.pipeline.engine import Engine
 from visctx.pipeline.feature import Feature
 
-logger = logging.getLogger(__name__)
-
 _SAMPLE = 24  # rows that are timed for the estimate
 
 
@@ -28,7 +25,9 @@ class Bench:
     ) -> None:
         self.design, self.engine = design, engine
         # For each (name, fitted on flat backgrounds only), the plain rows and the altered probes.
-        rows: dict[tuple[str, bool], np.ndarray] = defaultdict(lambda: np.zeros(len(design.labels), bool))
+        rows: dict[tuple[str, bool], np.ndarray] = defaultdict(
+            lambda: np.zeros(len(design.labels), bool)
+        )
         altered: dict[Probe, dict[tuple[str, bool], None]] = defaultdict(dict)
         for training, probe in pairs:
             mixed = 0 < training.p_context < 100
@@ -53,7 +52,8 @@ class Bench:
             together[wanted.tobytes()].append(key)
         self._rows = {key: np.flatnonzero(wanted) for key, wanted in rows.items()}
         self._jobs: list[tuple[Probe | None, Subjects, list[tuple[str, bool]]]] = [
-            (None, design.dataset.subjects.take(self._rows[keys[0]]), keys) for keys in together.values()
+            (None, design.dataset.subjects.take(self._rows[keys[0]]), keys)
+            for keys in together.values()
         ] + [(probe, design.subjects(probe), list(keys)) for probe, keys in altered.items()]
         self._values: dict[tuple[Probe | None, tuple[str, bool]], np.ndarray] = {}
 
@@ -84,7 +84,7 @@ class Bench:
 
     def estimate(self) -> tuple[float, dict[str, int]]:
         """Seconds that `extract` will take, from a timed sample, and each feature's width."""
-        seconds, costs, widths = 0.0, {}, {}
+        seconds, costs, widths = 0.0, dict[str, float](), dict[str, int]()
         trial = replace(self.engine, cache=None)
         for _, subjects, keys in self._jobs:
             values, needed = self.engine.cached(subjects, [self.fitted[key] for key in keys])

@@ -6,6 +6,7 @@ below, and is otherwise undecided. A claim whose conditions were not run is not 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from visctx.datasets.design import ALL_NEW, CONTEXT, LEARNED_BACKGROUND, SPLITS, UNIFORM
@@ -31,7 +32,8 @@ def verdict(contrasts: list[dict[str, Any]]) -> str:
 class Claims:
     def __init__(self, scores: Scores, settings: Settings) -> None:
         self.scores, self.settings = scores, settings
-        self.both, self.object, self.context = settings.trio if settings.combined else [()] * 3
+        trio: list[FeatureSet] = settings.trio if settings.combined else [()] * 3
+        self.both, self.object, self.context = trio
 
     def judge(self) -> list[dict[str, Any]]:
         claims = {
@@ -40,7 +42,7 @@ class Claims:
             "The object feature does best on its tightest window.": self._tight_object,
             "The context feature does best on its tightest window, except on learned "
             "backgrounds.": self._tight_context,
-            "Averaged over p_context, the combination beats either feature alone.": self._combination,
+            "Averaged over p_context, both features beat either alone.": self._combination,
             "Learned context costs accuracy on uniform backgrounds, but less than unlearned "
             "context costs on maps.": self._costs,
             "A 20-pixel shift costs under 3 points.": self._shift,
@@ -57,10 +59,12 @@ class Claims:
             "Claim 1, with a dictionary from uniform backgrounds only.": UNIFORM_DICTIONARY,
             "Claim 1, with LIBSVM's min-max scaling.": MIN_MAX,
         }
-        judged = [_judged(text, lambda v=variant: self._gain(v)) for text, variant in variants.items()]  # type: ignore[misc]
+        judged = [_judged(text, partial(self._gain, variant)) for text, variant in variants.items()]
         return [claim for claim in judged if claim["contrasts"]]
 
-    def _at(self, names: FeatureSet, p: int, probe: Probe = _HOME, variant: str = STANDARD) -> Estimate:
+    def _at(
+        self, names: FeatureSet, p: int, probe: Probe = _HOME, variant: str = STANDARD
+    ) -> Estimate:
         return self.scores.accuracy(Training(names, p, variant), probe)
 
     def _lead(self, first: FeatureSet, second: FeatureSet, probes: list[Probe]) -> Estimate:
@@ -77,7 +81,9 @@ class Claims:
     def _tight_object(self) -> Contrasts:
         family = self.settings.family(self.object)
         return {
-            f"{family[0][0]} minus {wide[0]}, mean of six test sets": self._lead(family[0], wide, _SIX)
+            f"{family[0][0]} minus {wide[0]}, mean of six test sets": self._lead(
+                family[0], wide, _SIX
+            )
             for wide in family[1:]
         }
 
@@ -86,8 +92,12 @@ class Claims:
         others, contrasts = [probe for probe in _SIX if probe != learned], {}
         for wide in family[1:]:
             tight = family[0]
-            contrasts[f"{tight[0]} minus {wide[0]}, five other test sets"] = self._lead(tight, wide, others)
-            contrasts[f"{wide[0]} minus {tight[0]}, learned maps"] = self._lead(wide, tight, [learned])
+            contrasts[f"{tight[0]} minus {wide[0]}, five other test sets"] = self._lead(
+                tight, wide, others
+            )
+            contrasts[f"{wide[0]} minus {tight[0]}, learned maps"] = self._lead(
+                wide, tight, [learned]
+            )
         return contrasts
 
     def _combination(self) -> Contrasts:
@@ -107,11 +117,16 @@ class Claims:
         }
 
     def _shift(self) -> Contrasts:
-        changes = [self._at(self.both, 100, replace(q, shift=20)) - self._at(self.both, 100, q) for q in _SIX]
+        changes = [
+            self._at(self.both, 100, replace(q, shift=20)) - self._at(self.both, 100, q)
+            for q in _SIX
+        ]
         return {"3 minus the loss, mean of six test sets": Estimate.mean(changes) + 3}
 
     def _confusions(self) -> Contrasts:
-        alone, both = (self.scores.error_entropy(Training(s, 100), _HOME) for s in (self.object, self.both))
+        alone, both = (
+            self.scores.error_entropy(Training(s, 100), _HOME) for s in (self.object, self.both)
+        )
         return {f"Entropy of errors in bits: {self.object[0]} minus combination": alone - both}
 
 

@@ -57,9 +57,13 @@ class Design:
         self.labels = np.searchsorted(self.classes, dataset.column("label"))
         self.groups = dataset.column("group")
         self.kinds = np.full(len(dataset), CONTEXT, object)
-        self.test_sets = [s for s in (SPLITS[1:] if dataset.is_study else [TEST]) if s in dataset.splits]
+        self.test_sets = [
+            s for s in (SPLITS[1:] if dataset.is_study else [TEST]) if s in dataset.splits
+        ]
         if not self.test_sets:
-            raise InputError(f"{dataset.folder} has no test rows. Import it with a --test-fraction.")
+            raise InputError(
+                f"{dataset.folder} has no test rows. Import it with a --test-fraction."
+            )
         if dataset.is_study:
             check_study(dataset.table, dataset.folder / MANIFEST)
             self.kinds = dataset.column("background_kind")
@@ -71,7 +75,8 @@ class Design:
         for key in (self.groups, np.array(self.dataset.subjects.digests())):
             if (leaked := np.isin(key[test], key[self.pool])).any():
                 raise InputError(
-                    f"{self.dataset.folder / MANIFEST}: {some(self.dataset.names()[test[leaked]], 3)} "
+                    f"{self.dataset.folder / MANIFEST}: "
+                    f"{some(self.dataset.names()[test[leaked]], 3)} "
                     "is in 'test', but its picture or group is in 'train' too. Import it again."
                 )
 
@@ -87,7 +92,9 @@ class Design:
     def full_context(self) -> int:
         """The p_context of the window experiment: 100, unless there are only flat backgrounds."""
         if not (self.covers_classes(CONTEXT) or self.covers_classes(UNIFORM)):
-            raise InputError(f"{self.dataset.folder}: some classes have no training rows in context.")
+            raise InputError(
+                f"{self.dataset.folder}: some classes have no training rows in context."
+            )
         return 100 if self.covers_classes(CONTEXT) else 0
 
     def draw(self, p_context: int, index: int) -> np.ndarray:
@@ -118,11 +125,15 @@ class Design:
         fields = change.get(probe.control, {probe.control: probe.level})
         return replace(plain, pictures=[replace(picture, **fields) for picture in pictures])
 
-    def _on_other_ground(self, pictures: list[DrawnPicture], labels: np.ndarray) -> list[DrawnPicture]:
-        """For each pair of background and view, a background of another class in the same test set."""
+    def _on_other_ground(
+        self, pictures: list[DrawnPicture], labels: np.ndarray
+    ) -> list[DrawnPicture]:
+        """Give each pair of background and view another class's background from the test set."""
         owner = {picture.background: label for picture, label in zip(pictures, labels, strict=True)}
         rng, swapped = np.random.default_rng(self.seed), {}
-        for ground, view in dict.fromkeys((picture.background, picture.view) for picture in pictures):
+        for ground, view in dict.fromkeys(
+            (picture.background, picture.view) for picture in pictures
+        ):
             others = [other for other, label in owner.items() if label != owner[ground]]
             swapped[ground, view] = others[rng.integers(len(others))]
         return [replace(p, background=swapped[p.background, p.view]) for p in pictures]

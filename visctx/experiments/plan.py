@@ -52,10 +52,14 @@ class Plan:
     @property
     def tests(self) -> list[Probe]:
         grid = product(self.settings.test_backgrounds, self.design.test_sets)
-        tests = [Probe(name, kind) for kind, name in grid if len(self.design.rows(Probe(name, kind)))]
+        tests = [
+            Probe(name, kind) for kind, name in grid if len(self.design.rows(Probe(name, kind)))
+        ]
         if not tests:
             kinds = " or ".join(self.settings.test_backgrounds)
-            raise InputError(f"{self.design.dataset.folder} has no test rows on {kinds} backgrounds.")
+            raise InputError(
+                f"{self.design.dataset.folder} has no test rows on {kinds} backgrounds."
+            )
         return tests
 
     @property

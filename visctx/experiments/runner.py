@@ -76,23 +76,33 @@ class Runner:
         answers, missing = {}, defaultdict(list)
         for names, probes in plan.items():
             for probe in probes:
-                if stored := self._read(keys[names] and digest(keys[names], self._probe_key(probe))):
+                if stored := self._read(
+                    keys[names] and digest(keys[names], self._probe_key(probe))
+                ):
                     answers[names, probe] = stored[1]["probabilities"]
                 else:
                     missing[probe].append(names)
 
         if missing or len(machines) < len(plan):
-            blocks = {name: bench.block(name, variant, rows) for name in {n for s in plan for n in s}}
+            blocks = {
+                name: bench.block(name, variant, rows) for name in {n for s in plan for n in s}
+            }
             scale = scaling.min_max if variant == MIN_MAX else scaling.standardise
             draw = Draw(blocks, scale, bench.engine.jobs, select(bench.engine.device))
-            untrained = {s: self.choices.get(Training(s, p_context, variant)) for s in plan if s not in machines}
+            untrained = {
+                s: self.choices.get(Training(s, p_context, variant))
+                for s in plan
+                if s not in machines
+            }
             trained = draw.fit(untrained, design.labels[rows], design.groups[rows], design.seed)
             for names, machine in trained.items():
                 arrays = {**vars(machine.svm), "support": machine.support}
                 self._write(keys[names], {"choice": asdict(machine.choice)}, arrays)
             machines |= trained
             for probe, sets in missing.items():
-                blocks = {name: bench.block(name, variant, probe) for name in {n for s in sets for n in s}}
+                blocks = {
+                    name: bench.block(name, variant, probe) for name in {n for s in sets for n in s}
+                }
                 for names, answer in draw.answer({s: machines[s] for s in sets}, blocks).items():
                     key = keys[names] and digest(keys[names], self._probe_key(probe))
                     self._write(key, {}, {"probabilities": answer})
@@ -106,9 +116,14 @@ class Runner:
             outcome.probabilities += [answer] if index < self.kept_draws else []
 
     def _keys(self, p_context: int, variant: str, index: int) -> dict[FeatureSet, str | None]:
-        rows = [self.bench.rows_identity(self.design.draw(p_context, k)) for k in sorted({0, index})]
+        rows = [
+            self.bench.rows_identity(self.design.draw(p_context, k)) for k in sorted({0, index})
+        ]
         identities = {s: self.bench.identity(s, variant) for s in self._plan[p_context, variant]}
-        return {s: own and digest(_VERSION, own, rows, self.design.seed) for s, own in identities.items()}
+        return {
+            s: own and digest(_VERSION, own, rows, self.design.seed)
+            for s, own in identities.items()
+        }
 
     def _read(self, key: str | None) -> tuple[dict, dict[str, np.ndarray]] | None:
         store = self.bench.engine.cache
@@ -126,11 +141,14 @@ class Runner:
         return Machine(Svm(**arrays), support, Choice(**meta["choice"]))
 
     def _announce_time(self) -> None:
-        seconds, widths = self.bench.estimate()
+        with progress.hidden():
+            seconds, widths = self.bench.estimate()
         operations = 0.0
         for p_context, variant, index in self._draws:
             plan, n = self._plan[p_context, variant], len(self.design.draw(p_context, index))
-            new = [s for s, key in self._keys(p_context, variant, index).items() if not self._read(key)]
+            new = [
+                s for s, key in self._keys(p_context, variant, index).items() if not self._read(key)
+            ]
             for name in {name for names in new for name in names}:
                 probes = {probe for names in new if name in names for probe in plan[names]}
                 tested = sum(len(self.design.rows(probe)) for probe in probes)

@@ -51,7 +51,9 @@ class Cells:
         self.of_row, cells = index.factorize()
         self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
         self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
-        self._classes = sparse.csr_array((np.ones(len(cells)), (np.arange(len(cells)), self.labels)))
+        self._classes = sparse.csr_array(
+            (np.ones(len(cells)), (np.arange(len(cells)), self.labels))
+        )
         self._rows = self._class_sums(np.ones(len(rows)))
 
     def _class_sums(self, values: np.ndarray) -> np.ndarray:
@@ -103,7 +105,9 @@ class Scores:
         wrong = np.flatnonzero(predicted != self.truth(probe))
         if not len(wrong):
             return Estimate(0.0, np.zeros(len(cells.weights)))
-        kind = pd.factorize(self.truth(probe)[wrong] * len(self.design.classes) + predicted[wrong])[0]
+        kind = pd.factorize(self.truth(probe)[wrong] * len(self.design.classes) + predicted[wrong])[
+            0
+        ]
         errors = sparse.csr_array(
             (np.ones(len(wrong)), (cells.of_row[wrong], kind)), (len(cells.labels), kind.max() + 1)
         )

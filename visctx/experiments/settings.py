@@ -85,8 +85,12 @@ def _listed(name: str, given: Any, allowed: Any) -> tuple:
     if isinstance(given, str):
         given = re.sub(r"\s*\+\s*", "+", given).replace(",", " ").split()
     values = list(given) if isinstance(given, list | tuple | range) else [given]
-    values = [value.lower().replace(" ", "") if isinstance(value, str) else value for value in values]
-    values = [int(v) if isinstance(v, str) and re.fullmatch(r"-?[0-9]{1,9}", v) else v for v in values]
+    values = [
+        value.lower().replace(" ", "") if isinstance(value, str) else value for value in values
+    ]
+    values = [
+        int(v) if isinstance(v, str) and re.fullmatch(r"-?[0-9]{1,9}", v) else v for v in values
+    ]
     for value in values or [None]:
         fits = isinstance(value, str) if allowed is None else value in allowed
         if not fits or isinstance(value, bool):
@@ -110,7 +114,8 @@ def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
         given = tomllib.loads(read_text(path, MAX_SMALL_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in single ones."
+            f"{path} is not valid TOML: {error}. "
+            "Put text in quotes, and Windows paths in single ones."
         ) from None
     try:
         given = _known(given, [*(field.name for field in fields(Settings)), "dataset", "render"])

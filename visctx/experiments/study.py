@@ -76,7 +76,9 @@ class Study:
             "classes": design.classes,
             "claims": claims.judge() if dataset.is_study else [],
             "repeats": claims.repeats() if dataset.is_study else [],
-            "anova": f_tests(self.scores, settings, self.plan.tests) if "p-context" in self.pairs else [],
+            "anova": f_tests(self.scores, settings, self.plan.tests)
+            if "p-context" in self.pairs
+            else [],
             "dataset": {"name": dataset.folder.resolve().name, **dataset.info()},
             "settings": asdict(settings),
             "visctx_version": __version__,
@@ -145,7 +147,9 @@ def run_study(
     names = dict.fromkeys(name for training, _ in every for name in training.features)
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
     features = {
-        name: parse_features([given.get(name, name)], seed=settings.seed, patches=settings.patches)[0]
+        name: parse_features([given.get(name, name)], seed=settings.seed, patches=settings.patches)[
+            0
+        ]
         for name in names
     }
     bench = Bench(plan.design, features, every, engine or Engine())

@@ -69,10 +69,14 @@ class Draw:
         self, machines: Mapping[FeatureSet, Machine], blocks: Mapping[str, np.ndarray]
     ) -> dict[FeatureSet, np.ndarray]:
         """Each machine's float32 probabilities for the rows of `blocks`."""
-        targets = {name: DistancesTo(self.values[name], self.backend) for name in _names(list(machines))}
+        targets = {
+            name: DistancesTo(self.values[name], self.backend) for name in _names(list(machines))
+        }
 
         def answer_rows(rows: slice) -> list[np.ndarray]:
-            parts = {name: to(self.scalings[name]([blocks[name][rows]])) for name, to in targets.items()}
+            parts = {
+                name: to(self.scalings[name]([blocks[name][rows]])) for name, to in targets.items()
+            }
             answers = []
             for names, machine in machines.items():
                 distances = _total(parts, names).take(machine.support, axis=1)
@@ -80,7 +84,9 @@ class Draw:
                 answers.append(probabilities(scores, machine.choice.sharpness).astype(np.float32))
             return answers
 
-        chunks = zip(*by_rows(answer_rows, len(blocks[next(iter(targets))]), self.jobs), strict=True)
+        chunks = zip(
+            *by_rows(answer_rows, len(blocks[next(iter(targets))]), self.jobs), strict=True
+        )
         return dict(zip(machines, map(np.concatenate, chunks), strict=True))
 
 

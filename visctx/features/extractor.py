@@ -53,6 +53,10 @@ class Extractor(TransformerMixin, BaseEstimator):
         """Return the function from a device batch of equal images to their features."""
         raise NotImplementedError
 
+    def _prepare(self, image: np.ndarray) -> list[np.ndarray]:
+        """What is uploaded for one image."""
+        return [image]
+
     def fit(self, X: Any, y: Any = None) -> "Extractor":
         """Do nothing: there is nothing to learn."""
         return self
@@ -63,7 +67,9 @@ class Extractor(TransformerMixin, BaseEstimator):
         compute = self._batch_function(backend)
 
         def run(batch: list[np.ndarray]) -> np.ndarray:
-            return backend.download(compute(backend.upload(batch)))
+            views = [view for image in batch for view in self._prepare(image)]
+            with backend.lane():
+                return backend.download(compute(backend.upload(views)))
 
         parts = ordered_map(run, self._batches(X, backend), self.jobs)
         return np.concatenate([np.empty((0, self.n_features), np.float32), *parts])

@@ -36,7 +36,7 @@ def compute_on_cluster(
         ) from error
     with client:
         # As a task's result, unlike scattered data, the extractors outlive any one worker.
-        shared = client.submit(list, [_Parcel(features)], pure=False)
+        shared = client.submit(_Parcel.open, _Parcel(features), pure=False)
         futures = as_completed(
             (
                 client.submit(_work, subjects.take(rows), shared, needed[:, rows], rows, device)
@@ -57,6 +57,9 @@ class _Parcel:
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = [Feature(feature.extractor, feature.window) for feature in features]
 
+    def open(self) -> "_Parcel":
+        return self
+
 
 def _batches(subjects: Subjects, rows: np.ndarray) -> Iterator[np.ndarray]:
     batch: list[int] = []
@@ -70,7 +73,7 @@ def _batches(subjects: Subjects, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _work(
-    subjects: Subjects, shared: list[_Parcel], needed: np.ndarray, rows: np.ndarray, device: str
+    subjects: Subjects, shared: _Parcel, needed: np.ndarray, rows: np.ndarray, device: str
 ) -> list[Computed]:
-    parts = compute(subjects, shared[0].features, needed, device, jobs=1)
+    parts = compute(subjects, shared.features, needed, device, jobs=1)
     return [replace(part, rows=[rows[some] for some in part.rows]) for part in parts]

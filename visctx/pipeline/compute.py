@@ -39,7 +39,11 @@ def rows_by_picture(subjects: Subjects, rows: np.ndarray) -> dict[Picture, list[
 
 
 def compute(
-    subjects: Subjects, features: Sequence[Feature], needed: np.ndarray, device: str, jobs: int | None
+    subjects: Subjects,
+    features: Sequence[Feature],
+    needed: np.ndarray,
+    device: str,
+    jobs: int | None,
 ) -> Iterator[Computed]:
     """Yield the values that `needed`, a boolean (features, rows) array, asks for, task by task."""
     extractors = [feature.running_on(device, 1) for feature in features]

@@ -1,7 +1,7 @@
 """A model's accuracy on a dataset, with its own training rows kept out or declared."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -140,15 +140,28 @@ def evaluate(
     elif learned.any():
         keep, left_out["training"] = keep & ~learned, int(learned.sum())
         if not keep.any():
-            raise InputError(f"{overlap}. Use other images, or --split {name} to score them anyway.")
+            raise InputError(
+                f"{overlap}. Use other images, or --split {name} to score them anyway."
+            )
         logger.warning(f"{overlap}. They are left out.")
     if model.framing != dataset.framing:
-        logger.info(f"Using the model's framing, {model.framing}, not the dataset's, {dataset.framing}.")
-    subjects = replace(dataset.subjects.take(rows[keep]), framing=model.framing)
+        logger.info(
+            f"Using the model's framing, {model.framing}, not the dataset's, {dataset.framing}."
+        )
+    subjects = dataset.subjects.take(rows[keep]).framed(model.framing)
     probabilities = model.probabilities(subjects, engine or Engine())
     scored = int((learned & keep).sum())
     return Evaluation(
-        model, dataset, name, rows[keep], subjects, truth[keep], probabilities, scored, left_out, seed
+        model,
+        dataset,
+        name,
+        rows[keep],
+        subjects,
+        truth[keep],
+        probabilities,
+        scored,
+        left_out,
+        seed,
     )
 
 

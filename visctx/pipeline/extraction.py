@@ -140,7 +140,9 @@ def learns(feature: Feature) -> bool:
 
 
 def _fitted_like(feature: Feature, stored: list[Feature], path: Path) -> Feature:
-    alike = sorted((f for f in stored if f.kind == feature.kind), key=lambda f: f.name != feature.name)
+    alike = sorted(
+        (f for f in stored if f.kind == feature.kind), key=lambda f: f.name != feature.name
+    )
     if alike:
         return Feature(alike[0].extractor, feature.window)
     if learns(feature):

@@ -21,10 +21,12 @@ LARGEST_WINDOW = 4096
 PAPER_FEATURES = ("hmax256", "gist512")
 
 _BUILT_IN = {
+    "colour": "visctx.features.simple:Colour",
+    "spin": "visctx.features.spin:Spin",
     "gist": "visctx.features.gist:Gist",
     "hmax": "visctx.features.hmax:Hmax",
-    "hog": "visctx.features.shape:Hog",
-    "size": "visctx.features.shape:BoxSize",
+    "hog": "visctx.features.simple:Hog",
+    "size": "visctx.features.simple:BoxSize",
 }
 _RUNTIME = ("device", "jobs", "n_jobs")  # parameters that do not change the values
 
@@ -216,7 +218,9 @@ def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) ->
 
     parameters = {name: join(part) for name, part in description["parameters"].items()}
     extractor = _build(description["kind"], parameters)
-    vars(extractor).update({k: join(v) for k, v in description["learned"].items() if _is_learned(k)})
+    vars(extractor).update(
+        {k: join(v) for k, v in description["learned"].items() if _is_learned(k)}
+    )
     if getattr(extractor, "version", description["version"]) != description["version"]:
         raise InputError(
             f"The extractor '{description['kind']}' is at version {extractor.version}, but this "
@@ -227,7 +231,7 @@ def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) ->
 
 def pack(features: Iterable[Feature]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Several fitted features as a list for JSON and one set of arrays."""
-    descriptions, arrays = [], {}
+    descriptions, arrays = [], dict[str, np.ndarray]()
     for k, feature in enumerate(features):
         if feature.stored is None or not feature.is_storable:
             raise InputError(

@@ -39,12 +39,12 @@ class Predictions:
         """One dict per answer. A chosen place has its centre, `x` and `y`, and its `box`."""
         records = []
         rows = zip(self.subjects.pictures, self.subjects.boxes, self.probabilities, strict=True)
-        for picture, box, probabilities in rows:
-            record = {"image": picture.name, "label": self.classes[probabilities.argmax()]}
+        for picture, box, chances in rows:
+            record = {"image": picture.name, "label": self.classes[chances.argmax()]}
             if np.isfinite(box).all():
                 x, y = ((box[:2] + box[2:]) / 2).tolist()
                 record |= {"x": x, "y": y, "box": box.tolist()}
-            record["probabilities"] = dict(zip(self.classes, probabilities.tolist(), strict=True))
+            record["probabilities"] = dict(zip(self.classes, chances.tolist(), strict=True))
             records.append(record)
         return records
 
@@ -81,7 +81,11 @@ def predict(
         The side, in pixels, of the box around such a place. By default, the median in training.
     """
     engine = engine or Engine()
-    paths = [p for given in map(Path, images) for p in (list_images(given) if given.is_dir() else [given])]
+    paths = [
+        p
+        for given in map(Path, images)
+        for p in (list_images(given) if given.is_dir() else [given])
+    ]
     if not paths:
         raise InputError(f"There are no images in {some(images)}.")
     if boxes and attend:
@@ -96,7 +100,9 @@ def predict(
         subjects = _attended(model, paths, attend, object_size, engine)
     else:
         if model.framing == "box":
-            logger.info("Each image is taken as one object's box. For more, give --boxes or --attend.")
+            logger.info(
+                "Each image is taken as one object's box. For more, give --boxes or --attend."
+            )
         subjects = Subjects.of_files(paths, None, model.framing)
     return Predictions(model.classes, subjects, model.probabilities(subjects, engine))
 
@@ -105,7 +111,9 @@ def _attended(
     model: Model, paths: list[Path], count: int, size: float | None, engine: Engine
 ) -> Subjects:
     def look(path: Path) -> np.ndarray:
-        image = check_image(load_checked(FilePicture(path)), early.LEAST_SIDE, "attention", str(path))
+        image = check_image(
+            load_checked(FilePicture(path)), early.LEAST_SIDE, "attention", str(path)
+        )
         places = fixations(saliency(image, device=engine.device), count)
         if len(places) < count:
             logger.info(f"{path} has only {len(places)} salient places.")
@@ -132,14 +140,18 @@ def contributions(model: Model, subjects: Subjects, engine: Engine) -> dict[str,
     values = classifier.scaling(engine.extract(subjects, model.features)).astype(float)
     for feature in model.features:
         columns = model.columns([feature.name])
-        parts[feature.name] = DistancesTo(classifier.vectors[:, columns].astype(float))(values[:, columns])
+        parts[feature.name] = DistancesTo(classifier.vectors[:, columns].astype(float))(
+            values[:, columns]
+        )
 
     def given(names: set[str]) -> np.ndarray:
         total = sum(
             part if name in names else np.broadcast_to(part.mean(axis=1, keepdims=True), part.shape)
             for name, part in parts.items()
         )
-        scores = classifier.machine.scores(gaussian(np.asarray(total), classifier.choice.gamma, np.float64))
+        scores = classifier.machine.scores(
+            gaussian(np.asarray(total), classifier.choice.gamma, np.float64)
+        )
         return probabilities(scores, classifier.choice.sharpness)
 
     context = {f.name for f in model.features if f.window > OBJECT_WINDOW}

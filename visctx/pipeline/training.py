@@ -1,23 +1,34 @@
 """From labelled subjects to a trained model."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from visctx.backend import select
 from visctx.classify import scaling
-from visctx.classify.classifier import fit_classifier
+from visctx.classify.classifier import fit_classifier, search_rows
+from visctx.classify.search import Folds
+from visctx.classify.weighting import weigh_blocks
 from visctx.datasets.dataset import Dataset
 from visctx.datasets.subjects import Subjects
 from visctx.errors import InputError, some
 from visctx.pipeline.engine import Engine
-from visctx.pipeline.feature import PAPER_FEATURES, parse_features
+from visctx.pipeline.feature import PAPER_FEATURES, Feature, parse_features
 from visctx.pipeline.model import Model
 
 PRESETS = ("paper", "tuned")
 DEFAULT_PRESET = "paper"
 MAX_CLASSES = 1000  # one-against-one needs a machine for every pair
+
+_IN_CONTEXT = "hmax256,gist256,gist512,hog256,spin128,spin256,spin512,colour256,colour512"
+#: What the preset `tuned` chooses from, by framing.
+CANDIDATES = {
+    "native": _IN_CONTEXT,
+    "box": f"{_IN_CONTEXT},size",
+    "whole": "hmax256,gist128,gist256,gist512,hog256,spin256,colour256",
+}
+_SAMPLE_ROWS = 3000
 
 
 def train(dataset: Dataset, *, split: str = "train", **settings: Any) -> Model:
@@ -57,10 +68,22 @@ def fit_model(
         raise InputError(f"The preset '{preset}' is unknown. Choose {' or '.join(PRESETS)}.")
     engine = engine or Engine()
     classes, numbers = number_classes(labels)
-    wanted = parse_features(features or PAPER_FEATURES, seed=seed, patches=patches)
+    default = PAPER_FEATURES if preset == "paper" else CANDIDATES[subjects.framing]
+    wanted = parse_features(features or default, seed=seed, patches=patches)
     fitted = engine.fit(wanted, subjects, numbers)
-    blocks = engine.extract(subjects, fitted)
-    scalings = [scaling.standardise(block) for block in blocks]
+    settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
+    if preset == "paper":
+        blocks = engine.extract(subjects, fitted)
+        scalings = [scaling.standardise(block) for block in blocks]
+    else:
+        chosen = _choose_features(subjects, numbers, groups, fitted, bool(features), seed, engine)
+        fitted, blocks = [c.feature for c in chosen], [c.block for c in chosen]
+        scalings = [
+            scaling.standardise(c.block, root=c.root).weighted(c.weight / c.block.shape[1])
+            for c in chosen
+        ]
+        settings["weights"] = {c.feature.name: round(c.weight, 4) for c in chosen}
+        settings["square_roots"] = [c.feature.name for c in chosen if c.root]
     classifier = fit_classifier(
         blocks,
         scaling.join(scalings),
@@ -79,5 +102,47 @@ def fit_model(
         classifier=classifier,
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
         seen=np.unique(np.array(subjects.digests(), dtype="S32")),
-        settings={"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))},
+        settings=settings,
     )
+
+
+class _Chosen(NamedTuple):
+    feature: Feature
+    block: np.ndarray
+    weight: float
+    root: bool
+
+
+def _choose_features(
+    subjects: Subjects,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    candidates: list[Feature],
+    keep_all: bool,
+    seed: int,
+    engine: Engine,
+) -> list[_Chosen]:
+    """Weigh the candidates on a sample of the rows. Only the winners describe the other rows."""
+    sample = search_rows(labels, seed, _SAMPLE_ROWS)
+    rest = np.setdiff1d(np.arange(len(labels)), sample)
+    blocks = engine.extract(subjects.take(sample), candidates)
+    folds = Folds.over_groups(labels[sample], groups[sample], seed)
+    weights, roots = weigh_blocks(
+        blocks,
+        labels[sample],
+        folds,
+        keep_all=keep_all,
+        jobs=engine.jobs,
+        backend=select(engine.device),
+    )
+    chosen = [
+        _Chosen(*row)
+        for row in zip(candidates, blocks, weights.tolist(), roots, strict=True)
+        if row[2]
+    ]
+    if len(rest):
+        others = engine.extract(subjects.take(rest), [c.feature for c in chosen])
+        order = np.argsort(np.concatenate([sample, rest]))
+        for k, block in enumerate(others):
+            chosen[k] = chosen[k]._replace(block=np.concatenate([chosen[k].block, block])[order])
+    return chosen

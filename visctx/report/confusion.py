@@ -44,7 +44,7 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 
 @style()
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
-    """Write the confusion matrix, the predictions, a sheet of the worst mistakes and the summary."""
+    """Write the confusion matrix, the predictions, the worst mistakes and the summary."""
     folder = Path(folder)
     claim_folder(folder, "evaluation")
     confusion, classes = evaluation.confusion(), evaluation.model.classes

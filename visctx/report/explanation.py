@@ -1,6 +1,7 @@
 """Pictures that show where a model looked and what moved its answer."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,7 +26,7 @@ _CONTEXT_WINDOW = 512
 def write_pictures(
     model: Model, predictions: Predictions, folder: Path, *, explain: bool, engine: Engine
 ) -> None:
-    """Draw each image with its answers and its saliency, and with `explain` each answer's reasons."""
+    """Draw each image's answers and saliency, and with `explain` each answer's reasons."""
     claim_folder(folder, KIND)
     subjects = predictions.subjects
     for number, picture in enumerate(dict.fromkeys(subjects.pictures), 1):
@@ -64,7 +65,7 @@ def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: np.ndarra
 
 @style()
 def reasons_figure(model: Model, subject: Subjects, pixels: np.ndarray, engine: Engine) -> Figure:
-    figure = Figure(figsize=(12, 8.6))
+    figure: Any = Figure(figsize=(12, 8.6))
     top, bottom = figure.subfigures(2, 1, height_ratios=(1.15, 1))
     near, wide, bars = top.subplots(1, 3, width_ratios=(1, 1, 1.3))
     tight, broad = (subject.cut(0, pixels, size) for size in (OBJECT_WINDOW, _CONTEXT_WINDOW))

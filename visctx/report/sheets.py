@@ -48,14 +48,21 @@ def dataset_sheet(
     windows, places = Windows(dataset.subjects, window), {}
     for k, name in enumerate(classes):
         for line, row in enumerate(rng.permutation(rows[labels[rows] == name])[:depth]):
-            places[(k // columns * depth + line) * columns + k % columns] = windows[row].copy(), name
+            places[(k // columns * depth + line) * columns + k % columns] = (
+                windows[row].copy(),
+                name,
+            )
     cells = [places.get(place, (None, "")) for place in range(max(places) + 1)]
     return contact_sheet([cell[0] for cell in cells], [cell[1] for cell in cells], columns, 128)
 
 
 def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
     """The rows to whose true class the model gave the least probability, among those it missed."""
-    truth, probabilities, classes = evaluation.truth, evaluation.probabilities, evaluation.model.classes
+    truth, probabilities, classes = (
+        evaluation.truth,
+        evaluation.probabilities,
+        evaluation.model.classes,
+    )
     wrong = np.flatnonzero(evaluation.predicted != truth)
     if not len(wrong):
         return contact_sheet([np.full((8, 8, 3), 240, np.uint8)], ["No mistakes"], 1)

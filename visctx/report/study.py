@@ -38,7 +38,15 @@ def write_report(study: Study, folder: Path | str) -> Path:
     page = folder / "index.html"
     rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
     title = study.plan.settings.title
-    write_page(page, "study.html", title=title, pictures=pictures, rows=rows, names=SET_NAMES, study=summary)
+    write_page(
+        page,
+        "study.html",
+        title=title,
+        pictures=pictures,
+        rows=rows,
+        names=SET_NAMES,
+        study=summary,
+    )
     # What an earlier report left behind would otherwise pass for part of this one.
     stale = [f"{name}.{end}" for name in _FIGURES if name not in pictures for end in ("png", "pdf")]
     for name in stale + [f"{name}.csv" for name in _TABLES if name not in (*tables, "trials")]:
@@ -61,7 +69,10 @@ def _tables(study: Study) -> dict[str, pd.DataFrame]:
     ]
     confusion = [
         {key: row[key] for key in ("features", "test_set", "test_background", "p_context")}
-        | {"truth": truth, **{f"as {name}": n for name, n in zip(summary["classes"], counts, strict=True)}}
+        | {
+            "truth": truth,
+            **{f"as {name}": n for name, n in zip(summary["classes"], counts, strict=True)},
+        }
         for row in study.results
         for truth, counts in zip(summary["classes"], row.get("matrix", ()), strict=False)
     ]

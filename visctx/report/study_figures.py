@@ -14,7 +14,19 @@ from visctx.datasets.subjects import Windows
 from visctx.experiments.plan import Pair
 from visctx.experiments.study import Study
 from visctx.report.confusion import draw_confusion, side_for
-from visctx.report.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, YELLOW, new_figure, style
+from visctx.report.figures import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    SKY,
+    YELLOW,
+    new_figure,
+    style,
+)
 
 SET_NAMES = {
     "all-new": "All new",
@@ -59,7 +71,13 @@ def examples(study: Study) -> Figure:
     rows = design.draw(design.full_context, 0)
     shown, rng = design.classes[:20], np.random.default_rng(design.seed)
     columns = min(len(shown), 5)
-    figure, axes = new_figure(2.1 * columns, 2.3 * -(-len(shown) // columns), -(-len(shown) // columns), columns, squeeze=False)
+    figure, axes = new_figure(
+        2.1 * columns,
+        2.3 * -(-len(shown) // columns),
+        -(-len(shown) // columns),
+        columns,
+        squeeze=False,
+    )
     whole = design.dataset.framing == "whole"
     pictures = Windows(design.dataset.subjects, 256 if whole else 720)
     for ax in axes.flat:
@@ -76,7 +94,9 @@ def examples(study: Study) -> Figure:
 
 def _panels(study: Study, rows: list[dict[str, Any]]) -> tuple[Figure, dict[str, Any]]:
     names = list(dict.fromkeys(row["test_set"] for row in rows))
-    figure, axes = new_figure(max(3.5 * len(names), 6), 4, 1, len(names), sharey=True, squeeze=False)
+    figure, axes = new_figure(
+        max(3.5 * len(names), 6), 4, 1, len(names), sharey=True, squeeze=False
+    )
     for letter, name, ax in zip(ascii_lowercase, names, axes.flat, strict=False):
         ax.set(title=f"({letter}) {SET_NAMES[name]}", ylim=(0, 102))
         ax.axhline(100 / len(study.plan.design.classes), color=GREY, linestyle=":", linewidth=1)
@@ -98,7 +118,9 @@ def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
     figure, panels = _panels(study, rows)
     for name, ax in panels.items():
         for features, look in _looks(study).items():
-            if own := [row for row in rows if (row["test_set"], row["features"]) == (name, features)]:
+            if own := [
+                row for row in rows if (row["test_set"], row["features"]) == (name, features)
+            ]:
                 p, accuracy, low, high = _columns(own, "p_context", "accuracy", "low", "high")
                 ax.plot(p, accuracy, label=features, **look)
                 if tuple(features.split("+")) in study.plan.settings.trio:
@@ -120,8 +142,13 @@ def windows(study: Study, rows: list[dict[str, Any]]) -> Figure:
     kinds, looks = list(dict.fromkeys(row["test_background"] for row in rows)), _looks(study)
     for name, ax in panels.items():
         for k, (features, look) in enumerate(looks.items()):
-            if own := [row for row in rows if (row["test_set"], row["features"]) == (name, features)]:
-                x = [kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(looks) - 0.5) for row in own]
+            if own := [
+                row for row in rows if (row["test_set"], row["features"]) == (name, features)
+            ]:
+                x = [
+                    kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(looks) - 0.5)
+                    for row in own
+                ]
                 _points(ax, x, own, label=features, linestyle="", **look)
         ax.set_xticks(range(len(kinds)), [f"on {kind}" for kind in kinds])
     _legend(figure, ax)
@@ -160,7 +187,11 @@ def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
     for ax, (title, (kinds, unit)) in zip(axes, panels.items(), strict=True):
         for k, names in enumerate(study.plan.settings.trio):
             features = "+".join(names)
-            own = [row for row in rows if row["features"] == features and row["control"] in (None, *kinds)]
+            own = [
+                row
+                for row in rows
+                if row["features"] == features and row["control"] in (None, *kinds)
+            ]
             look = _looks(study)[features] | {"linestyle": "-" if unit else ""}
             _points(ax, np.arange(len(own)) + 0.1 * (k - 1), own, label=features, **look)
         ticks = [str(row["level"]) if unit else row["control"] or "unchanged" for row in own]

@@ -8,9 +8,8 @@ called between a product and a minimum while the data is still in the first-leve
 import math
 
 from numba import types
-from numba.extending import intrinsic
 
-from visctx.backend.cpu.simd import FUSED, Vector, address
+from visctx.backend.cpu.simd import FUSED, Vector, address, intrinsic
 
 POINTS = 32
 

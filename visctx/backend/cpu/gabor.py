@@ -69,7 +69,7 @@ def _padded_with_sums(grey: np.ndarray, margin: int, pitch: int) -> tuple:
     sums, squares = np.zeros((rows, pitch), np.int32), np.zeros((rows, pitch), np.int32)
     for y in range(rows - 1):
         source = grey[min(max(y - margin, 0), height - 1)]
-        total = squared = 0
+        total = squared = np.int64(0)
         for x in range(pitch - 1):
             level = np.int64(source[min(max(x - margin, 0), width - 1)])
             pixels[y, x] = level

@@ -10,7 +10,16 @@ differences, so that the result carries no cancellation error.
 import numpy as np
 
 from visctx.backend.cpu.dft import POINTS, dft
-from visctx.backend.cpu.simd import LANES, aligned_zeros, kernel, lane_sum, load, splat, store, where_less
+from visctx.backend.cpu.simd import (
+    LANES,
+    aligned_zeros,
+    kernel,
+    lane_sum,
+    load,
+    splat,
+    store,
+    where_less,
+)
 
 CHANNELS = 4
 LARGEST_PATCH = 28  # cells; beyond it a tile yields too few places to pay for its transform

@@ -18,7 +18,7 @@ def mirror(index: int, length: int) -> int:
 
 
 @inlined
-def _binomial(a: float, b: float, c: float, d: float, e: float) -> float:
+def _binomial(a: float, b: float, c: float, d: float, e: float) -> np.floating:
     return (a + e + _FOUR * (b + d) + _SIX * c) * _SIXTEENTH
 
 
@@ -107,7 +107,7 @@ def centre_surround(centre: np.ndarray, surround: np.ndarray, factor: int) -> np
 
 
 @inlined
-def _between(index: int, factor: int, length: int) -> tuple[int, int, float]:
+def _between(index: int, factor: int, length: int) -> tuple[int, int, np.floating]:
     low = min(index // factor, length - 1)
     return low, min(low + 1, length - 1), np.float32(index % factor / factor)
 

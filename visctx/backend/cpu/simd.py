@@ -8,12 +8,14 @@ Indices count elements of a C-contiguous array, and nothing checks them.
 
 import math
 import operator
+from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from visctx.backend.compiling import announce_compiling
 
@@ -21,12 +23,16 @@ announce_compiling()
 
 FUSED = ("contract", "nsz")  # lets LLVM join a product and a sum into one instruction
 
-kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath=set(FUSED))
-inlined = njit(error_model="numpy", fastmath=set(FUSED), forceinline=True, _nrt=False)
+# Type checkers cannot follow what these do to a function.
+intrinsic: Any = extending.intrinsic
+_compile: Any = njit
+kernel = _compile(nogil=True, cache=True, error_model="numpy", fastmath=set(FUSED))
+# For small helpers of kernels. They allocate nothing, so they need no reference counts.
+inlined = _compile(error_model="numpy", fastmath=set(FUSED), forceinline=True, _nrt=False)
 
 
 def _register_lanes() -> int:
-    features = config.CPU_FEATURES
+    features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4

@@ -93,7 +93,9 @@ def import_dataset(
             table["split"] = splits.random_split(table, test_fraction, seed)
         _note_absent_classes(table, test_fraction)
 
-    framing = check_framing(framing or ("box" if "xmin" in table else "native" if study else "whole"))
+    framing = check_framing(
+        framing or ("box" if "xmin" in table else "native" if study else "whole")
+    )
     claim_folder(folder, "dataset")
     names = {path: relative_path(path, folder) for path in set(table["path"])}
     table["image"] = table["path"].map(names)
@@ -112,7 +114,9 @@ def import_dataset(
     return Dataset(folder, table[[c for c in _KEPT if c in table]], framing, recipe).save(outlines)
 
 
-def _read(source: Path, images: Path | None, masks: Path | None, pattern: str | None) -> pd.DataFrame:
+def _read(
+    source: Path, images: Path | None, masks: Path | None, pattern: str | None
+) -> pd.DataFrame:
     kind = None if pattern else annotation_format(source)
     if kind == "csv":
         return sources.from_manifest(source, images)
@@ -141,13 +145,18 @@ def _inspect(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
             advance(1)
     if problems:
         raise and_more(problems, "images")
-    return table.assign(digest=table["path"].map(digests)), np.array([sizes[p] for p in table["path"]])
+    return table.assign(digest=table["path"].map(digests)), np.array(
+        [sizes[p] for p in table["path"]]
+    )
 
 
 def _without_copies_of_training(table: pd.DataFrame) -> pd.DataFrame:
     training = table["split"] == TRAIN
     if (copies := table["digest"].isin(table["digest"][training]) & ~training).any():
-        logger.warning(f"Test images that repeat a training image are left out: {some(table['path'][copies], 3)}.")
+        logger.warning(
+            "Test images that repeat a training image are left out: "
+            f"{some(table['path'][copies], 3)}."
+        )
     return table[~copies].reset_index(drop=True)
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from visctx.datasets.importing.sources import folders_agree, locate, split_named
 from visctx.errors import InputError, some
 from visctx.formats.annotations import annotation_format, read_detections, read_truth
 from visctx.formats.boxes import MAX_RELATIVE, Boxes
-from visctx.formats.images import read_header
 from visctx.formats.csv_boxes import box_columns
+from visctx.formats.images import read_header
 from visctx.formats.names import ImageIndex
 from visctx.formats.tables import read_table
 
@@ -43,7 +44,7 @@ def from_annotations(source: Path, images: Path | None) -> pd.DataFrame:
 def boxes_in(source: Path, images: Sequence[Path]) -> tuple[list[Path], np.ndarray]:
     """The boxes that a file has in these images, and the image of each. Classes play no part."""
     boxes = _read_places(source)
-    index, files = ImageIndex(boxes.image_names), {}
+    index, files = ImageIndex(boxes.image_names), dict[int, Path]()
     for path in images:
         number = index.find(path.absolute().as_posix())
         if number < 0 or not folders_agree(boxes.image_names[number], path.absolute()):
@@ -56,7 +57,8 @@ def boxes_in(source: Path, images: Sequence[Path]) -> tuple[list[Path], np.ndarr
     boxes = boxes.select(np.isin(boxes.image, list(files)) & ~boxes.crowd)
     if not len(boxes):
         raise InputError(
-            f"{source} has no boxes in {some(images, 3)}. Its images are {some(boxes.image_names, 3)}."
+            f"{source} has no boxes in {some(images, 3)}. "
+            f"Its images are {some(boxes.image_names, 3)}."
         )
     table = boxes_table(boxes, files)
     if bare := sorted(set(images) - set(table["path"])):
@@ -71,7 +73,7 @@ def _read_places(source: Path) -> Boxes:
         cells = read_table(source, ["image"])
         if "class" not in cells and (found := box_columns(cells)):
             values = np.stack([cells.numbers(name) for name in found[0]], axis=1)
-            place = {"sources": (source,), "line": np.array(cells.lines)}
+            place: dict[str, Any] = {"sources": (source,), "line": np.array(cells.lines)}
             images = cells.text("image")
             return Boxes.from_arrays(images, [""] * len(cells), values, layout=found[1], **place)
     try:
@@ -94,7 +96,8 @@ def boxes_table(boxes: Boxes, files: dict) -> pd.DataFrame:
         headers[k] = read_header(file)
     stated = boxes.image_sizes
     boxes = boxes.in_pixels(headers[:, :2]) if boxes.relative else boxes
-    xyxy, outlines = boxes.xyxy.copy(), list(boxes.masks or [None] * len(boxes))
+    xyxy = boxes.xyxy.copy()
+    outlines: list[Any] = list(boxes.masks or [None] * len(boxes))
     for k, file in files.items():
         size, orientation = headers[k, :2], headers[k, 2]
         if not np.isfinite(stated[k]).all() or (stated[k] == size).all():

@@ -72,7 +72,9 @@ def from_class_folders(root: Path) -> pd.DataFrame:
             "annotation file or a --pattern, or use 'visctx extract' for features alone."
         )
     if stray:
-        logger.warning(f"{len(stray)} images are in no class folder and are left out: {some(stray, 3)}.")
+        logger.warning(
+            f"{len(stray)} images are in no class folder and are left out: {some(stray, 3)}."
+        )
     return pd.DataFrame(rows)
 
 
@@ -100,7 +102,9 @@ def from_pattern(root: Path, pattern: str) -> pd.DataFrame:
     if not rows:
         raise InputError(f"No image in {root} fits '{pattern}'. Its images: {some(stray, 3)}.")
     if stray:
-        logger.warning(f"{len(stray)} images do not fit the pattern and are left out: {some(stray, 3)}.")
+        logger.warning(
+            f"{len(stray)} images do not fit the pattern and are left out: {some(stray, 3)}."
+        )
     return pd.DataFrame(rows)
 
 
@@ -171,7 +175,7 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
 
 
 def folders_agree(name: str, path: Path) -> bool:
-    """Whether a name may mean a path: a missing ``cat/1.jpg`` must not be taken for ``dog/1.jpg``."""
+    """Whether a name may mean a path: a missing ``cat/1.jpg`` is not ``dog/1.jpg``."""
     written, actual = (
         [part for part in text.casefold().split("/")[:-1] if part not in _PLAIN_FOLDERS]
         for text in (

@@ -1,0 +1,119 @@
+"""Accuracy on public image sets. See datasets/README.md for the layout of DATA.
+
+python benchmarks/accuracy.py DATA WORK presets    both presets, cross-validated on training rows
+python benchmarks/accuracy.py DATA WORK test       the test rows, with paired intervals
+python benchmarks/accuracy.py DATA WORK dinov2     needs examples/dinov2 installed
+python benchmarks/accuracy.py DATA WORK attention  objects that fixations reach
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import visctx
+from visctx.classify.metrics import mean_class_accuracy
+from visctx.pipeline.training import fit_model
+from visctx.stats.bootstrap import interval, resampled_means
+from visctx.stats.folds import grouped_folds
+
+DATA, WORK = Path(sys.argv[1]), Path(sys.argv[2])
+SEEDS = (0, 1, 2)
+
+
+def dataset(name: str, seed: int = 0) -> visctx.Dataset:
+    source, options = DATA / name, {"test_fraction": 0.4} if name == "caltech101" else {}
+    if name == "vhr10":
+        source, options = source / "annotations.json", {"groups": source / "groups.csv"}
+    return visctx.import_dataset(source, WORK / f"{name}-{seed}", seed=seed, **options)
+
+
+def paired(hits: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> str:
+    low, high = interval(resampled_means(100.0 * hits[1] - 100.0 * hits[0], labels, groups, 0))
+    return f"tuned minus paper: {low:+.1f} to {high:+.1f}"
+
+
+def presets() -> None:
+    """Each preset's whole procedure runs inside three outer folds of the training rows."""
+    for name in ("vhr10", "scenes8", "caltech101"):
+        data = dataset(name)
+        rows = data.rows("train")
+        subjects, labels, groups = (
+            data.subjects.take(rows),
+            *(data.column(c)[rows] for c in ("label", "group")),
+        )
+
+        class OneDictionary(visctx.Engine):
+            """The folds share the patches of all training rows, so HMAX is extracted once."""
+
+            def fit(self, features, training, labels=None, whole=subjects):
+                return super().fit(features, whole)
+
+        truth, fold = np.unique(labels, return_inverse=True)[1], grouped_folds(labels, groups, 3, 1)
+        predicted = np.empty((2, len(rows)), int)
+        for k, preset in enumerate(("paper", "tuned")):
+            for part in range(3):
+                inner, held, engine = (
+                    np.flatnonzero(fold != part),
+                    np.flatnonzero(fold == part),
+                    OneDictionary(),
+                )
+                model = fit_model(
+                    subjects.take(inner), labels[inner], groups[inner], preset=preset, engine=engine
+                )
+                predicted[k, held] = model.probabilities(subjects.take(held), engine).argmax(axis=1)
+        paper, tuned = (mean_class_accuracy(truth, row) for row in predicted)
+        print(
+            f"{name}: paper {paper:.1f}, tuned {tuned:.1f}; {paired(predicted == truth, truth, groups)}"
+        )
+
+
+def score(data: visctx.Dataset, label: str, **settings: object) -> np.ndarray:
+    model = visctx.train(data, **settings)
+    result = visctx.evaluate(model, data)
+    summary, sample = result.summary(), result.subjects.take(np.arange(100))
+    model.probabilities(sample.take(np.arange(2)), visctx.Engine(cache=None))
+    start = time.process_time()
+    model.probabilities(sample, visctx.Engine(cache=None, jobs=1))
+    print(
+        f"{data.folder.name}, {label}: {summary['mean_class_accuracy']:.1f} "
+        f"({summary['low']:.1f} to {summary['high']:.1f}), calibration error "
+        f"{summary['calibration_error']:.1f}, {10 * (time.process_time() - start):.1f} ms of CPU "
+        f"per object, {model.settings.get('weights', '')}",
+        flush=True,
+    )
+    return result.predicted == result.truth
+
+
+def test() -> None:
+    sets = [*(dataset("vhr10", seed) for seed in SEEDS), dataset("scenes8"), dataset("caltech101")]
+    for data in sets:
+        for single in ("hmax256", "gist512"):
+            score(data, single, preset="paper", features=single)
+        hits = np.array([score(data, preset, preset=preset) for preset in ("paper", "tuned")])
+        print(paired(hits, *(data.column(c)[data.rows("test")] for c in ("label", "group"))))
+
+
+def dinov2() -> None:
+    for seed in SEEDS:
+        score(dataset("vhr10", seed), "dinov2-256", preset="paper", features="dinov2-256")
+
+
+def attention() -> None:
+    """An object is reached if one of the first N places lies in its box."""
+    data, counts, rng = dataset("vhr10"), (1, 5, 10, 20), np.random.default_rng(0)
+    reached = np.zeros((2, len(counts)))
+    for name, rows in data.table.groupby("image"):
+        salient = visctx.saliency(visctx.read_image(data.path(name)))
+        boxes = data.subjects.boxes[rows.index, None]
+        # Random maps go through the same inhibition, so their places are as spread out.
+        for k, maps in enumerate(([salient], rng.random((20, *salient.shape)))):
+            for places in (visctx.fixations(one, counts[-1])[:, ::-1] for one in maps):
+                inside = ((places >= boxes[..., :2]) & (places <= boxes[..., 2:])).all(axis=2)
+                reached[k] += [inside[:, :count].any(axis=1).sum() / len(maps) for count in counts]
+    for count, (found, chance) in zip(counts, 100 * reached.T / len(data), strict=True):
+        print(f"{count} places: {found:.1f}% of objects, against {chance:.1f}% at random")
+
+
+{"presets": presets, "test": test, "dinov2": dinov2, "attention": attention}[sys.argv[3]]()

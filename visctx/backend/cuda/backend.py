@@ -1,0 +1,135 @@
+"""The primitives on CuPy. Those that would cross memory many times are fused CUDA kernels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from queue import SimpleQueue
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from visctx.backend.folding import FoldedBank, fold_bank
+from visctx.backend.plain import Array, Backend
+
+_STREAMS = 3  # batches in flight: one uploads and one downloads while another computes
+_BYTES_PER_PIXEL = 128  # of all temporary arrays, with room to spare
+_LARGEST_BATCH = 2**24  # pixels; more brings no speed
+_THREADS_PER_BLOCK = 256
+_RUN = 8  # cells that one thread of `nearest` matches at once
+
+
+def kernel_source(patch_side: int = 1) -> str:
+    text = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
+    return f"#define SIDE {patch_side}\n#define RUN {_RUN}\n{text}"
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+
+    def __init__(self, xp: ModuleType) -> None:
+        super().__init__(xp)
+        self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
+        self._streams: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(_STREAMS):
+            self._streams.put(xp.cuda.Stream())
+
+    @contextmanager
+    def lane(self) -> Iterator[None]:
+        stream = self._streams.get()
+        try:
+            with stream:
+                yield
+        finally:
+            self._streams.put(stream)
+
+    def download(self, array: Array) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def batch_size(self, pixels: int) -> int:
+        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        return max(1, min(free // (_STREAMS * _BYTES_PER_PIXEL), _LARGEST_BATCH) // pixels)
+
+    def _launch(self, name: str, threads: int, *arguments: Any, side: int = 1) -> None:
+        """The last argument is the output. Other arrays are made contiguous, and numbers int32."""
+        given = [
+            np.int32(value) if isinstance(value, int) else self.xp.ascontiguousarray(value)
+            for value in arguments[:-1]
+        ]
+        blocks = -(-threads // _THREADS_PER_BLOCK)
+        kernel = self._module(side).get_function(name)
+        kernel((blocks,), (_THREADS_PER_BLOCK,), (np.int64(threads), *given, arguments[-1]))
+
+    def _constant(self, array: np.ndarray, dtype: type) -> Array:
+        """Upload an array and wait for it, since other streams will read it."""
+        uploaded = self.xp.asarray(np.ascontiguousarray(array, dtype))
+        self.xp.cuda.get_current_stream().synchronize()
+        return uploaded
+
+    def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
+        parts = fold_bank(filters)
+        return FoldedBank(
+            *(self._constant(p, np.int32 if p.dtype.kind == "i" else np.float32) for p in parts)
+        )
+
+    def pooled_responses(self, grey: Array, bank: Any, strides: Sequence[int]) -> list[Array]:
+        xp, (count, height, width) = self.xp, grey.shape
+        levels = grey.astype(np.uint32)
+        tables = [
+            xp.cumsum(xp.cumsum(values, axis=2, dtype=np.uint32), axis=1, dtype=np.uint32)
+            for values in (levels, levels * levels)
+        ]
+        maps, bands = xp.empty((count, 4, height, width), np.float32), []
+        for band, stride in enumerate(strides):
+            pair = slice(2 * band, 2 * band + 2)
+            own = bank.counts[pair], bank.weights[band], bank.outside[pair], bank.halves[pair]
+            self._launch(
+                "respond", grey.size, grey, *tables, height, width, bank.offsets, *own, maps
+            )
+            bands.append(
+                xp.empty((count, 4, -(-height // stride), -(-width // stride)), np.float32)
+            )
+            self._launch("pool", bands[-1].size, maps, height, width, stride, bands[-1])
+        return bands
+
+    def prepare_patches(self, patches: np.ndarray) -> Any:
+        return self._constant(patches.transpose(1, 2, 3, 0), np.float32)
+
+    def _nearest(self, bands: Sequence[Array], patches: Array) -> Array:
+        side, count = patches.shape[2:]
+        least = self.xp.full((len(bands[0]), count), np.inf, np.float32)
+        for band in bands:
+            images, _, rows, columns = band.shape
+            before, after = (side - 1) // 2, side // 2
+            padded = self.xp.pad(band, ((0, 0), (0, 0), (before, after), (before, after + _RUN)))
+            threads = images * rows * -(-columns // _RUN) * count
+            shape = rows, columns, padded.shape[-1]
+            self._launch("nearest", threads, padded, *shape, patches, count, least, side=side)
+        return least
+
+    def _blur(self, planes: Array, step: int) -> Array:
+        *batch, height, width = planes.shape
+        out = self.xp.empty((*batch, -(-height // step), -(-width // step)), np.float32)
+        self._launch(
+            "blur", out.size, planes.astype(np.float32, copy=False), height, width, step, out
+        )
+        return out
+
+    def reduce(self, planes: Array) -> Array:
+        return self._blur(planes, 2)
+
+    def opponent_levels(self, rgb: Array) -> tuple[Array, Array]:
+        count, height, width, _ = rgb.shape
+        planes = self.xp.empty((count, 3, height, width), np.float32)
+        self._launch("opponents", count * height * width, rgb, height * width, planes)
+        return planes[:, 2], self.reduce(planes)
+
+    def oriented_energy(self, planes: Array, taps: np.ndarray) -> Array:
+        *batch, height, width = planes.shape
+        maps = self.xp.empty((*batch, 4, height, width), np.float32)
+        parts = self.xp.asarray(np.ascontiguousarray(taps, np.complex64).view(np.float32))
+        self._launch(
+            "oriented", planes.size, planes - self._blur(planes, 1), height, width, parts, maps
+        )
+        return maps
