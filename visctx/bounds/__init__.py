@@ -7,6 +7,7 @@ from visctx.bounds.rescoring.fitting import fit_rescorer
 from visctx.bounds.rescoring.rescorer import Rescorer
 from visctx.bounds.rescoring.validation import Validation, validate_rescorer
 from visctx.bounds.results import BoundResult, Finding
+from visctx.bounds.simulation import simulate
 from visctx.formats.annotations import read_detections, read_truth
 from visctx.formats.boxes import Boxes
 from visctx.formats.rewrite import write_scores
@@ -24,6 +25,7 @@ __all__ = [
     "quantity_bound",
     "read_detections",
     "read_truth",
+    "simulate",
     "validate_rescorer",
     "write_scores",
 ]

@@ -68,7 +68,10 @@ class ClassStudy:
         gain = winner.value - search.without_context
         verdict = Verdict.of(gain, shuffled - search.without_context)
         parts = [context.relation(number) for number in winner.relations]
-        words = f" {winner.joint} ".join(part.in_words(self.name) for part in parts)
+        phrases = [part.in_words(self.name) for part in parts]
+        if len(parts) == 2 and parts[0].cell is parts[1].cell is None:
+            phrases[0] = phrases[0].removesuffix(" in the image")
+        words = f" {winner.joint} ".join(phrases)
         found = Finding.of(
             _text(winner, context), words, self.plain_cells(iou), cells, gain, verdict
         )
@@ -97,14 +100,16 @@ class ClassStudy:
     def spatial_picture(
         self, iou: float, context: Context, image_names: tuple[str, ...]
     ) -> tuple[np.ndarray, Example | None]:
-        """Return the best single relation's gain in each cell, and an instance of the best one."""
+        """Return the best single relation's gain in each cell, and an instance of a good one."""
         holding, search = context.around(self._boxes, self._image), self.searches[iou]
         spatial = holding.numbers >= len(context.class_names)
         numbers = holding.numbers[spatial]
         gains = search.singles(holding)[1][spatial] - search.without_context
         grid = np.zeros(SIDE * SIDE)
-        np.maximum.at(grid, (numbers - len(context.class_names)) % len(grid), gains)
-        best = numbers[np.argsort(-gains, kind="stable")[:5]]
+        cell = (numbers - len(context.class_names)) % len(grid)
+        np.maximum.at(grid, cell, gains)
+        # The middle cell would make a poor picture of the grid.
+        best = numbers[np.lexsort((-gains, cell == len(grid) // 2))[:5]]
         examples = (self._example(number, holding, context, image_names) for number in best)
         return grid.reshape(SIDE, SIDE), next(filter(None, examples), None)
 

@@ -73,9 +73,9 @@ def bound(
         truth, detections, truth_layout, detection_layout, score_column, names, detection_names
     )
     if out:
-        from visctx.report import bound_report
+        from visctx.report.bound_report import claim, write_bound_report
 
-        bound_report.claim(out, [truth, detections, sizes, groups, *map(Path, context or ())])
+        claim(out, [truth, detections, sizes, groups, *map(Path, context or ())])
     result = context_bound(
         *both,
         **shared.pairing_options(rule, images, sizes, groups),
@@ -89,7 +89,7 @@ def bound(
         jobs=jobs,
     )
     if out:
-        logger.info("The report is %s.", bound_report.write_bound_report(result, out))
+        logger.info("The report is %s.", write_bound_report(result, out))
     if as_json:
         print_json(result.to_dict())
     else:

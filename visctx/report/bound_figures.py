@@ -159,7 +159,7 @@ def spatial_frame(name: str, example: Example) -> Figure:
 
     def draw(box: np.ndarray, colour: str, width: float) -> None:
         left, top, right, bottom = (box - centre) / unit
-        outline = {"fill": False, "edgecolor": colour, "linewidth": width}
+        outline: Any = {"fill": False, "edgecolor": colour, "linewidth": width}
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, **outline))
 
     y, x = example.relation.cell or (0, 0)

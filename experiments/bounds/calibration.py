@@ -1,0 +1,111 @@
+"""How often the permutation tests pass a class, on simulated data where the answer is known.
+
+python experiments/bounds/calibration.py [--sets N] [--out FILE.csv]
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from visctx.bounds import Boxes, Finding, context_bound, quantity_bound, simulate
+from visctx.formats.tables import write_csv
+
+PERMUTATIONS = 19  # the fewest with which p can reach 0.05
+
+
+def trials(seed: int) -> Iterator[tuple[str, Finding]]:
+    rng = np.random.default_rng([1, seed])
+    options = {"permutations": PERMUTATIONS, "seed": seed, "jobs": 1}
+    truth, found = simulate(300, 4, seed=seed)
+    for row in context_bound(truth, found, **options).classes:
+        yield "independent objects: all objects", row.best
+        yield "independent objects: other classes", row.other_classes
+
+    quantities = {
+        "the score": found.scores,
+        "the score plus noise": logit(found.scores) + rng.normal(0, 0.5, len(found)),
+        "noise per detection": rng.random(len(found)),
+        "a coin per detection": rng.random(len(found)) < 0.3,
+        "noise per image": rng.random(300)[found.image],
+    }
+    for row in context_bound(truth, found, context=quantities, **options).classes:
+        yield from ((f"quantity: {name}", finding) for name, finding in row.quantities.items())
+
+    cup = context_bound(*one_cup_per_image(truth, found), **options).classes[1]
+    yield "one cup per image: all objects", cup.best
+    yield "one cup per image: other classes", cup.other_classes
+
+    video, detections, groups = as_videos(*simulate(60, 2, seed=seed), rng)
+    for label, given in (("without groups", None), ("with groups", groups)):
+        for row in context_bound(video, detections, groups=given, **options).classes:
+            yield f"repeated frames, {label}: other classes", row.other_classes
+
+    # Marks and values are both alike within a site, and independent of each other.
+    site = np.repeat(np.arange(60), 20)
+    true = rng.random(1200) < rng.beta(0.5, 0.5, 60)[site]
+    scores, values = true + rng.normal(size=1200), rng.normal(size=60)[site]
+    blurred = values + rng.normal(0, 0.3, 1200)
+    for label, value, group in (
+        ("site quantity, without groups", blurred, None),
+        ("site quantity, with groups", blurred, site),
+        ("constant site quantity, with groups", values, site),
+        ("planted quantity", true + rng.normal(0, 1.5, 1200), site),
+    ):
+        draws = {"permutations": PERMUTATIONS, "seed": seed}
+        yield label, quantity_bound(scores, true, true.sum(), value, groups=group, **draws)
+
+    planted = context_bound(*simulate(300, 2, planted=0.5, seed=seed), **options)
+    yield "planted relation: other classes", planted.classes[0].other_classes
+
+
+def one_cup_per_image(truth: Boxes, found: Boxes) -> tuple[Boxes, Boxes]:
+    """Keep the images that have one cup, so that "another cup" marks exactly the strays."""
+    single = np.bincount(truth.image[truth.label == 0], minlength=len(truth.image_names)) == 1
+    truth, found = (
+        b.select(single[b.image]).with_images(np.flatnonzero(single)) for b in (truth, found)
+    )
+    return truth, found
+
+
+def as_videos(
+    truth: Boxes, found: Boxes, rng: np.random.Generator, frames: int = 5
+) -> tuple[Boxes, Boxes, dict[str, int]]:
+    """Repeat each image as the frames of a still video."""
+    scenes = len(truth.image_names)
+    names = tuple(f"{scene}_{frame}" for scene in range(scenes) for frame in range(frames))
+
+    def repeated(boxes: Boxes) -> Boxes:
+        copies = boxes.select(np.repeat(np.arange(len(boxes)), frames))
+        image = copies.image * frames + np.tile(np.arange(frames), len(boxes))
+        lists = {"image_sources": (), "image_files": (), "image_sizes": np.empty(0)}
+        return replace(copies, image=image, image_names=names, **lists)
+
+    found = repeated(found)
+    found = replace(found, score=found.scores + rng.normal(0, 0.02, len(found)))
+    return repeated(truth), found, {name: index // frames for index, name in enumerate(names)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", type=int, default=300, help="simulated data sets")
+    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("calibration.csv"))
+    arguments = parser.parse_args()
+    rows = [
+        (case, 100.0 * (finding.p_value <= 0.05), finding.search_gain, finding.gain_beyond_chance)
+        for seed in range(arguments.sets)
+        for case, finding in trials(seed)
+    ]
+    columns = ["case", "percent_passing", "search_gain", "gain_beyond_chance"]
+    cases = pd.DataFrame(rows, columns=columns).groupby("case", sort=False)
+    table = cases.mean().round(2).assign(tests=cases.size()).reset_index()
+    write_csv(arguments.out, table)
+    print(table.to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()
