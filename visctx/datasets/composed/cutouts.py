@@ -48,7 +48,7 @@ def cut_out(photograph: Photograph, annotation: Annotation) -> Cutout | None:
     scale = BOX_SIDE / max(core_width, core_height)
     cover = _centred(core.astype(np.float32), bounds, scale)
     # Round off the enlarged pixels' steps, then narrow the edge again.
-    spread = max(0.6 * scale, _EDGE)
+    spread = max(0.9 * scale, _EDGE)
     cover = (cv2.GaussianBlur(cover, (0, 0), spread) - 0.5) * spread / _EDGE + 0.5
     alpha = np.rint(255 * np.clip(cover, 0, 1)).astype(np.uint8)
     if not alpha.any():

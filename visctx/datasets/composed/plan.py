@@ -46,14 +46,16 @@ class ComposeRecipe:
     backgrounds: int = 12  # per class: half flat colours and half real ground
     views: int = 2  # quarter turns
     leave_out: tuple[str, ...] = ()  # classes; ground still avoids their objects
+    no_ground_from: tuple[str, ...] = ()  # names of photographs, whose groups then give no ground
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, 2**32 - 1)
         check_count("items", self.items, 2, 1000, step=2)
         check_count("backgrounds", self.backgrounds, 4, 2 * len(FLAT_COLOURS), step=4)
         check_count("views", self.views, 1, VIEWS)
-        names = [self.leave_out] if isinstance(self.leave_out, str) else self.leave_out
-        object.__setattr__(self, "leave_out", tuple(names))
+        for field in ("leave_out", "no_ground_from"):
+            names = getattr(self, field)
+            object.__setattr__(self, field, (names,) if isinstance(names, str) else tuple(names))
 
 
 def compose(
@@ -63,10 +65,11 @@ def compose(
 
     Each group of photographs is either learned or new, for its objects and its ground alike.
     """
-    classes = _divide(list(photographs), recipe)
+    photographs = list(photographs)
+    classes, barred = _divide(photographs, recipe), _groups_of(photographs, recipe.no_ground_from)
     with progress.task("Composing", 2 * len(classes)) as advance:
         items = _choose_items(classes, recipe, advance)
-        grounds = _choose_grounds({c: classes[c] for c in items}, items, recipe, advance)
+        grounds = _choose_grounds({c: classes[c] for c in items}, items, barred, recipe, advance)
 
     flats = flat_backgrounds(recipe.backgrounds // 2)
     tables, cutouts, squares = [], dict[str, Cutout](), dict[str, Ground]()
@@ -89,6 +92,18 @@ def _members(parts: Mapping[str, Part]) -> list[Member]:
 
 def _alternate(learned: Sequence[Part], new: Sequence[Part]) -> list[Part]:
     return list(chain.from_iterable(zip(learned, new, strict=False)))
+
+
+def _groups_of(photographs: list[Photograph], names: Sequence[str]) -> set[str]:
+    """A name may leave out the folders before it."""
+    groups = set()
+    for name in names:
+        found = {p.group for p in photographs if f"/{p.name}".endswith(f"/{name}")}
+        if not found:
+            known = some((p.name for p in photographs), 2)
+            raise InputError(f"There is no photograph {name!r}. Their names are {known}.")
+        groups |= found
+    return groups
 
 
 def _divide(photographs: list[Photograph], recipe: ComposeRecipe) -> dict[str, Sides]:
@@ -147,12 +162,13 @@ def _choose_items(
 def _choose_grounds(
     classes: Mapping[str, Sides],
     items: Mapping[str, list[Cutout]],
+    barred: set[str],
     recipe: ComposeRecipe,
     advance: Callable[[int], None],
 ) -> dict[str, list[Ground]]:
     """Return the grounds of the classes that have enough, or nothing if under two have."""
     survey, count = cache(Survey), recipe.backgrounds // 4
-    grounds, enlarged, used = {}, [], set[str]()
+    grounds, enlarged, used = {}, [], set(barred)
     # A group gives one ground in all, so the classes with the fewest groups choose first.
     for label in sorted(classes, key=lambda c: len({p.group for p in chain(*classes[c])})):
         surveys = []

@@ -13,7 +13,7 @@ _SHIFT = 4  # OpenCV draws in sixteenths of a pixel
 class Canvas:
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.pixels = np.zeros((SIZE, SIZE, 3), np.uint8)
+        self.pixels: np.ndarray = np.zeros((SIZE, SIZE, 3), np.uint8)
         self.taken = np.zeros((SIZE // COARSE, SIZE // COARSE), np.uint8)
         axis = (np.arange(SIZE // COARSE, dtype=np.float32) + 0.5) * COARSE - HALF
         self.x, self.y = np.meshgrid(axis, -axis)
@@ -68,7 +68,17 @@ class Canvas:
             region[:] = cv2.multiply(region, cv2.blur(light, (7, 7)), scale=1 / 255)
 
     def occupy(self, outline: np.ndarray) -> None:
-        cv2.fillPoly(self.taken, [_fixed(outline) // COARSE], [1], cv2.LINE_8, _SHIFT)
+        # Releases of cv2.fillPoly differ by a few cells, and one cell can move every later prop.
+        points = (_fixed(outline) // COARSE + 2 ** (_SHIFT - 1)) >> _SHIFT
+        cv2.polylines(self.taken, [points], True, [1])
+        (x0, y0), (x1, y1) = points.T, np.roll(points, 1, axis=0).T
+        size = len(self.taken)
+        rows = np.arange(max(y0.min(), 0), min(y0.max(), size))
+        row, edge = np.nonzero((y0 <= rows[:, None]) != (y1 <= rows[:, None]))
+        x = x0[edge] + (rows[row] - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+        crossings = np.zeros((len(rows), size + 1), np.uint8)
+        np.add.at(crossings, (row, np.clip(np.ceil(x), 0, size).astype(int)), 1)
+        self.taken[rows] |= crossings[:, :size].cumsum(axis=1, dtype=np.uint8) & 1
 
     def is_free(self, x: float, y: float, radius: float) -> bool:
         low = np.maximum((np.array([HALF - y, HALF + x]) - radius) // COARSE, 0).astype(int)
