@@ -10,6 +10,7 @@ from visctx.bounds.results import BoundResult, Finding
 from visctx.bounds.simulation import simulate
 from visctx.formats.annotations import read_detections, read_truth
 from visctx.formats.boxes import Boxes
+from visctx.formats.csv_boxes import write_boxes
 from visctx.formats.rewrite import write_scores
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "read_truth",
     "simulate",
     "validate_rescorer",
+    "write_boxes",
     "write_scores",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visctx.bounds.overlap import APART_IOU, best_overlap, match_greedily, packed, spans
+from visctx.bounds.overlap import APART_IOU, best_overlap, class_keys, match_greedily, packed, spans
 from visctx.bounds.pairing import Pair
 from visctx.errors import InputError
 from visctx.formats.boxes import Boxes
@@ -37,7 +37,10 @@ class Matcher:
         self._pair, self._order = pair, np.lexsort((*ties, -scores, found.label))
         counts = np.bincount(found.label, minlength=len(found.class_names))
         self.ranked = np.split(self._order, np.cumsum(counts)[:-1])
-        self._boxes, self._keys = packed(found, pair.pad)[self._order], _keys(found)[self._order]
+        self._boxes, self._keys = (
+            packed(found, pair.pad)[self._order],
+            class_keys(found)[self._order],
+        )
         self._image = found.image[self._order]
 
     def marks(self, iou: float) -> np.ndarray:
@@ -60,24 +63,26 @@ class Matcher:
     def _voc(self, threshold: float) -> np.ndarray:
         truth, pad = self._pair.truth, self._pair.pad
         single, crowds = truth.select(~truth.crowd), truth.select(truth.crowd)
-        iou, found = best_overlap(self._boxes, self._keys, packed(single, pad), _keys(single), pad)
+        iou, found = best_overlap(
+            self._boxes, self._keys, packed(single, pad), class_keys(single), pad
+        )
         hit = np.flatnonzero(iou >= threshold)
         marks = np.full(len(iou), FALSE, dtype=np.int8)
         marks[hit[np.unique(found[hit], return_index=True)[1]]] = TRUE
         marks[hit[single.difficult[found[hit]]]] = LEFT_OUT
-        in_crowd = self._covered(crowds, self._keys, _keys(crowds)) >= threshold
+        in_crowd = self._covered(crowds, self._keys, class_keys(crowds)) >= threshold
         marks[in_crowd & (marks == FALSE)] = LEFT_OUT
         return marks
 
     def _coco(self, threshold: float) -> np.ndarray:
         truth = self._pair.truth
-        truth = truth.select(np.lexsort((truth.difficult | truth.crowd, _keys(truth))))
+        truth = truth.select(np.lexsort((truth.difficult | truth.crowd, class_keys(truth))))
         ignored = truth.difficult | truth.crowd
         found, taken = np.empty(len(self._keys), dtype=np.int64), np.zeros(len(truth), dtype=bool)
         match_greedily(
             self._boxes,
             packed(truth, 0.0),
-            *spans(_keys(truth), self._keys),
+            *spans(class_keys(truth), self._keys),
             ignored,
             truth.crowd,
             min(float(threshold), 1 - 1e-10),
@@ -87,10 +92,6 @@ class Matcher:
         marks = np.append(np.where(ignored, LEFT_OUT, TRUE), FALSE).astype(np.int8)[found]
         marks[earlier_equals(self._keys) >= COCO_MAX_DETECTIONS] = LEFT_OUT
         return marks
-
-
-def _keys(boxes: Boxes) -> np.ndarray:
-    return boxes.image * len(boxes.class_names) + boxes.label
 
 
 def earlier_equals(keys: np.ndarray) -> np.ndarray:

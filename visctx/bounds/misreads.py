@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from visctx.bounds.overlap import best_overlap, packed
+from visctx.bounds.overlap import best_overlap, class_keys, packed
 from visctx.errors import InputError
 from visctx.formats.boxes import LAYOUTS, Boxes, Layout, geometry
 
@@ -27,14 +27,13 @@ def check(truth: Boxes, detections: Boxes, *, numbered: bool) -> None:
     if hits < len(sample) / 2:
         _check_layouts(truth, sample, hits)
     if numbered:
-        _check_numbering(sample.select(nearest >= 0), truth.label[nearest[nearest >= 0]])
+        _check_numbering(truth, sample.select(nearest >= 0), truth.label[nearest[nearest >= 0]])
 
 
-def _objects_under(detections: Boxes, truth: Boxes) -> np.ndarray:
-    """Return the true box, of any class, that each detection covers at IoU 0.5, or -1."""
-    iou, found = best_overlap(
-        packed(detections, 0.0), detections.image, packed(truth, 0.0), truth.image, 0.0
-    )
+def _objects_under(detections: Boxes, truth: Boxes, *, by_class: bool = False) -> np.ndarray:
+    """Return the true box that each detection covers at IoU 0.5, or -1."""
+    ours, theirs = (class_keys(b) if by_class else b.image for b in (detections, truth))
+    iou, found = best_overlap(packed(detections, 0.0), ours, packed(truth, 0.0), theirs, 0.0)
     return np.where(iou >= 0.5, found, -1)
 
 
@@ -69,19 +68,24 @@ def _reread(boxes: Boxes, layout: Layout) -> Boxes:
     return replace(boxes, **geometry(written, layout))
 
 
-def _check_numbering(on_objects: Boxes, true_label: np.ndarray) -> None:
+def _check_numbering(truth: Boxes, on_objects: Boxes, true_label: np.ndarray) -> None:
     """Refuse when classes follow the objects' closely, but mostly under other names."""
-    pairs, counts = np.unique(np.c_[on_objects.label, true_label], axis=0, return_counts=True)
-    if len(on_objects) < _ENOUGH / 2:
+    n = len(on_objects)
+    if n < _ENOUGH / 2 or (_objects_under(on_objects, truth, by_class=True) >= 0).mean() > 0.6:
         return
+    pairs, counts = np.unique(np.c_[on_objects.label, true_label], axis=0, return_counts=True)
     pairs, counts = pairs[np.argsort(-counts)], np.sort(counts)[::-1]
     usual = np.sort(np.unique(pairs[:, 0], return_index=True)[1])
     wrong = usual[(pairs[usual, 0] != pairs[usual, 1]) & (counts[usual] > 1)]
-    if counts[usual].sum() >= 0.8 * len(on_objects) and counts[wrong].sum() > 0.4 * len(on_objects):
-        detected, actual = (on_objects.class_names[k] for k in pairs[wrong[0]])
-        raise InputError(
-            f'{on_objects.origin}: detections read as "{detected}" mostly lie on objects of class '
-            f'"{actual}", and {counts[wrong].sum()} of {len(on_objects)} confident ones are off in '
-            "this way, so the two sides probably differ in their class numbering. Renumber, or "
-            "give the detector's own list with --detection-names."
-        )
+    if counts[usual].sum() < 0.8 * n or counts[wrong].sum() <= 0.4 * n:
+        return
+    # One class taken for another is a detector's own mistake, if the truth has both.
+    if len(set(pairs[wrong, 1])) == 1 and pairs[wrong[0], 0] in truth.label:
+        return
+    detected, actual = (on_objects.class_names[k] for k in pairs[wrong[0]])
+    raise InputError(
+        f'{on_objects.origin}: detections read as "{detected}" mostly lie on objects of class '
+        f'"{actual}", and {counts[wrong].sum()} of {n} confident ones are off in this way, so the '
+        "two sides probably differ in their class numbering. Renumber, or give the detector's own "
+        "list with --detection-names."
+    )

@@ -26,6 +26,11 @@ def packed(boxes: Boxes, pad: float) -> np.ndarray:
     return np.column_stack([boxes.xyxy, np.where((extent > 0).all(axis=1), area, 0.0)])
 
 
+def class_keys(boxes: Boxes) -> np.ndarray:
+    """One number per image and class."""
+    return boxes.image * len(boxes.class_names) + boxes.label
+
+
 def spans(sorted_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where each of `keys` starts and stops in `sorted_keys`."""
     return np.searchsorted(sorted_keys, keys), np.searchsorted(sorted_keys, keys, side="right")

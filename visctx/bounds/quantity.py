@@ -1,6 +1,6 @@
 """The bound for any number known about each detection (Barnea and Ben-Shahar 2019, Section 3.2)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,12 @@ from numpy.typing import ArrayLike
 
 from visctx.bounds.cells import DECIMALS, Cells, bin_ap, confidence_bins, ratio_order
 from visctx.bounds.chance import Verdict
-from visctx.bounds.matching import earlier_equals
 from visctx.bounds.results import Finding
+from visctx.bounds.shuffles import choose_shuffle
 from visctx.errors import InputError
 
-# Values are shuffled in blocks of a tenth of a bin, within these limits.
+# Values are shuffled in blocks of a tenth of a bin's true detections, within these limits.
 _MIN_BLOCK, _MAX_BLOCK = 4, 10
-
-Shuffle = Callable[[np.random.Generator], np.ndarray]
 
 
 def quantity_bound(
@@ -93,11 +91,12 @@ class Ranked:
         """Return the best quantity, tested as the best of them all, and each by itself."""
         bin_of = confidence_bins(self.scores, self.true, self.positives, self.bins)
         plain = Cells.ordered(*self._counts(bin_of, np.zeros_like(bin_of)), self.positives)
+        block = int(np.clip(self.positives // (10 * self.bins), _MIN_BLOCK, _MAX_BLOCK))
         cells, gains = {}, {}
         for name, values in quantities.items():
             level = np.unique(values, return_inverse=True)[1]
             cells[name] = Cells.ordered(*self._split(bin_of, level), self.positives)
-            shuffle = self._shuffle(bin_of, level, image, group)
+            shuffle = choose_shuffle(self.scores, bin_of, level, block, image, group)
             rng = np.random.default_rng(seed)
             aps = [self._ratio_ap(*self._split(bin_of, shuffle(rng))) for _ in range(permutations)]
             gained = np.round([cells[name].ratio_ap, *aps], DECIMALS) - round(
@@ -141,60 +140,3 @@ class Ranked:
         place = middle(np.bincount(run, self.true)) + 1e-9 * (middle(np.bincount(run)) - 0.5)
         cell = np.clip((place * self.context_bins).astype(np.int64), 0, self.context_bins - 1)
         return self._counts(bin_of, cell[run])
-
-    def _shuffle(
-        self,
-        bin_of: np.ndarray,
-        level: np.ndarray,
-        image: np.ndarray | None,
-        group: np.ndarray | None,
-    ) -> Shuffle:
-        """Choose a shuffle that keeps the value's tie to the score, and to images or groups.
-
-        A value that follows the score restores the order inside a bin, so values move only
-        between neighbours in score.
-        """
-        block = _blocks(self.scores, bin_of)
-        units = group if group is not None else image
-        if units is not None:
-            _, first, unit = np.unique(units, return_index=True, return_inverse=True)
-            if len(first) < len(unit) and (level == level[first][unit]).all():
-                return _exchange_units(self.scores, bin_of, level, first, unit)
-            if len(first) < len(unit) and group is not None:
-                return _mirror_groups(block, level, unit)
-        return lambda rng: level[np.argsort(block + rng.random(len(block)))]
-
-
-def _blocks(scores: np.ndarray, bin_of: np.ndarray) -> np.ndarray:
-    """Number short runs of falling `scores` inside each bin. Equal scores share a run."""
-    size = np.clip(np.bincount(bin_of) // 10, _MIN_BLOCK, _MAX_BLOCK)[bin_of]
-    step = (earlier_equals(bin_of) // size)[np.searchsorted(-scores, -scores)]
-    return np.unique(bin_of * len(scores) + step, return_inverse=True)[1]
-
-
-def _exchange_units(
-    scores: np.ndarray, bin_of: np.ndarray, level: np.ndarray, first: np.ndarray, unit: np.ndarray
-) -> Shuffle:
-    """Exchange values between images, or groups, whose best scores are neighbours."""
-    best = np.sort(first)
-    block, place = _blocks(scores[best], bin_of[best]), np.searchsorted(best, first)[unit]
-    return lambda rng: level[best][np.argsort(block + rng.random(len(block)))][place]
-
-
-def _mirror_groups(block: np.ndarray, level: np.ndarray, unit: np.ndarray) -> Shuffle:
-    """For a random half of the groups, turn each value's rank in its block upside down.
-
-    A group whose values were all high then has them all low, so shuffled context is as alike
-    within groups as the real one. A plain shuffle would count every detection as new evidence.
-    """
-    opposite = np.searchsorted(block, block) + np.searchsorted(block, block, side="right") - 1
-    opposite -= np.arange(len(block))
-
-    def shuffle(rng: np.random.Generator) -> np.ndarray:
-        turned, tie_break = rng.random((2, unit.max() + 1))
-        order = np.lexsort((tie_break[unit], level, block))
-        mirrored = np.empty_like(level)
-        mirrored[order] = level[order[opposite]]
-        return np.where(turned[unit] < 0.5, mirrored, level)
-
-    return shuffle

@@ -7,7 +7,7 @@ import numpy as np
 
 from visctx.errors import InputError, some
 from visctx.formats.boxes import LAYOUTS, MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
-from visctx.formats.tables import Table, read_table
+from visctx.formats.tables import Table, read_table, write_csv
 
 _BOX_COLUMNS: list[tuple[tuple[str, ...], Layout]] = [
     (("xmin", "ymin", "xmax", "ymax"), "xyxy"),
@@ -79,3 +79,16 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
         format="csv",
         assumed_layout=named if unsure else None,
     )
+
+
+def write_boxes(boxes: Boxes, path: str | Path) -> None:
+    """Write boxes as CSV, with the images' sizes and a bare row for each image without boxes."""
+    import pandas as pd
+
+    bare = np.setdiff1d(np.arange(len(boxes.image_names)), boxes.image)
+    frame = boxes.to_pandas().astype({"difficult": "Int8", "crowd": "Int8"})
+    frame = frame.reindex(pd.RangeIndex(len(boxes) + len(bare)))
+    image = np.append(boxes.image, bare)
+    frame["image"] = [boxes.image_names[index] for index in image]
+    frame[["image_width", "image_height"]] = boxes.image_sizes[image]
+    write_csv(Path(path), frame)

@@ -1,0 +1,151 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from visctx.bounds import (
+    Rescorer,
+    context_bound,
+    fit_rescorer,
+    simulate,
+    validate_rescorer,
+    write_boxes,
+)
+from visctx.bounds.rescoring import network
+from visctx.errors import InputError
+from visctx.storage import archive
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_training():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(network, "_STEPS", 150)
+        yield
+
+
+def scene(images=500, seed=0):
+    """Cups and plates come together, in sparse scenes. Chairs have no context."""
+    return simulate(images, objects=1, strays=2, planted=1, seed=seed)
+
+
+@pytest.fixture(scope="module")
+def rescorer():
+    return fit_rescorer(*scene(1500))
+
+
+def aps(truth, found):
+    return {row.name: row.ap for row in context_bound(truth, found, permutations=0).classes}
+
+
+def test_a_stored_rescorer_gains_on_new_images(rescorer, tmp_path):
+    truth, found = scene(1000, seed=1)
+    rescorer.save(tmp_path / "r")
+    scores = Rescorer.load(tmp_path / "r").apply(found)
+    assert (scores == rescorer.apply(found)).all()
+    assert aps(truth, replace(found, score=scores))["cup"] > aps(truth, found)["cup"] + 2
+
+
+def test_a_score_depends_only_on_its_own_image_and_not_on_file_order(rescorer):
+    found = scene(50, seed=2)[1]
+    rows = np.flatnonzero(found.image < 20)[::-1]
+    np.testing.assert_allclose(rescorer.apply(found.select(rows)), rescorer.apply(found)[rows])
+
+
+def test_validation_credits_planted_context_to_context():
+    truth, found = scene(1000)
+    result = validate_rescorer(truth, found)
+    cup = next(change for change in result.classes if change.name == "cup")
+    assert 0 < cup.context_low < cup.context_gain < cup.context_high
+    assert cup.low < cup.gain < cup.high
+    after = aps(truth, replace(found, score=result.scores))
+    assert result.map_after == pytest.approx(np.mean(list(after.values())))
+    assert result.map_before == pytest.approx(np.mean(list(aps(truth, found).values())))
+
+
+def test_without_anything_to_learn_the_scores_are_left_alone():
+    truth, found = simulate(200)
+    assert (fit_rescorer(truth, found).apply(found) == found.scores).all()
+
+
+def test_groups_keep_copies_of_an_image_from_teaching_each_other(monkeypatch):
+    monkeypatch.setattr(network, "_STEPS", 400)
+
+    def filmed(boxes):
+        copies = boxes.select(np.repeat(np.arange(len(boxes)), 20))
+        frames = 20 * copies.image + np.tile(np.arange(20), len(boxes))
+        return copies.from_arrays(frames, copies.label, copies.xyxy, copies.score)
+
+    truth, found = map(filmed, simulate(15, 2, objects=6))
+    groups = {name: int(name) // 20 for name in truth.image_names}
+    assert validate_rescorer(truth, found).mean.gain > 5
+    assert validate_rescorer(truth, found, groups=groups).mean.gain < 1
+
+
+@pytest.mark.parametrize("change", [lambda s: 100 * s, lambda s: np.log(s / (1 - s)) * 7 - 3])
+def test_percentages_and_margins_are_rescored_on_their_own_scale(change):
+    truth, found = scene(800)
+    found = replace(found, score=change(found.scores))
+    scores = fit_rescorer(truth, found).apply(found)
+    assert aps(truth, replace(found, score=scores))["cup"] > aps(truth, found)["cup"] + 2
+    assert abs(scores.mean() - found.scores.mean()) < found.scores.std() / 2
+
+
+def test_threads_do_not_change_the_result():
+    one, three = (validate_rescorer(*scene(400), jobs=jobs) for jobs in (1, 3))
+    assert one.to_dict() == three.to_dict()
+    assert one.mean.gain != 0
+
+
+def test_another_detectors_output_is_refused_and_a_new_class_keeps_its_scores(rescorer):
+    found = scene(20)[1]
+    for other, message in (
+        (replace(found, score=100 * found.scores), "scores from"),
+        (replace(found, relative=True), "shares of the image"),
+        (replace(found, class_names=("x", "y", "z")), "the rescorer knows"),
+    ):
+        with pytest.raises(InputError, match=message):
+            rescorer.apply(other)
+    scores = rescorer.apply(replace(found, class_names=("cup", "new", "chair")))
+    assert ((scores == found.scores)[found.label < 2] == (found.label == 1)[found.label < 2]).all()
+
+
+def test_too_few_images_are_refused():
+    with pytest.raises(InputError, match="at least 3"):
+        validate_rescorer(*simulate(2))
+
+
+def test_the_commands_fit_and_apply_and_overwrite_no_input(cli, tmp_path):
+    truth, found, model, out = (tmp_path / name for name in ("t.csv", "d.csv", "r", "o.csv"))
+    for path, boxes in zip((truth, found), scene(), strict=True):
+        write_boxes(boxes, path)
+    assert "is an input" in cli("rescore", "fit", truth, found, truth).err
+    assert any(
+        c["rescored"] for c in cli("rescore", "fit", truth, found, model, "--json").json["classes"]
+    )
+    for target in (found, model):
+        assert "is an input" in cli("rescore", "apply", model, found, target).err
+    assert cli("rescore", "apply", model, found, out, "--json").json["changed"] > 0
+    before, after = (
+        cli("bound", truth, p, "--json", "--permutations", 0).json for p in (found, out)
+    )
+    assert after["map"] > before["map"]
+    assert f"{before['map']:.2f} before" in cli("rescore", "validate", truth, found).out
+
+
+def test_a_version_1_file_still_gives_the_scores_that_it_gave():
+    scores = Rescorer.load(FIXTURES / "rescorer-v1.npz").apply(FIXTURES / "detections.csv")
+    expected = np.loadtxt(FIXTURES / "rescored-v1.txt")
+    np.testing.assert_allclose(scores, expected, rtol=1e-4)
+
+
+def test_a_newer_or_damaged_file_is_refused(tmp_path):
+    meta, arrays = archive.load(FIXTURES / "rescorer-v1.npz", "rescorer", 1)
+    archive.save(tmp_path / "new", "rescorer", 2, meta | {"format_version": 2}, arrays)
+    with pytest.raises(InputError, match="Upgrade visctx"):
+        Rescorer.load(tmp_path / "new")
+    archive.save(tmp_path / "bad", "rescorer", 1, meta, arrays | {"slope": np.ones(1)})
+    with pytest.raises(InputError, match="damaged"):
+        Rescorer.load(tmp_path / "bad")
