@@ -65,7 +65,8 @@ def presets() -> None:
                 predicted[k, held] = model.probabilities(subjects.take(held), engine).argmax(axis=1)
         paper, tuned = (mean_class_accuracy(truth, row) for row in predicted)
         print(
-            f"{name}: paper {paper:.1f}, tuned {tuned:.1f}; {paired(predicted == truth, truth, groups)}"
+            f"{name}: paper {paper:.1f}, tuned {tuned:.1f};",
+            paired(predicted == truth, truth, groups),
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 DEVIATION_FLOOR = 1e-3  # of the mean deviation in the feature's block
-_ROUNDING = 1e-5  # of a feature's mean: float32 noise stays well below it
+_ROUNDING = 1e-6  # of a feature's size: a smaller spread is float32 noise
 _ROWS_AT_ONCE = 4096
 
 
@@ -32,16 +32,17 @@ class Scaling:
 def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
     """Zero mean and unit deviation, with a floor under the deviation.
 
-    Flat backgrounds make some features constant or nearly so. The floor keeps them from dividing
-    by zero, and their rounding noise from being magnified.
+    Flat backgrounds make some features nearly constant, and the floor keeps their rounding noise
+    from being magnified. A feature that is constant says nothing, and becomes 0 on all rows: the
+    colour of a photograph must not upset a model that has only seen grey ones.
     """
     rooted = np.full(block.shape[1], root)
     mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in _chunks(block)) / len(block)
     squares = sum(((_root(rows, rooted) - mean) ** 2).sum(axis=0) for rows in _chunks(block))
     deviation = np.sqrt(squares / len(block))
-    floor = np.maximum(DEVIATION_FLOOR * deviation.mean(), _ROUNDING * np.abs(mean))
-    deviation = np.maximum(deviation, floor)
-    return Scaling(np.asarray(mean), 1 / np.where(deviation > 0, deviation, np.inf), rooted)
+    floored = np.maximum(deviation, DEVIATION_FLOOR * deviation.mean())
+    varies = deviation > _ROUNDING * np.abs(mean)
+    return Scaling(np.asarray(mean), 1 / np.where(varies, floored, np.inf), rooted)
 
 
 def min_max(block: np.ndarray) -> Scaling:

@@ -58,6 +58,14 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except MemoryError:
         _fail("out of memory. Close other programs, or use a smaller input.")
+    except SystemError as error:
+        # Ctrl-C inside a Numba kernel arrives wrapped.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KeyboardInterrupt):
+            raise
+        sys.exit(130)
     finally:
         progress.show(False)
         logger.removeHandler(notices)

@@ -25,7 +25,7 @@ def train(
     model: ModelFile,
     preset: Annotated[
         Preset, typer.Option(help="The paper's model, or features chosen by cross-validation.")
-    ] = Preset.paper,
+    ] = Preset.tuned,
     features: options.Features = None,
     split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
     patches: options.Patches = 1000,

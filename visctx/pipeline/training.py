@@ -18,7 +18,7 @@ from visctx.pipeline.feature import PAPER_FEATURES, Feature, parse_features
 from visctx.pipeline.model import Model
 
 PRESETS = ("paper", "tuned")
-DEFAULT_PRESET = "paper"
+DEFAULT_PRESET = "tuned"
 MAX_CLASSES = 1000  # one-against-one needs a machine for every pair
 
 _IN_CONTEXT = "hmax256,gist256,gist512,hog256,spin128,spin256,spin512,colour256,colour512"

@@ -163,7 +163,13 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
             paths = list_images(root)
             index = ImageIndex([path.relative_to(root).as_posix() for path in paths])
             for name in sorted(missing):
-                if (k := index.find(name)) >= 0 and folders_agree(name, paths[k].relative_to(root)):
+                try:
+                    k = index.find(name)
+                except InputError:
+                    if Path(name).name == name:
+                        raise
+                    continue  # its own folder lacks it, and several others have its name
+                if k >= 0 and folders_agree(name, paths[k].relative_to(root)):
                     found[name] = paths[k]
     if rows := [row for row, name in enumerate(names) if name not in found]:
         raise InputError(

@@ -1,0 +1,165 @@
+"""Each tuned primitive against its plain form, on shapes that are awkward for tiles and vectors."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import visctx
+from tests.backend.stand_in import CUPY, stand_in
+from tests.devices import TUNED, backend_named
+from visctx.backend import Backend
+from visctx.backend.cuda import check_against_plain
+from visctx.backend.cuda.backend import CudaBackend, kernel_source
+from visctx.classify.kernel import pairwise_distances
+from visctx.features.early import ORIENTATION_TAPS
+from visctx.features.hmax import gabor_filters
+
+tuned = pytest.mark.parametrize("device", TUNED)
+
+
+def assert_same(device, compute, tolerance):
+    backends = backend_named(device), Backend()
+    found, expected = ([on.download(array) for array in compute(on)] for on in backends)
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+
+
+@tuned
+@settings(max_examples=15)
+@given(st.integers(22, 100), st.integers(22, 100), st.integers(1, 12), st.sampled_from([2, 256]))
+def test_pooled_responses(device, height, width, stride, levels):
+    images = np.random.default_rng(height).integers(levels, size=(2, height, width), dtype=np.uint8)
+    images[1, : height // 2] = 255
+    filters = [gabor_filters(size) for size in (5, 9, 21, 13)]
+
+    assert_same(
+        device,
+        lambda on: on.pooled_responses(on.upload(images), on.prepare_filters(filters), [stride, 5]),
+        1e-5,
+    )
+
+
+@tuned
+def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
+    image = np.full((1, 330, 330), 255, np.uint8)  # its summed squares pass 2^32
+    image[0, 270:320, 270:320], image[0, 295, 295] = 0, 1
+    filters = [gabor_filters(size) for size in (7, 37)]
+
+    assert_same(
+        device,
+        lambda on: on.pooled_responses(on.upload(image), on.prepare_filters(filters), [4]),
+        1e-5,
+    )
+
+
+@tuned
+@settings(max_examples=15)
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([4, 7, 16]), st.integers(1, 40))
+@example(200, 180, 16, 3)
+@example(9, 40, 30, 2)
+def test_nearest(device, rows, columns, side, count):
+    rng = np.random.default_rng(rows)
+    bands = [rng.random((2, 4, *shape), np.float32) for shape in ((rows, columns), (3, 5))]
+    bands[0][1, :, : 3 * rows // 4] = 0
+    patches = rng.random((count, 4, side, side), np.float32)
+    patches[0] *= 0.01
+
+    assert_same(
+        device,
+        lambda on: [on.nearest([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
+        1e-5,
+    )
+
+
+@tuned
+@given(st.integers(1, 70), st.integers(1, 70))
+def test_pyramid_steps(device, height, width):
+    rgb = np.random.default_rng(height).integers(256, size=(2, height, width, 3), dtype=np.uint8)
+
+    def compute(on):
+        intensity, level = on.opponent_levels(on.upload(rgb))
+        coarse = on.reduce(on.reduce(level))
+        results = [intensity, level, coarse, on.centre_surround(level, coarse, 4)]
+        if min(height, width) >= 8:
+            results += [on.cell_means(level), on.oriented_cell_means(intensity, ORIENTATION_TAPS)]
+        return results
+
+    assert_same(device, compute, 2e-4)
+
+
+@tuned
+def test_the_kernel_matrix(device):
+    values = np.random.default_rng(0).normal(size=(600, 9)).astype(np.float32)
+
+    distances = pairwise_distances(values, 2, backend_named(device))
+
+    np.testing.assert_allclose(distances, ((values[:, None] - values) ** 2).sum(axis=2), atol=1e-4)
+    np.testing.assert_array_equal(distances, distances.T)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
+def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
+    narrow = {
+        "NUMBA_CPU_NAME": "x86-64",
+        "NUMBA_CPU_FEATURES": "+sse2,+avx",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    command = [sys.executable, "-m", "pytest", "-q", "tests/features/test_golden.py", "-k", "cpu"]
+
+    run = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
+
+    assert "24 passed" in run.stdout, run.stdout
+
+
+def test_the_stand_in_refuses_to_mix_host_and_device():
+    on_device = stand_in().asarray(np.ones(3))
+
+    for mix in (
+        lambda: on_device + np.ones(3),
+        lambda: np.ones(3) * on_device,
+        lambda: np.sum(on_device[:2], out=1),
+    ):
+        with pytest.raises(TypeError):
+            mix()
+
+
+def test_gpu_batches_follow_the_free_memory():
+    small, large = (CudaBackend(stand_in(free)).batch_size(256**2) for free in (2**20, 2**32))
+
+    assert small == 1 and large > 100
+
+
+def test_a_gpu_that_computes_wrongly_fails_its_check(monkeypatch):
+    backend = backend_named("cuda-stand-in")
+    check_against_plain(backend)
+
+    monkeypatch.setattr(backend, "reduce", lambda planes: backend._blur(planes, 2) * 1.01)
+    with pytest.raises(ArithmeticError):
+        check_against_plain(backend)
+
+
+@pytest.mark.skipif(CUPY is None, reason="CuPy is not installed")
+@pytest.mark.parametrize("side", [4, 8, 12, 16])
+def test_nvrtc_compiles_the_kernels(side):
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(kernel_source(side), "kernels.cu", (), ())
+    nvrtc.compileProgram(program, ["--gpu-architecture=sm_90"])
+
+    assert b"nearest" in nvrtc.getCUBIN(program)
+
+
+def test_asking_for_a_missing_gpu_says_what_to_install(monkeypatch):
+    from visctx.backend.cuda import open_gpu
+
+    monkeypatch.setitem(sys.modules, "cupy", None)
+
+    assert open_gpu(required=False) is None
+    with pytest.raises(visctx.InputError, match="cupy-cuda12x"):
+        open_gpu(required=True)

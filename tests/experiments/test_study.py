@@ -1,0 +1,280 @@
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.preprocessing import FunctionTransformer
+
+import visctx
+from tests.pictures import class_folders
+from visctx import InputError, Settings
+from visctx.datasets.drawn import DrawnPicture
+from visctx.experiments.claims import Claims, verdict
+from visctx.experiments.design import Design, Probe
+from visctx.experiments.plan import Plan
+from visctx.experiments.runner import Outcome
+from visctx.experiments.scoring import Scores
+from visctx.experiments.settings import EXPERIMENTS, read_settings
+from visctx.experiments.trials import Draw
+from visctx.stats.bootstrap import crossed_weights, interval
+
+SMALL = Settings(
+    experiments=("window", "p-context"),
+    features=("hmax128", "gist256", "hmax128+gist256"),
+    p_context=(0, 50, 100),
+    draws=2,
+    patches=8,
+)
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return visctx.render_dataset(
+        tmp_path_factory.mktemp("drawn"), classes=3, items=4, backgrounds=8, views=1
+    )
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    return Design(visctx.render_dataset(tmp_path_factory.mktemp("full")), seed=0)
+
+
+def test_draws_have_the_papers_size_and_only_learned_items_and_backgrounds(full):
+    table = full.dataset.table
+    new = table[table["split"] == "all-new"]
+    for p_context in (0, 10, 70, 100):
+        rows = table.iloc[full.draw(p_context, 3)]
+        in_context = (rows["background_kind"] == "context").groupby(rows["label"])
+
+        assert rows.index.is_unique and (in_context.size() == 360).all()
+        assert (in_context.sum() == round(3.6 * p_context)).all()
+        assert not any(set(rows[column]) & set(new[column]) for column in ("item", "background"))
+    assert not np.array_equal(full.draw(50, 0), full.draw(50, 1))
+
+
+def test_nothing_new_reaches_the_dictionary_the_scaler_the_choice_of_c_or_the_machine(
+    dataset, monkeypatch
+):
+    """Whatever is learned stays the same, bit for bit, when the other pictures turn to noise."""
+    load, fit = DrawnPicture.load, Draw.fit
+
+    def learned(spoiled):
+        record = []
+
+        def spy(self, *arguments):
+            machines = fit(self, *arguments)
+            # The scaled HMAX values depend on the dictionary and on the scaler.
+            record.extend(values.tobytes() for values in self.values.values())
+            record.extend((m.choice, m.svm.coefficients.tobytes()) for m in machines.values())
+            return machines
+
+        noise = np.random.default_rng(0).integers(256, size=(720, 960, 3), dtype=np.uint8)
+        pictures = {dataset.subjects.pictures[row] for row in spoiled}
+        monkeypatch.setattr(
+            DrawnPicture, "load", lambda self: noise if self in pictures else load(self)
+        )
+        monkeypatch.setattr(Draw, "fit", spy)
+        study = visctx.run_study(dataset, SMALL, engine=visctx.Engine(cache=None))
+        return record, [row["accuracy"] for row in study.results]
+
+    train = dataset.rows("train")
+    plain, without_tests = learned([]), learned(np.setdiff1d(dataset.rows("all"), train))
+
+    assert plain[0] == without_tests[0] and plain[1] != without_tests[1]
+    assert plain[0] != learned(train[:1])[0]
+
+
+def test_a_second_run_trains_nothing_and_gives_the_same(dataset, monkeypatch):
+    first = visctx.run_study(dataset, SMALL, engine=visctx.Engine(jobs=1))
+    monkeypatch.delattr(Draw, "fit")
+    engine = visctx.Engine(jobs=2)
+
+    assert visctx.run_study(dataset, SMALL, engine=engine).summary == first.summary
+    assert engine.tally["computed"] == 0
+
+
+def test_the_whole_report(dataset, cli, tmp_path):
+    (tmp_path / "all.toml").write_text(
+        f"dataset = '{dataset.folder}'\nexperiments = {list(EXPERIMENTS)}\npatches = 8\ndraws = 2\n"
+        "Features = 'hmax256, hmax128, gist512, gist256, HMAX256 + gist512'\np-context = [0, 10, 100]\n"
+        "permutations = 19"
+    )
+    out = tmp_path / "out"
+
+    result = cli("experiment", "run", tmp_path / "all.toml", "--out", out, "--json").json
+
+    assert all(claim["contrasts"] for claim in result["claims"]) and len(result["claims"]) == 8
+    assert len(result["repeats"]) == 2 and len(result["bound"]["classes"]) == 3
+    trials, keys = (
+        pd.read_csv(out / "trials.csv"),
+        ["features", "test_set", "test_background", "p_context", "shift", "level", "variant"],
+    )
+    hits = (
+        (trials["truth"] == trials["prediction"])
+        .groupby([trials[k] for k in keys] + [trials["control"].fillna("")])
+        .mean()
+    )
+    for row in result["results"]:
+        assert row["draws"][0] == pytest.approx(
+            100 * hits[(*(row[k] for k in keys), row["control"] or "")]
+        )
+    assert result["results"][0]["published"] == 39.36
+    test = next(t for t in result["anova"] if t["contrast"] == "hmax128 against hmax256")
+    curves = [
+        r
+        for r in result["results"]
+        if (r["experiment"], r["test_set"], r["test_background"])
+        == ("p-context", "all-new", "context")
+    ]
+    samples = [
+        np.concatenate([np.resize(r["draws"], 2) for r in curves if r["features"] == f])
+        for f in ("hmax128", "hmax256")
+    ]
+    assert test["F"] == pytest.approx(stats.ttest_ind(*samples).statistic ** 2)
+    page = (out / "index.html").read_text(encoding="utf-8")
+    assert len(re.findall('src="data:image/png', page)) == len(list(out.glob("*.pdf"))) == 8
+    assert "http" not in re.sub(r'data:[^"]*|http-equiv', "", page)
+
+    cli("experiment", "window", dataset.folder, "--features", "gist256", "--out", out)
+    assert not (out / "figure3.png").exists() and not (out / "claims.csv").exists()
+
+
+def test_controls_change_what_they_say_and_nothing_else(dataset):
+    design, home = Design(dataset, 0), Probe("all-new", "context")
+
+    def first(**change):
+        subjects = design.subjects(replace(home, **change))
+        return subjects.cut(0, subjects.pictures[0].load(), 512).astype(int)
+
+    plain, middle = first(), np.s_[128:384, 128:384]
+    for control in ("no-object", "blur", "noise"):
+        difference = np.abs(first(control=control, level=8) - plain)
+        assert difference[middle].sum() == difference.sum() > 0
+    assert np.ptp(first(control="no-surround")[:128]) == 0
+    np.testing.assert_array_equal(first(shift=20)[:, :-20], plain[:, 20:])
+    owners = dict(zip(dataset.column("background"), dataset.column("label"), strict=True))
+    moved = design.subjects(replace(home, control="incongruent")).pictures
+    assert all(not picture.item.startswith(owners[picture.background]) for picture in moved)
+
+
+def test_an_ordinary_dataset_runs_what_it_can_and_explains_the_rest(cli, tmp_path):
+    folder = visctx.import_dataset(class_folders(tmp_path / "in"), tmp_path / "set").folder
+    options = (
+        "--features",
+        "hog64+gist64",
+        "--permutations",
+        19,
+        "--out",
+        tmp_path / "out",
+        "--json",
+    )
+
+    for name in ("window", "confusion", "bound"):
+        row = cli("experiment", name, folder, *options).json["results"][0]
+        assert (row["test_set"], row["test_background"], row["p_context"], row["accuracy"]) == (
+            "test",
+            "context",
+            100,
+            100,
+        )
+    for name in ("shift", "p-context", "controls"):
+        outcome = cli("experiment", name, folder, *options)
+        assert outcome.status == 1 and "dataset compose" in outcome.err
+
+
+def test_any_transformer_can_take_a_role(dataset):
+    means = FunctionTransformer(lambda X: np.mean(X, axis=(1, 2)))
+    settings = replace(SMALL, experiments=["confusion"], features=["hog128+mean"])
+
+    results = visctx.run_study(dataset, settings, extractors={"mean": (means, 512)}).to_pandas()
+
+    assert set(results["features"]) == {"hog128+mean", "hog128", "mean"}
+
+
+@pytest.mark.parametrize(
+    ("gain", "expected"), [(30, "holds"), (-30, "does not hold"), (0, "undecided")]
+)
+def test_planted_effects_get_their_verdicts(full, gain, expected):
+    """Context adds `gain` points from 10 percent on, and so does each thing the paper favours."""
+    settings, outcomes, rng = Settings(p_context=(0, 10, 100)), {}, np.random.default_rng(0)
+    plan = Plan(full, settings)
+    for training, probe in {pair for name in settings.experiments for pair in plan.pairs(name)}:
+        learned_map = (probe.test_set, probe.background) == ("learned-background", "context")
+        favoured = {"hmax256": 0.3, "gist512": -0.3 if learned_map else 0.3, "hmax256+gist512": 0.6}
+        effect = favoured.get("+".join(training.features), 0)
+        effect += (training.p_context > 0) * (0.8 if probe.background == "context" else -0.3)
+        loss = 3 - gain / 10 if probe.shift else 0
+        truth = full.labels[full.rows(probe)]
+        wrong = (
+            truth + rng.integers(1, 6 - gain // 10 * (len(training.features) - 1), len(truth))
+        ) % 10
+        hit = (np.arange(len(truth)) * 0.6180339887) % 1 < (50 + gain * effect - loss) / 100
+        outcomes[training, probe] = Outcome([np.where(hit, truth, wrong)])
+
+    verdicts = [claim["verdict"] for claim in Claims(Scores(full, outcomes), settings).judge()]
+
+    assert verdicts == [expected, "holds" if gain > 0 else "undecided", *[expected] * 6]
+
+
+def test_one_failed_contrast_fails_a_claim():
+    assert verdict([{"low": 1, "high": 2}, {"low": -2, "high": -1}]) == "does not hold"
+    assert verdict([{"low": 1, "high": 2}, {"low": -2, "high": 1}]) == "undecided"
+
+
+@pytest.mark.parametrize("spreads", [(1, 0, 0), (0, 1, 0), (1, 1, 0.5), (0, 0, 1)])
+def test_intervals_cover_the_truth_with_five_items_and_three_backgrounds(spreads):
+    """Items, backgrounds and their pairs vary in difficulty around a true accuracy of 50."""
+    labels, items, grounds = np.indices((10, 5, 3)).reshape(3, -1)
+    weights, rng, covered = crossed_weights(labels, items, grounds, 0), np.random.default_rng(0), []
+    for _ in range(1000):
+        shapes = (10, 5, 1), (10, 1, 3), (10, 5, 3)
+        ease = sum(
+            spread * rng.normal(size=shape) for spread, shape in zip(spreads, shapes, strict=True)
+        )
+        low, high = interval(
+            weights @ rng.binomial(24, stats.norm.cdf(ease.ravel())).astype("f4") / 36
+        )
+        covered.append(low <= 50 <= high)
+
+    print(f"coverage {np.mean(covered):.1%} at {spreads}")
+    assert np.mean(covered) >= 0.92
+    assert np.mean(covered) < 0.99 or spreads == (0, 0, 1)
+
+
+def test_the_shipped_files_cover_the_paper():
+    paths = sorted((Path(__file__).parents[2] / "experiments").glob("*.toml"))
+
+    found = {path.stem: read_settings(path)[0] for path in paths}
+
+    assert set(found) == {
+        "study",
+        *(f"table{k}" for k in (1, 2, 3)),
+        *(f"figure{k}" for k in range(2, 7)),
+    }
+    assert found["study"] == Settings(experiments=EXPERIMENTS)
+
+
+VALUES = st.recursive(
+    st.integers(-5, 200) | st.booleans() | st.text("ab1+, ", max_size=5), st.lists, max_leaves=4
+)
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from([*vars(SMALL), "dataset", "render", "draw"]), VALUES, max_size=3
+    )
+)
+def test_any_toml_gives_settings_or_a_message(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "fuzz.toml"
+    path.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in content.items()))
+
+    try:
+        assert read_settings(path)[0].sets
+    except InputError as error:
+        assert "fuzz.toml" in str(error)
