@@ -78,6 +78,7 @@ def test_a_table_per_detection_joins_in_any_order_and_with_rounded_boxes(scene, 
 def test_a_table_per_image_may_hold_two_words(scene, tmp_path):
     night = np.arange(60) % 3 == 0
     frame = pd.DataFrame({"image": range(60), "light": np.where(night, "night", "day")})
+    frame["remarks"] = ["checked"] + [""] * 59
     frame.to_csv(tmp_path / "c.csv", index=False)
     assert bounds(scene, tmp_path / "c.csv") == bounds(scene, {"light": night[scene[1].image]})
 

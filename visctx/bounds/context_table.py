@@ -1,5 +1,6 @@
 """A user's own quantities, read from a CSV file or built in, as one value per detection."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from visctx.errors import InputError, some
 from visctx.formats.boxes import MAX_RELATIVE, geometry
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.names import find_classes
-from visctx.formats.tables import Table, read_table, to_number
+from visctx.formats.tables import Table, read_table
+
+logger = logging.getLogger(__name__)
 
 Quantities = str | Path | Sequence[str | Path] | Mapping[str, ArrayLike]
 
@@ -69,18 +72,26 @@ def _read(path: Path, pair: Pair) -> dict[str, np.ndarray]:
     names = [name for index, name in enumerate(table.header) if name and index not in taken]
     if len(names) > 1 and "score" in table:
         names.remove(table.header[table.index("score")])
-    if not names:
-        raise InputError(f"{path} has only the key columns {some(keys, 6)}. Add one of values.")
-    return {name: _values(table, name)[row_of] for name in names}
+    columns = {name: _values(table, name) for name in names}
+    usable = {name: values[row_of] for name, values in columns.items() if values is not None}
+    if not usable:
+        raise InputError(
+            f"{path} needs a column of numbers, or of two words, beside {some(keys, 6)}."
+        )
+    if skipped := [name for name in names if name not in usable]:
+        logger.info("%s: neither numbers nor two words, and so not used: %s.", path, some(skipped))
+    return usable
 
 
-def _values(table: Table, column: str) -> np.ndarray:
-    """Read numbers, or two words such as "day" and "night"."""
-    cells = [cell.casefold() for cell in table.text(column)]
+def _values(table: Table, column: str) -> np.ndarray | None:
+    """Read numbers, or two words such as "day" and "night". Any other text gives None."""
+    cells = [cell.casefold() for cell in table.text(column, allow_empty=True)]
     words = set(cells)
-    if len(words) <= 2 and all(w[0].isalpha() and to_number(w) is None for w in words):
+    if any(word and not word[0].isalpha() for word in words):
+        return table.numbers(column)
+    if len(words) == 2 and "" not in words:
         return np.unique(cells, return_inverse=True)[1].astype(float)
-    return table.numbers(column)
+    return None
 
 
 def _rows_of_boxes(table: Table, pair: Pair, image: np.ndarray, xyxy: np.ndarray) -> np.ndarray:

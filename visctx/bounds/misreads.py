@@ -4,6 +4,7 @@ Another box layout or class numbering gives an AP near 0 and no error. Both show
 confident detections lie on the truth. These checks only refuse; they never change a reading.
 """
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from visctx.bounds.overlap import best_overlap, class_keys, packed
 from visctx.errors import InputError
 from visctx.formats.boxes import LAYOUTS, Boxes, Layout, geometry
+
+logger = logging.getLogger(__name__)
 
 _SAMPLE = 5000
 _ENOUGH = 20  # boxes on objects, before a format's own rules are doubted
@@ -26,6 +29,13 @@ def check(truth: Boxes, detections: Boxes, *, numbered: bool) -> None:
     hits = int((nearest >= 0).sum())
     if hits < len(sample) / 2:
         _check_layouts(truth, sample, hits)
+    if len(sample) >= _ENOUGH and hits < len(sample) / 20:
+        logger.warning(
+            "Only %d of the %d most confident detections lie on an object. Check that both sides "
+            "mean the same images, at the same size.",
+            hits,
+            len(sample),
+        )
     if numbered:
         _check_numbering(truth, sample.select(nearest >= 0), truth.label[nearest[nearest >= 0]])
 

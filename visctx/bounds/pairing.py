@@ -1,6 +1,7 @@
 """Joining truth and detections by image name and class name."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from visctx.bounds import misreads
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_detections, read_truth
 from visctx.formats.boxes import Boxes, number
-from visctx.formats.names import ImageIndex, find_classes, natural_key
+from visctx.formats.names import ImageIndex, class_key, find_classes, natural_key
 from visctx.formats.sizes import Sizes, with_sizes
 from visctx.formats.tables import read_groups
 
@@ -139,6 +140,8 @@ def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarr
     """Return the true image of each image that the detections name, or -1 for an unused one."""
     names, ids = detections.image_names, detections.image_ids
     used = np.bincount(detections.image, minlength=len(names))
+    if ids and truth.image_ids == truth.image_names:
+        names = ids
     # COCO results have only ids, unless they come with file names. Other formats have only names.
     by_id = detections.format in ("coco", "csv", "arrays") and ids in (None, names)
     found = np.array(index.find_all(names, ids_first=by_id), dtype=np.int64)
@@ -255,6 +258,9 @@ def _report_coverage(truth: Boxes, detections: Boxes) -> None:
             bare.sum(),
             len(bare),
         )
+    spellings = Counter(map(class_key, truth.class_names))
+    if alike := [name for name in truth.class_names if spellings[class_key(name)] > 1]:
+        logger.warning("These are scored as separate classes: %s.", some(map(repr, alike)))
     if extra := [truth.class_names[k] for k in np.setdiff1d(detections.label, truth.label)]:
         logger.info("Detected, but without true boxes and so not scored: %s.", some(extra))
 

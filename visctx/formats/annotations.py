@@ -120,8 +120,9 @@ def _read(
         # One label file says nothing about the other pictures of its folder.
         return boxes.with_images([0]) if files == [path] and not scored else boxes
     if kind is None:
+        what, voc = ("detections", "VOC result") if scored else ("annotations", "VOC XML")
         raise InputError(
-            f"{path} holds no annotations. Give COCO JSON, a CSV file, or a folder of VOC XML, "
+            f"{path} holds no {what}. Give COCO JSON, a CSV file, or a folder of {voc}, "
             "YOLO, KITTI or plain text files."
         )
     if len(files) > 1:

@@ -1,7 +1,6 @@
 """COCO JSON: a data set, with or without scores, or a list of results."""
 
 import json
-import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats.boxes import Boxes, Layout, geometry, known_sizes, number
 from visctx.formats.files import check_rows, read_bytes
-from visctx.formats.names import plain_id
+from visctx.formats.names import plain_id, tidy
 from visctx.formats.tables import to_flag, to_number
 
 
@@ -77,8 +76,7 @@ def read_coco(path: Path, layout: Layout | None = None) -> Boxes:
 
 
 def _class_name(category: dict[str, Any]) -> str:
-    name = unicodedata.normalize("NFC", str(category.get("name") or "")).strip()
-    return name or plain_id(category["id"])
+    return tidy(str(category.get("name") or "")) or plain_id(category["id"])
 
 
 def _id(value: object) -> str | None:

@@ -1,12 +1,12 @@
 """Boxes in a CSV file, one per row, with named columns."""
 
-import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from visctx.errors import InputError, some
 from visctx.formats.boxes import LAYOUTS, MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
+from visctx.formats.names import tidy
 from visctx.formats.tables import Table, read_table, write_csv
 
 _BOX_COLUMNS: list[tuple[tuple[str, ...], Layout]] = [
@@ -48,7 +48,7 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
             f'"{LAYOUTS["cxcywh"]}". Give {option} xywh or cxcywh.'
         )
     image, image_names = number(table.text("image"))
-    label, class_names = number(unicodedata.normalize("NFC", name) for name in classes if name)
+    label, class_names = number(tidy(name) for name in classes if name)
     # Beside corners, as in TensorFlow's object detection CSV, width and height are the image's
     # unless they repeat the box's own.
     sides = ["image_width", "image_height"]

@@ -23,6 +23,11 @@ def natural_key(name: str) -> list[tuple[int, str]]:
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
 
 
+def tidy(name: str) -> str:
+    """Give a class name one spelling of its accents, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def class_key(name: str) -> str:
     """Reduce ``Traffic_Light`` and ``traffic light`` to the same text."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", plain_id(name)).casefold())

@@ -15,6 +15,7 @@ import numpy as np
 
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text
+from visctx.formats.names import plain_id
 from visctx.storage.atomic import write_text
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30
 # Text that a spreadsheet would run as a formula, or whose outer spaces reading would drop.
 _NEEDS_GUARD = re.compile(r"'*(?:[=+\-@\s].*|.*\s)", re.DOTALL)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _FLAGS = {"": False, "false": False, "no": False, "true": True, "yes": True}
 
@@ -93,12 +94,13 @@ class Table:
         """Return a column as finite float64 values, and NaN for empty cells if they are allowed."""
         cells = self.text(column, allow_empty=allow_empty)
         commas = (self.separator != "," or "," in "".join(cells)) and self.decimal_commas
+        no_points = commas or (self.separator == ";" and not self._decimal_points)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if not cell:
                 continue
             value = to_number(cell.replace(",", ".") if commas else cell)
-            if value is None or (commas and "." in cell):
+            if value is None or (no_points and "." in cell):
                 fix = "Write plain numbers, with one decimal mark and no thousands separator."
                 cause = "is ambiguous" if value or _THOUSANDS.match(cell) else "is not a number"
                 raise InputError(f'{self.place(row)}: {column} "{cell}" {cause}. {fix}')
@@ -113,6 +115,12 @@ class Table:
         if None in flags:
             raise InputError(f'{self.place(flags.index(None))}: "{column}" must be 0 or 1.')
         return np.array(flags, dtype=bool)
+
+    @cached_property
+    def _decimal_points(self) -> bool:
+        """Whether some number's point cannot be a thousands separator, as that of 1.920 can."""
+        cells = (cell for row in self.rows for cell in row if "." in cell)
+        return any(to_number(c) is not None and not _THOUSANDS.fullmatch(c) for c in cells)
 
     @cached_property
     def decimal_commas(self) -> bool:
@@ -141,7 +149,8 @@ def read_table(
     """Read a CSV file whose header has the `required` columns.
 
     The separator is whichever of comma, semicolon, tab and bar reveals that header. Rows above
-    the header and blank rows are skipped. `aliases` adds to, or replaces, entries of `ALIASES`.
+    the header, blank rows and a closing "Total" row are skipped.
+    `aliases` adds to, or replaces, entries of `ALIASES`.
     """
     known = {**ALIASES, **(aliases or {})}
     text = read_text(path)
@@ -168,6 +177,8 @@ def read_table(
             if any(cells):
                 table.rows.append(cells[:width] + [""] * (width - len(cells)))
                 table.lines.append(line)
+        if table.rows and "image" in table and _is_total(table.rows[-1][table.index("image")]):
+            del table.rows[-1], table.lines[-1]
         return table
     first = text.strip()[:80].splitlines()
     found = f'It starts with "{first[0]}"' if first else "It is empty"
@@ -190,10 +201,14 @@ def read_groups(path: Path) -> dict[str, str]:
     """Read the columns `image` and `group` as a mapping from image name, as written, to group."""
     table = read_table(path, ["image", "group"])
     groups: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for row, (image, group) in enumerate(
         zip(table.text("image"), table.text("group"), strict=True)
     ):
-        group = unicodedata.normalize("NFC", group)
+        # A group spelt in two ways must not fall on two sides of a split.
+        group = spellings.setdefault(
+            unicodedata.normalize("NFKC", plain_id(group)).casefold().rstrip("."), group
+        )
         if groups.setdefault(image, group) != group:
             raise InputError(
                 f'{table.place(row)}: {image} is in the groups "{groups[image]}" and "{group}". '
@@ -212,6 +227,10 @@ def write_csv(path: Path, frame: "pd.DataFrame") -> None:
         if dtype.kind not in "biuf":
             safe.isetitem(index, frame.iloc[:, index].astype(object).map(_guarded))
     write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _is_total(cell: str) -> bool:
+    return _key(cell) in ("total", "totals", "grandtotal")
 
 
 def _guarded(cell: object) -> object:

@@ -1,6 +1,5 @@
 """PASCAL VOC annotations: one XML file per image."""
 
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,6 +12,7 @@ from visctx.errors import InputError
 from visctx.formats.boxes import Boxes, known_sizes, number
 from visctx.formats.files import MAX_SMALL_BYTES, read_bytes
 from visctx.formats.images import SUFFIXES
+from visctx.formats.names import tidy
 from visctx.formats.tables import to_flag, to_number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -81,7 +81,7 @@ def _parse(file: Path) -> ElementTree.Element:
 
 
 def _object(element: ElementTree.Element, file: Path, position: int) -> tuple[str, bool, list]:
-    name = unicodedata.normalize("NFC", element.findtext("name") or "").strip()
+    name = tidy(element.findtext("name") or "")
     box = element.find("bndbox")
     corners = [None if box is None else to_number(box.findtext(tag) or "") for tag in _CORNERS]
     difficult = to_flag(element.findtext("difficult"))

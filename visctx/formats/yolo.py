@@ -9,6 +9,7 @@ from typing import Any
 from visctx.errors import InputError, some
 from visctx.formats.files import MAX_SMALL_BYTES, read_text
 from visctx.formats.images import SUFFIXES, is_hidden
+from visctx.formats.names import tidy
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MAX_YAML_BYTES = 2**20
@@ -39,7 +40,7 @@ def read_names(path: Path) -> ClassList:
     for key, name in names.items():
         if not str(key).isdecimal() or not isinstance(name, str) or not name.strip():
             raise InputError(f"{path}: class {key} needs a whole number and a name. Correct it.")
-    cleaned = {str(k): unicodedata.normalize("NFC", name).strip() for k, name in names.items()}
+    cleaned = {str(k): tidy(name) for k, name in names.items()}
     return ClassList(path, cleaned, "kpt_shape" in (config or {}))
 
 

@@ -1,0 +1,123 @@
+"""Time `visctx bound` and `visctx rescore`, each in a new process, at one and ten times the size.
+
+python benchmarks/bounds.py [--voc FOLDER] [--tenfold]
+
+FOLDER holds VOC2007's test `Annotations` and `results/<detector>`. The baseline for each ratio is
+pycocotools, which only matches and scores, on the same generated files.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from visctx.bounds import Boxes, context_bound, read_detections, read_truth, simulate
+
+# The child reports on itself, so that its figures are its own.
+PROBE = """
+import atexit, json, sys, time
+def report():
+    try:
+        peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+    except OSError:
+        peak = float("nan")
+    print("\\n" + json.dumps([time.process_time(), peak]), file=sys.stderr)
+atexit.register(report)
+"""
+VISCTX = "from visctx.cli import main; main()"
+PYCOCOTOOLS = """
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+truth = COCO(sys.argv[1])
+run = COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
+run.evaluate()
+run.accumulate()
+"""
+
+
+def run(label: str, code: str, *arguments: object, baseline: float | None = None) -> float:
+    start = time.perf_counter()
+    command = [sys.executable, "-c", PROBE + code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    wall = time.perf_counter() - start
+    cpu, peak = json.loads(done.stderr.splitlines()[-1])
+    ratio = f"{wall / baseline:8.2f}" if baseline else ""
+    if label:
+        print(f"{label:<56}{wall:8.2f}{cpu:8.2f}{peak:8.0f}{ratio}", flush=True)
+    return wall
+
+
+def write_coco(folder: Path, truth: Boxes, found: Boxes) -> tuple[Path, Path]:
+    def entries(boxes: Boxes) -> list[dict]:
+        sizes = boxes.extent.round(1).tolist()
+        rows = zip(
+            boxes.image.tolist(), boxes.label.tolist(), boxes.xyxy.tolist(), sizes, strict=True
+        )
+        return [{"image_id": i, "category_id": k, "bbox": b[:2] + s} for i, k, b, s in rows]
+
+    images = range(len(truth.image_names))
+    content = {
+        "info": {},
+        "images": [{"id": key, "width": 640, "height": 480} for key in images],
+        "categories": [{"id": key, "name": name} for key, name in enumerate(truth.class_names)],
+        "annotations": [
+            e | {"id": k, "area": 1, "iscrowd": 0} for k, e in enumerate(entries(truth), 1)
+        ],
+    }
+    results = [e | {"score": s} for e, s in zip(entries(found), found.scores.tolist(), strict=True)]
+    (folder / "truth.json").write_text(json.dumps(content), "utf-8")
+    (folder / "results.json").write_text(json.dumps(results), "utf-8")
+    return folder / "truth.json", folder / "results.json"
+
+
+def generated(folder: Path, images: int, *, compare: bool) -> None:
+    truth, found = simulate(images, 80, objects=7.3, strays=93.4, planted=0.5)
+    files, size = write_coco(folder, truth, found), f"{len(found):,} detections"
+    base = run(f"{size}: pycocotools", PYCOCOTOOLS, *files) if compare else None
+    for label, arguments in (
+        ("bound, no permutations", ["bound", *files, "--permutations", 0]),
+        ("bound, 99 permutations", ["bound", *files]),
+        ("rescore validate", ["rescore", "validate", *files]),
+        ("rescore fit", ["rescore", "fit", *files, folder / "rescorer"]),
+        ("rescore apply", ["rescore", "apply", folder / "rescorer", files[1], folder / "new.json"]),
+    ):
+        run(f"{size}: {label}", VISCTX, *arguments, baseline=base)
+
+
+def voc(folder: Path) -> None:
+    for results in sorted((folder / "results").iterdir()):
+        files = folder / "Annotations", results
+        boxes = read_truth(files[0]), read_detections(files[1])
+        start, cpu = time.perf_counter(), time.process_time()
+        context_bound(*boxes, permutations=0)
+        times = f"{time.perf_counter() - start:8.2f}{time.process_time() - cpu:8.2f}"
+        print(f"{results.name + ': matching and searches, in memory':<56}{times}")
+        run(f"{results.name}: bound, no permutations", VISCTX, "bound", *files, "--permutations", 0)
+        run(f"{results.name}: bound, 99 permutations", VISCTX, "bound", *files)
+        run(f"{results.name}: rescore validate", VISCTX, "rescore", "validate", *files)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--voc", type=Path)
+    parser.add_argument("--tenfold", action="store_true", help="also 5 million detections")
+    parser.add_argument("--no-baseline", action="store_true", help="skip pycocotools")
+    arguments = parser.parse_args()
+    print(f"{'':<56}{'wall s':>8}{'CPU s':>8}{'MiB':>8}{'ratio':>8}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        files = write_coco(folder, *simulate(30))
+        run("", VISCTX, "rescore", "fit", *files, folder / "rescorer")  # compiles
+        for rule in ("coco", "voc"):
+            context_bound(*files, rule=rule, permutations=0)
+        if arguments.voc:
+            voc(arguments.voc)
+        for images in (500, 5_000, 50_000)[: 2 + arguments.tenfold]:
+            generated(folder, images, compare=images <= 5_000 and not arguments.no_baseline)
+
+
+if __name__ == "__main__":
+    main()

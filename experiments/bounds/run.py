@@ -1,0 +1,81 @@
+"""The bound and rescoring on four public detectors, beside the findings of Barnea and Ben-Shahar.
+
+python experiments/bounds/run.py DATA
+
+DATA holds the folders that README.md lists. The tables are written beside this file.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from visctx.bounds import BoundResult, context_bound, read_detections, read_truth, validate_rescorer
+from visctx.bounds.matching import ERROR_TYPES
+from visctx.formats.tables import write_csv
+
+DETECTORS = {
+    "VOC2007 MobileNet-YOLOv3": (
+        "voc2007-test/Annotations",
+        "voc2007-test/results/mobilenet-yolov3",
+    ),
+    "VOC2007 SSD300": ("voc2007-test/Annotations", "voc2007-test/results/ssd300"),
+    "KITTI Frustum": ("kitti-val/label_2", "kitti-val/frustum"),
+    "COCO YOLOv4": ("coco-val2017/instances.json", "coco-val2017/yolov4.json"),
+}
+PERMUTATIONS = 399  # enough for one of 20 classes to pass alone
+CLASS_COLUMNS = ["iou", "name", "positives", "ap", "baseline", "bound", "random_gain"]
+TEST_COLUMNS = ["relation", "search_gain", "chance", "p_value", "q_value"]
+
+
+def findings(result: BoundResult) -> dict[str, Any]:
+    rows = result.classes
+    helped = [row.best for row in rows if row.best.relation]
+    others = result.summary(other_classes=True)
+    found = {
+        "iou": result.iou,
+        "classes": len(rows),
+        "map": result.map,
+        **result.summary(),
+        "random_gain": np.mean([row.random_gain for row in rows]),
+        "other_classes_beyond_chance": others["gain_beyond_chance"],
+        "other_classes_passing": others["passing"],
+        "percent_co_occurrence_only": 100 * np.mean([best.co_occurrence_only for best in helped]),
+        "percent_own_class": 100 * np.mean([best.own_class for best in helped]),
+        "largest_exact_minus_ratio": max(row.best.bound - row.best.ratio_bound for row in rows),
+    }
+    for kind in ERROR_TYPES:
+        if measured := [row.capacity[kind] for row in rows if kind in row.capacity]:
+            found[f"capacity_{kind}"] = np.mean([each.accuracy for each in measured])
+            found[f"chance_{kind}"] = np.mean([each.chance for each in measured])
+            others_only = [each.other_classes for each in measured]
+            found[f"other_classes_beyond_chance_{kind}"] = np.mean(
+                [c.accuracy - c.chance for c in others_only]
+            )
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    tables: dict[str, list[pd.DataFrame]] = {"summary": [], "classes": [], "rescoring": []}
+    columns = CLASS_COLUMNS + TEST_COLUMNS + [f"other_classes.{name}" for name in TEST_COLUMNS]
+    for detector, (truth, detections) in DETECTORS.items():
+        boxes = read_truth(data / truth), read_detections(data / detections)
+        result = context_bound(*boxes, iou=[0.5, 0.75], permutations=PERMUTATIONS)
+        for name, table in {
+            "summary": pd.DataFrame([findings(level) for level in (result, *result.other_ious)]),
+            "classes": result.to_pandas()[columns],
+            "rescoring": validate_rescorer(*boxes).to_pandas(),
+        }.items():
+            table.insert(0, "detector", detector)
+            tables[name].append(table)
+    for name, parts in tables.items():
+        write_csv(Path(__file__).with_name(f"{name}.csv"), pd.concat(parts).round(4))
+
+
+if __name__ == "__main__":
+    main()
