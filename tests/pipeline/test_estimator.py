@@ -77,8 +77,16 @@ def test_labels_keep_their_type_through_a_file(tmp_path):
 
     loaded = ContextClassifier.load(tmp_path / "model")
 
-    assert loaded.predict([image[..., 1] for image in NEW]).tolist() == [10, 2, 33]
+    assert loaded.predict(NEW).tolist() == [10, 2, 33]
     np.testing.assert_array_equal(loaded.predict_proba(NEW), classifier.predict_proba(NEW))
+
+
+def test_a_model_of_grey_images_is_not_upset_by_colour():
+    classifier = ContextClassifier("paper", features="gist64")
+
+    classifier.fit([image[..., 1] for image in IMAGES], LABELS)
+
+    assert classifier.predict(NEW).tolist() == list(SHAPES)
 
 
 def test_pairs_of_image_and_box_give_the_command_lines_model(job):

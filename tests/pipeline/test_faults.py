@@ -111,10 +111,12 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-@pytest.fixture
-def drawn(tmp_path):
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
     """A dataset that takes some seconds, and its features from one undisturbed process."""
-    dataset = visctx.render_dataset(tmp_path / "set", classes=2, items=4, backgrounds=4, views=12)
+    dataset = visctx.render_dataset(
+        tmp_path_factory.mktemp("set"), classes=2, items=4, backgrounds=4, views=12
+    )
     options = "--features", "hmax256,gist256", "--patches", 100
     alone = visctx.extract(
         dataset, features=options[1], patches=100, engine=visctx.Engine(cache=None)

@@ -19,7 +19,7 @@ _FIX = (
 def open_gpu(*, required: bool) -> CudaBackend | None:
     """The backend of a working GPU. Without one: None, or an error if it is `required`."""
     try:
-        import cupy
+        import cupy.cuda
 
         cupy.cuda.Device().compute_capability  # noqa: B018
     except (ImportError, RuntimeError) as error:

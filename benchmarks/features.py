@@ -1,0 +1,171 @@
+"""Time HMAX, Gist and saliency beside their peers, in one run.
+
+    python benchmarks/features.py [--images DIR] [--device cuda] [--pytorch-hmax DIR]
+
+The peers are not part of this project. Give the folder of a checkout of pytorch_hmax, and of
+pySaliencyMap with --pysaliencymap. Every figure is the median of several rounds over a batch of
+real windows, after a warm-up, with the contestants taking turns.
+"""
+
+import argparse
+import importlib
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.io import savemat
+from skimage import data
+from threadpoolctl import threadpool_limits
+
+import visctx
+from visctx.backend import Backend, select
+from visctx.backend.threads import core_count
+from visctx.formats.images import list_images
+
+ROUNDS = 5
+
+
+def windows(photographs, side, count):
+    rng, usable = np.random.default_rng(0), [p for p in photographs if min(p.shape[:2]) >= side]
+    cuts = []
+    for k in range(count):
+        photo = usable[k % len(usable)]
+        top, left = rng.integers(np.array(photo.shape[:2]) - side + 1)
+        cuts.append(np.ascontiguousarray(photo[top : top + side, left : left + side]))
+    return cuts
+
+
+def race(title, contestants):
+    """Print and return each (function, windows) pair's milliseconds per window."""
+    times = {name: [] for name in contestants}
+    for _ in range(ROUNDS + 1):
+        for name, (function, batch) in contestants.items():
+            start = time.perf_counter()
+            function(batch)  # results are host arrays, so a GPU has finished
+            times[name].append(1000 * (time.perf_counter() - start) / len(batch))
+    medians = {name: statistics.median(own[1:]) for name, own in times.items()}
+    print(title)
+    for name, ms in medians.items():
+        print(f"  {name:32}{ms:9.2f} ms {ms / next(iter(medians.values())):8.1f}x")
+    return medians
+
+
+def load_peer(folder, module):
+    sys.path.insert(0, folder)
+    return importlib.import_module(module)
+
+
+def pytorch_hmax(folder, patches, device):
+    import torch
+
+    cells = np.empty((1, len(patches)), object)
+    for k, own in enumerate(patches):
+        cells[0, k] = own.transpose(1, 3, 2, 0).reshape(-1, len(own))
+    sizes = np.array([(*own.shape[2:], 4, len(own)) for own in patches]).T
+    with tempfile.TemporaryDirectory() as scratch:
+        savemat(f"{scratch}/patches.mat", {"patches": cells, "patchSizes": sizes})
+        network = load_peer(folder, "hmax").HMAX(f"{scratch}/patches.mat").to(device)
+    torch.set_num_threads(core_count(None))
+    torch.backends.cudnn.allow_tf32 = False  # it keeps three digits, so the numbers would differ
+
+    def run(batch):
+        grey = torch.from_numpy(Backend().luma(np.array(batch))[:, None] / np.float32(255))
+        with torch.inference_mode():
+            return network(grey.to(device)).flatten(1).cpu().numpy() ** 2
+
+    return run
+
+
+def peak_rate():
+    """Operations per second of float32 matrix products on one core."""
+    square, best = np.ones((2048, 2048), np.float32), np.inf
+    with threadpool_limits(1):
+        for _ in range(ROUNDS):
+            start = time.perf_counter()
+            square @ square
+            best = min(best, time.perf_counter() - start)
+    return 2 * 2048**3 / best
+
+
+def hmax_operations(hmax, image):
+    """Additions and multiplications that the CPU kernels do in S1 and in S2."""
+    shapes, s2 = np.array([band.shape[1:] for band in hmax.c1(image)]), 0
+    for patches in hmax.patches_:
+        across = -(-shapes // (33 - patches.shape[-1]))
+        # Per pair of patches: 32 operations per frequency, and 592 per 32-point transform.
+        transforms = 32 * across.prod(axis=1) + shapes[:, 0] * across[:, 1]
+        s2 += len(patches) / 2 * (1024 * 32 * across.prod(axis=1) + 592 * transforms).sum()
+    s1 = image.shape[0] * image.shape[1] * (8 * 1057 + 11 * 152)  # points of the folded filters
+    return s1, s2
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=Path, help="photographs; by default scikit-image's")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--pytorch-hmax")
+    parser.add_argument("--pysaliencymap")
+    args = parser.parse_args()
+    photographs = [data.astronaut(), data.coffee(), data.chelsea()]
+    if args.images:
+        photographs = [visctx.read_image(path) for path in list_images(args.images)[::16]]
+    on_gpu = select(args.device).name == "cuda"
+    tight, wide = (windows(photographs, side, 2048 if on_gpu else 64) for side in (256, 512))
+    cores = f"visctx, {'GPU' if on_gpu else f'{core_count(None)} cores'}"
+
+    hmax = visctx.Hmax(device=args.device).fit(tight[::-1])
+    one_core = visctx.Hmax(hmax.patches_, device="cpu", jobs=1)
+    contestants = {
+        cores: (hmax.transform, tight),
+        "visctx, 1 core": (one_core.transform, tight[:32]),
+        "  of which S1 and C1": (lambda batch: [one_core.c1(image) for image in batch], tight[:32]),
+        "plain NumPy, 1 thread": (
+            visctx.Hmax(hmax.patches_, device=Backend(), jobs=1).transform,
+            tight[:1],
+        ),
+    }
+    if args.pytorch_hmax:
+        peer = pytorch_hmax(args.pytorch_hmax, hmax.patches_, "cuda" if on_gpu else "cpu")
+        contestants["pytorch_hmax, all cores or GPU"] = peer, tight[: 32 if on_gpu else 4]
+        # The peer adds a row and a column to bands whose stride divides the side. None divides 251.
+        same = [image[:251, :251] for image in tight[:2]]
+        ours = hmax.transform(same)
+        print(
+            f"Largest relative difference from the peer: {(abs(peer(same) - ours) / (1 + ours)).max():.1e}"
+        )
+    times = race("HMAX, 256 x 256, 1,000 patches", contestants)
+    first, peak = times["  of which S1 and C1"], peak_rate()
+    s1, s2 = hmax_operations(hmax, tight[0])
+    rates = 1000 * s1 / first, 1000 * s2 / (times["visctx, 1 core"] - first)
+    print(
+        f"  matrix products reach {peak / 1e9:.0f} GFLOP/s on one core; S1 {rates[0] / peak:.0%} of that, S2 {rates[1] / peak:.0%}"
+    )
+
+    race(
+        "Gist, 512 x 512",
+        {
+            cores: (visctx.Gist(device=args.device).transform, wide),
+            "visctx, 1 core": (visctx.Gist(device="cpu", jobs=1).transform, wide[:64]),
+            "plain NumPy, 1 thread": (visctx.Gist(device=Backend(), jobs=1).transform, wide[:4]),
+        },
+    )
+
+    cv2.setNumThreads(1)
+    contestants = {
+        "visctx": (lambda batch: [visctx.saliency(i, device=args.device) for i in batch], wide[:16])
+    }
+    if args.pysaliencymap:
+        model = load_peer(args.pysaliencymap, "pySaliencyMap").pySaliencyMap
+        # A new model per image, since it would otherwise compute motion between them.
+        contestants["pySaliencyMap"] = (
+            lambda batch: [model(512, 512).SMGetSM(i) for i in batch],
+            wide[:16],
+        )
+    race("Saliency, 512 x 512, 1 core", contestants)
+
+
+main()

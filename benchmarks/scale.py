@@ -1,0 +1,188 @@
+"""Time every feature through the command line and through Python, on small and large inputs.
+
+    python benchmarks/scale.py WORK [WORD ...]      only the cases whose names have one of the words
+
+Each measurement is a process of its own with an empty cache, and for "warm" a second one with the
+cache that the first left. The command line's time includes starting; Python's is that of the call,
+after the imports. Memory is the process's peak, where the system reports it.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from skimage import data
+
+import visctx
+from visctx.formats.images import write_image
+
+WORK, WORDS = Path(sys.argv[1]).resolve(), sys.argv[2:]
+PHOTO = data.astronaut()
+
+
+def folder(count, side, classes=1):
+    """Different crops of one photograph, in a folder per class."""
+    root, rng = WORK / f"images-{count}-{side}-{classes}", np.random.default_rng(0)
+    for k in range(0 if root.exists() else count):
+        label = k % classes
+        top, left = np.array(divmod(label, 11)) * 25 + rng.integers(60, size=2)
+        crop = PHOTO[top : top + rng.integers(150, 200), left : left + rng.integers(150, 200)]
+        write_image(root / f"class{label}" / f"{k}.jpg", cv2.resize(crop, (side, side)))
+    return root
+
+
+def labelled(count, classes):
+    return visctx.import_dataset(
+        folder(count, 128, classes), WORK / f"set-{count}-{classes}"
+    ).folder
+
+
+def annotated(photographs, objects):
+    rng, lines = np.random.default_rng(0), ["image,label,x,y,width,height"]
+    for path in sorted(folder(photographs, 2000).rglob("*.jpg")):
+        lines += [
+            f"{path},{k % 2},{x},{y},150,100"
+            for k, (x, y) in enumerate(rng.integers(1800, size=(objects, 2)))
+        ]
+    (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
+    return visctx.import_dataset(WORK / "boxes.csv", WORK / f"boxes-{objects}").folder
+
+
+def model():
+    if not (WORK / "model").exists():
+        visctx.train(
+            visctx.Dataset.open(labelled(100, 2)), preset="paper", engine=visctx.Engine(cache=None)
+        ).save(WORK / "model")
+    return WORK / "model"
+
+
+def extract(source, features="hmax256,gist512", patches=1000):
+    call = f"visctx.extract(r'{source}', features='{features}', patches={patches})"
+    return ["extract", source, "--features", features, "--patches", patches], call
+
+
+def train(source, preset):
+    call = f"visctx.train(visctx.Dataset.open(r'{source}'), preset='{preset}')"
+    return ["train", source, WORK / "trained", "--preset", preset], call
+
+
+def predict(source):
+    return [
+        "predict",
+        model(),
+        source,
+    ], f"visctx.predict(visctx.Model.load(r'{model()}'), [r'{source}'])"
+
+
+def evaluate(source):
+    call = f"visctx.evaluate(visctx.Model.load(r'{model()}'), visctx.Dataset.open(r'{source}'), split='all').summary()"
+    return ["evaluate", model(), source, "--split", "all"], call
+
+
+def imported(source):
+    return [
+        "dataset",
+        "import",
+        source,
+        WORK / "imported",
+    ], f"visctx.import_dataset(r'{source}', r'{WORK / 'imported'}')"
+
+
+def experiment(views):
+    source = visctx.render_dataset(
+        WORK / f"drawn-{views}", items=4, backgrounds=4, views=views
+    ).folder
+    settings = "visctx.Settings(experiments='p-context', features='gist256', draws=1)"
+    call = f"visctx.write_report(visctx.run_study(visctx.Dataset.open(r'{source}'), {settings}), r'{WORK / 'report'}')"
+    return [
+        "experiment",
+        "p-context",
+        source,
+        "--features",
+        "gist256",
+        "--draws",
+        1,
+        "--out",
+        WORK / "report",
+    ], call
+
+
+CASES = {
+    "--help": lambda: (["--help"], None),
+    "predict 1 image of 64 px": lambda: predict(folder(1, 64)),
+    "predict 1 image of 4,000 px": lambda: predict(folder(1, 4000)),
+    "import 1,000 images": lambda: imported(folder(1000, 64, 2)),
+    "import 10,000 images": lambda: imported(folder(10_000, 64, 2)),
+    "extract gist256, 1 image": lambda: extract(folder(1, 64), "gist256"),
+    "extract gist256, 1,000 images": lambda: extract(folder(1000, 64, 2), "gist256"),
+    "extract gist256, 10,000 images": lambda: extract(folder(10_000, 64, 2), "gist256"),
+    "extract 10 images of 4,000 px": lambda: extract(folder(10, 4000)),
+    **{
+        f"extract hmax{side}, 50 images": lambda side=side: extract(folder(50, 720), f"hmax{side}")
+        for side in (256, 512, 720)
+    },
+    **{
+        f"extract {n:,} patches, 50 images": lambda n=n: extract(folder(50, 720), "hmax256", n)
+        for n in (100, 4000)
+    },
+    "extract 100 objects, 100 photographs": lambda: extract(annotated(100, 1)),
+    "extract 100 objects, 1 photograph": lambda: extract(annotated(1, 100)),
+    "train paper, 2 classes, 404 rows": lambda: train(labelled(505, 2), "paper"),
+    "train paper, 101 classes, 404 rows": lambda: train(labelled(505, 101), "paper"),
+    "train tuned, 101 classes, 404 rows": lambda: train(labelled(505, 101), "tuned"),
+    "evaluate 100 rows": lambda: evaluate(labelled(100, 2)),
+    "experiment p-context, 320 rows": lambda: experiment(2),
+    "experiment p-context, 3,200 rows": lambda: experiment(20),
+}
+
+TIMED = """
+import time, visctx
+visctx.extract, visctx.train, visctx.predict, visctx.evaluate, visctx.write_report, visctx.import_dataset
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
+
+
+def measure(arguments, cache):
+    """Return seconds, peak megabytes and standard output."""
+    start, environment = time.perf_counter(), os.environ | {"VISCTX_CACHE": cache}
+    with tempfile.TemporaryFile() as notices:
+        run = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=notices,
+        )
+        output, megabytes = run.stdout.read(), float("nan")
+        if hasattr(os, "wait4"):
+            _, run.returncode, usage = os.wait4(run.pid, 0)
+            megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        if run.wait():
+            notices.seek(0)
+            sys.exit(notices.read().decode())
+    return time.perf_counter() - start, megabytes, output
+
+
+def main():
+    WORK.mkdir(parents=True, exist_ok=True)
+    print("| Case | Command, s | Warm, s | Python, s | Memory, MB |\n|---|--:|--:|--:|--:|")
+    for name, prepare in CASES.items():
+        if not WORDS or any(word in name for word in WORDS):
+            arguments, call = prepare()
+            with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+                cold, warm = (measure(["-m", "visctx", *arguments], first) for _ in range(2))
+                python = (
+                    f"{float(measure(['-c', TIMED.format(call)], second)[2]):.2f}" if call else ""
+                )
+            print(
+                f"| {name} | {cold[0]:.2f} | {warm[0]:.2f} | {python} | {cold[1]:.0f} |", flush=True
+            )
+
+
+main()
