@@ -1,17 +1,20 @@
 """What context can add to a detector (Barnea and Ben-Shahar 2019), and rescoring to collect it."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from visctx.bounds.analysis import context_bound
 from visctx.bounds.cells import ap_bound, bin_ap
 from visctx.bounds.quantity import quantity_bound
-from visctx.bounds.rescoring.fitting import fit_rescorer
-from visctx.bounds.rescoring.rescorer import Rescorer
-from visctx.bounds.rescoring.validation import Validation, validate_rescorer
 from visctx.bounds.results import BoundResult, Finding
 from visctx.bounds.simulation import simulate
 from visctx.formats.annotations import read_detections, read_truth
 from visctx.formats.boxes import Boxes
 from visctx.formats.csv_boxes import write_boxes
 from visctx.formats.rewrite import write_scores
+
+if TYPE_CHECKING:
+    from visctx.bounds.rescoring import Rescorer, Validation, fit_rescorer, validate_rescorer
 
 __all__ = [
     "BoundResult",
@@ -31,3 +34,10 @@ __all__ = [
     "write_boxes",
     "write_scores",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Rescoring loads on first use: its imports would slow the start of `visctx bound`.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("visctx.bounds.rescoring"), name)

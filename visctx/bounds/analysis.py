@@ -239,7 +239,7 @@ class _Run:
                     ap_50_95=float(np.mean([ap[label] for ap in strict])) if strict else None,
                     random_gain=study.random_gain(iou, self.seed),
                     errors=dict(zip(ERROR_TYPES, errors.tolist(), strict=True)),
-                    plain_cells=study.plain_cells(iou),
+                    plain_cells=study.plain_cells[iou],
                     **found[iou, label],
                 )
                 results[iou].append(row)

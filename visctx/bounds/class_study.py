@@ -36,10 +36,13 @@ class ClassStudy:
     ) -> None:
         self.name, self.positives, self._boxes, self._image = name, positives, boxes, image
         self.searches: dict[Key, Search] = {}
+        self.plain_cells: dict[float, Cells] = {}
         for iou, mark in marks.items():
             tally = 2 * confidence_bins(scores, mark == TRUE, positives, bins) + (mark == FALSE)
             tally[mark == LEFT_OUT] = -1
             self.searches[iou] = Search(tally, 2 * bins, partial(split_aps, positives=positives))
+            totals = self.searches[iou].totals
+            self.plain_cells[iou] = Cells.ordered(totals[None, ::2], totals[None, 1::2], positives)
         first = next(iter(marks.values()))
         self._true = np.flatnonzero(first == TRUE)
         for index, kind in enumerate(ERROR_TYPES):
@@ -55,10 +58,6 @@ class ClassStudy:
         others = (np.array(context.class_names) != self.name)[context.class_of(holding.numbers)]
         return {key: search.winners(holding, others) for key, search in self.searches.items()}
 
-    def plain_cells(self, iou: float) -> Cells:
-        totals = self.searches[iou].totals
-        return Cells.ordered(totals[None, ::2], totals[None, 1::2], self.positives)
-
     def finding(
         self, iou: float, winner: Winner, shuffled: np.ndarray, context: Context
     ) -> Finding:
@@ -73,7 +72,7 @@ class ClassStudy:
             phrases[0] = phrases[0].removesuffix(" in the image")
         words = f" {winner.joint} ".join(phrases)
         found = Finding.of(
-            _text(winner, context), words, self.plain_cells(iou), cells, gain, verdict
+            _text(winner, context), words, self.plain_cells[iou], cells, gain, verdict
         )
         found.own_class = any(part.name == self.name for part in parts)
         found.co_occurrence_only = bool(parts) and all(part.cell is None for part in parts)

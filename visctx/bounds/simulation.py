@@ -1,7 +1,6 @@
 """A made-up detector on made-up scenes, for trying the analysis where the answer is known."""
 
 import numpy as np
-from scipy.special import expit
 
 from visctx.formats.boxes import Boxes
 
@@ -62,4 +61,6 @@ def simulate(
             class_names=(*_NAMES, *(f"class{k}" for k in range(len(_NAMES), classes)))[:classes],
         )
 
-    return boxes(true, None), boxes([c[order] for c in detected], expit(logits[order]).round(6))
+    return boxes(true, None), boxes(
+        [c[order] for c in detected], (1 / (1 + np.exp(-logits[order]))).round(6)
+    )

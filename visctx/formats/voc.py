@@ -33,9 +33,7 @@ def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> 
         stem, dot, suffix = written.rpartition("/")[2].rpartition(".")
         name = file.stem + (dot + suffix if stem == file.stem else "")
         names.append((file.parent.relative_to(root) / name).as_posix() if nested else name)
-        folders = (file.parent, *(file.parent.parent / n for n in ("JPEGImages", "images")))
-        keys = [(folder, file.stem) for folder in folders] if pictures else []
-        found.append(next((pictures[key] for key in keys if key in pictures), None))
+        found.append(_picture(file, pictures) if pictures else None)
         size = annotation.find("size")
         sides = [None if size is None else size.findtext(side) for side in ("width", "height")]
         sizes.append([to_number(side or "") or 0 for side in sides])
@@ -58,6 +56,11 @@ def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> 
         line=np.array(line),
         format="voc",
     )
+
+
+def _picture(file: Path, pictures: dict[tuple[Path, str], Path]) -> Path | None:
+    folders = (file.parent, file.parent.parent / "JPEGImages", file.parent.parent / "images")
+    return next(filter(None, (pictures.get((folder, file.stem)) for folder in folders)), None)
 
 
 def _parse(file: Path) -> ElementTree.Element:

@@ -11,10 +11,12 @@ from visctx.bounds.overlap import APART_IOU, spans
 from visctx.formats.boxes import Boxes
 
 OWN_CUES = 11  # the first columns: score and geometry
+PER_WATCHED = 2  # the last columns: a watched class in the image, and nearby
 _STANDING_CUES = 10
-_NEIGHBOUR_CUES = 18
+_NEIGHBOUR_CUES = 26
 _MAX_NEIGHBOURS = 300  # the most confident detections of an image are its context
 _MAX_WATCHED = 24
+_NEAR = 2.0  # in heights of the detection: where a neighbour counts half
 _MARGIN = 1e-6  # keeps scores of exactly 0 and 1 finite as logits
 
 
@@ -58,7 +60,7 @@ def watched_classes(label: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 
 def cue_count(watched: np.ndarray) -> int:
-    return OWN_CUES + _STANDING_CUES + _NEIGHBOUR_CUES + len(watched)
+    return OWN_CUES + _STANDING_CUES + _NEIGHBOUR_CUES + PER_WATCHED * len(watched)
 
 
 def standardised(table: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -81,7 +83,9 @@ def cues(boxes: Boxes, label: np.ndarray, logits: np.ndarray, watched: np.ndarra
     start, stop = spans(image, image)
     column = np.full(max(label.max(), watched.max(initial=0)) + 1, -1)
     column[watched] = np.arange(len(watched))
-    neighbours = np.zeros((len(image), _NEIGHBOUR_CUES + len(watched)), dtype=np.float32)
+    neighbours = np.zeros(
+        (len(image), _NEIGHBOUR_CUES + PER_WATCHED * len(watched)), dtype=np.float32
+    )
     nearest = np.minimum(stop, start + _MAX_NEIGHBOURS)
     _scan(xyxy, extent, label, expit(logits), start, nearest, column, neighbours)
     key = image * len(column) + label
@@ -134,6 +138,13 @@ def _scan(
                 shared / area,
                 shared / their_area,
             )
+            dx = (xyxy[j, 0] + xyxy[j, 2] - xyxy[i, 0] - xyxy[i, 2]) / (2 * extent[i, 1])
+            dy = (xyxy[j, 1] + xyxy[j, 3] - xyxy[i, 1] - xyxy[i, 3]) / (2 * extent[i, 1])
+            nearby = s / (1 + ((dx * dx + dy * dy) / _NEAR**2) ** 2)
+            if iou < APART_IOU:
+                side = int(dx > 0) if abs(dx) > abs(dy) else 2 + int(dy > 0)
+                k = 18 + side + (4 if label[j] == label[i] else 0)
+                row[k] = max(row[k], nearby)
             if label[j] != label[i]:
                 row[0] = max(row[0], s * iou * iou)  # a rival reading of the same object
                 row[1] += s * iou * iou
@@ -142,8 +153,8 @@ def _scan(
                 if iou < 0.5:
                     row[4] = max(row[4], s)
                     if column[label[j]] >= 0:
-                        k = _NEIGHBOUR_CUES + column[label[j]]
-                        row[k] = max(row[k], s)
+                        k = _NEIGHBOUR_CUES + PER_WATCHED * column[label[j]]
+                        row[k], row[k + 1] = max(row[k], s), max(row[k + 1], nearby)
                 continue
             k = 5 if j < i else 10  # the same class: more confident, or less
             row[k] = max(row[k], iou)

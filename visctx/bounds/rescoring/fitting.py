@@ -13,7 +13,7 @@ from visctx.backend.threads import ordered_map
 from visctx.bounds.matching import LEFT_OUT, TRUE, Matcher, check_iou
 from visctx.bounds.pairing import Groups, Pair, Rule, Source, pair_up
 from visctx.bounds.precision import Ranking
-from visctx.bounds.rescoring.cues import Scale, cues, standardised, watched_classes
+from visctx.bounds.rescoring.cues import PER_WATCHED, Scale, cues, standardised, watched_classes
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.rescorer import Blend, Rescorer
 from visctx.errors import InputError
@@ -118,7 +118,8 @@ class Lesson:
         typical = raw[self._rows] if len(self._rows) else raw
         self.centre, spread = typical.mean(axis=0), typical.std(axis=0)
         self.spread = np.where(spread > 1e-4, spread, 1).astype(np.float32)
-        self.spread[len(spread) - len(self.watched) :] = 1  # a rare class's presence stays small
+        # Not scaled up, or the rare presence of a class would be an outlier.
+        self.spread[len(spread) - PER_WATCHED * len(self.watched) :] = 1
         self.cues = standardised(raw, self.centre, self.spread)
         frequency = np.bincount(found.label, minlength=len(found.class_names))
         self._slots = np.minimum(np.argsort(np.argsort(-frequency, kind="stable")), _MAX_SLOTS)
@@ -178,9 +179,9 @@ class Lesson:
         return Blend(offset, slope, helps * _WEIGHTS[best]), gains[best]
 
     def _line(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Regress the network's logit on the score's, per class, where detections matter."""
+        """Regress the network's logit on the score's, per class, weighted by the score."""
         label, n = self.pair.detections.label[rows], len(self._slots)
-        x, y, weight = self.logits[rows], logits[rows], expit(logits[rows]) + 1e-6
+        x, y, weight = self.logits[rows], logits[rows], expit(self.logits[rows]) + 1e-6
         total = np.maximum(np.bincount(label, weight, n), 1e-12)
         mean_x, mean_y = (np.bincount(label, weight * v, n) / total for v in (x, y))
         dx, dy = x - mean_x[label], y - mean_y[label]
@@ -204,8 +205,10 @@ class Lesson:
 
 
 def _helps(gain: np.ndarray, resampled: np.ndarray) -> np.ndarray:
-    """A class must gain, and do so clearly unless the classes clearly gain on the whole."""
+    """A class must gain. How clearly depends on how the other classes fare."""
+    changed = np.abs(np.nan_to_num(gain)) > 1e-9
     gain, resampled = np.nan_to_num(gain), np.nan_to_num(resampled)
-    if gain.sum() > _MEAN_EVIDENCE * resampled.sum(axis=1).std():
-        return gain > 1e-9
-    return gain > _LONE_EVIDENCE * resampled.std(axis=0) + 1e-9
+    error = resampled.std(axis=0)
+    if changed.any() and gain.sum() > _MEAN_EVIDENCE * resampled.sum(axis=1).std():
+        return changed & (gain > np.maximum(error - np.median(gain[changed]), 0))
+    return changed & (gain > _LONE_EVIDENCE * error)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 _HIDDEN = 64
 _BATCH = 256
 _STEPS = 2500
-_MAX_EPOCHS = 150
+_MAX_EPOCHS = 100
 _PRIOR = 7.0  # precision of the weights' Gaussian prior, so less data gives a plainer model
 _ROWS_AT_ONCE = 2**14
 
