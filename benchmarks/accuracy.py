@@ -2,6 +2,7 @@
 
 python benchmarks/accuracy.py DATA WORK presets    both presets, cross-validated on training rows
 python benchmarks/accuracy.py DATA WORK test       the test rows, with paired intervals
+python benchmarks/accuracy.py DATA WORK scenes     Gist alone on scenes8
 python benchmarks/accuracy.py DATA WORK dinov2     needs examples/dinov2 installed
 python benchmarks/accuracy.py DATA WORK attention  objects that fixations reach
 """
@@ -96,6 +97,13 @@ def test() -> None:
         print(paired(hits, *(data.column(c)[data.rows("test")] for c in ("label", "group"))))
 
 
+def scenes() -> None:
+    """Gist alone, on the images at their own size and enlarged."""
+    for features in ("gist256", "gist512"):
+        for preset in ("paper", "tuned"):
+            score(dataset("scenes8"), f"{features} {preset}", preset=preset, features=features)
+
+
 def dinov2() -> None:
     for seed in SEEDS:
         score(dataset("vhr10", seed), "dinov2-256", preset="paper", features="dinov2-256")
@@ -117,4 +125,4 @@ def attention() -> None:
         print(f"{count} places: {found:.1f}% of objects, against {chance:.1f}% at random")
 
 
-{"presets": presets, "test": test, "dinov2": dinov2, "attention": attention}[sys.argv[3]]()
+{part.__name__: part for part in (presets, test, scenes, dinov2, attention)}[sys.argv[3]]()

@@ -119,12 +119,13 @@ def test_class_folders_with_litter_still_open_after_a_move(tmp_path):
 def test_a_given_split_is_kept_except_for_copies_of_training_files(tmp_path, caplog):
     class_folders(tmp_path / "in" / "Train", 4)
     class_folders(tmp_path / "in" / "val", 2, first=4)
+    (tmp_path / "in/val/disc").rename(tmp_path / "in/val/Disc")
     shutil.copy(tmp_path / "in/Train/bar/0.png", tmp_path / "in/val/bar/copy.png")
 
     dataset = import_dataset(tmp_path / "in", tmp_path / "set")
 
     assert dataset.splits == {"train": 13, "test": 6}
-    assert "copy.png" in caplog.text
+    assert "copy.png" in caplog.text and dataset.classes == list(SHAPES)
 
 
 def test_a_class_may_be_called_train(tmp_path):

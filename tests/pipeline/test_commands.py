@@ -113,6 +113,24 @@ def test_attention_finds_an_object_and_explains_it(job, cli, tmp_path):
     ]
 
 
+def test_an_explanation_credits_the_part_that_carries_the_class(job):
+    from visctx.pipeline.prediction import contributions
+
+    dataset = visctx.Dataset.open(job.dataset)
+    model = visctx.train(dataset, preset="paper", features="hog256,colour1024")
+    row = dataset.rows("test")[:1]
+
+    given = contributions(model, dataset.subjects.take(row), visctx.Engine())
+
+    truth = {
+        name: p[model.classes.index(dataset.column("label")[row][0])] for name, p in given.items()
+    }
+    assert truth["object"] > 0.8 and max(truth["context"], truth["neither"]) < 0.6
+    np.testing.assert_allclose(
+        given["both"], model.probabilities(dataset.subjects.take(row), visctx.Engine())[0]
+    )
+
+
 def test_a_plain_folder_gives_features_that_its_dictionary_reproduces(cli, tmp_path):
     folder, out = class_folders(tmp_path / "in", 2), tmp_path / "f.npz"
 

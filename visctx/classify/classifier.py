@@ -31,18 +31,23 @@ class Classifier:
     def route(self) -> str:
         return "exact SVM" if isinstance(self.machine, Svm) else "Nystrom kernel ridge"
 
-    def scores(self, blocks: Sequence[np.ndarray], jobs: int | None = None) -> np.ndarray:
+    def scores(
+        self, blocks: Sequence[np.ndarray], jobs: int | None = None, *, scaled: bool = False
+    ) -> np.ndarray:
         # Double precision, so that a row's result does not depend on the rows that come with it.
         to_vectors = DistancesTo(self.vectors.astype(float))
+        join = np.hstack if scaled else self.scaling
 
         def score(rows: slice) -> np.ndarray:
-            values = self.scaling([block[rows] for block in blocks]).astype(float)
+            values = join([block[rows] for block in blocks]).astype(float)
             return self.machine.scores(gaussian(to_vectors(values), self.choice.gamma, np.float64))
 
         return np.concatenate(list(by_rows(score, len(blocks[0]), jobs)))
 
-    def probabilities(self, blocks: Sequence[np.ndarray], jobs: int | None = None) -> np.ndarray:
-        return probabilities(self.scores(blocks, jobs), self.choice.sharpness)
+    def probabilities(
+        self, blocks: Sequence[np.ndarray], jobs: int | None = None, *, scaled: bool = False
+    ) -> np.ndarray:
+        return probabilities(self.scores(blocks, jobs, scaled=scaled), self.choice.sharpness)
 
 
 def search_rows(labels: np.ndarray, seed: int, limit: int = SEARCH_ROWS) -> np.ndarray:

@@ -67,7 +67,8 @@ class Dataset:
                 if name in cells
             }
         )
-        table["split"] = table["split"].str.lower()
+        for name in {"split", "background_kind"} & set(table):
+            table[name] = table[name].str.lower()
         if drawn:
             table["view"] = cells.numbers("view").astype(int)
         if "xmin" in cells:

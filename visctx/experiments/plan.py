@@ -27,6 +27,16 @@ class Plan:
 
     def pairs(self, experiment: str) -> list[Pair]:
         self._check(experiment)
+        pairs = self._pairs(experiment)
+        for probe in {probe.unaltered for _, probe in pairs}:
+            if not len(self.design.rows(probe)):
+                raise InputError(
+                    f"The {experiment} experiment tests '{probe.test_set}' on {probe.background} "
+                    f"backgrounds, and {self.design.dataset.folder} has no such rows. Add some."
+                )
+        return pairs
+
+    def _pairs(self, experiment: str) -> list[Pair]:
         settings, full = self.settings, self.design.full_context
         tests, home = self.tests, self.home
         if experiment == "window":

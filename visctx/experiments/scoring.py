@@ -93,6 +93,11 @@ class Scores:
             self._accuracies[pair] = Estimate(float(np.mean(self.draws(*pair))), resamples)
         return self._accuracies[pair]
 
+    def commonest_share(self, training: Training, probe: Probe) -> float:
+        """Percent of the answers that name one class. Near 100, the classifier has collapsed."""
+        predictions = self.outcomes[training, probe].predicted
+        return float(np.mean([100 * np.bincount(p).max() / len(p) for p in predictions]))
+
     def matrix(self, training: Training, probe: Probe) -> np.ndarray:
         """Counts with the truth in rows, averaged over draws."""
         truth, classes = self.truth(probe), len(self.design.classes)

@@ -58,6 +58,7 @@ class Study:
                     **self.scores.accuracy(training, probe).summary("accuracy"),
                     "published": published(training, probe),
                     "draws": self.scores.draws(training, probe),
+                    "commonest_answer_share": self.scores.commonest_share(training, probe),
                     "C": self.choices[training].cost,
                     "gamma": self.choices[training].gamma,
                 }

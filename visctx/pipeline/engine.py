@@ -17,6 +17,7 @@ from visctx.pipeline.cache import Cache
 from visctx.pipeline.compute import Computed, compute
 from visctx.pipeline.feature import Feature, pack, unpack
 
+_ROWS_FOR_A_BAR = 10
 _FIRST_SAVE, _LONGEST_WAIT = 0.5, 20  # seconds between shards, doubling from one to the other
 
 
@@ -114,7 +115,9 @@ class Engine:
         unsaved, problems = np.zeros_like(needed), []
         wait, last_save = _FIRST_SAVE, time.monotonic()
         try:
-            with progress.task("Extracting features", total if total > 4 else 0) as advance:
+            with progress.task(
+                "Extracting features", total if total >= _ROWS_FOR_A_BAR else 0
+            ) as advance:
                 for part in self._compute(subjects, features, needed) if total else ():
                     for k, (rows, block) in enumerate(zip(part.rows, part.values, strict=True)):
                         if block is not None:

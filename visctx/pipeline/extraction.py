@@ -52,12 +52,12 @@ class Extraction:
         path = check_output(Path(path))
         if path.suffix.lower() == ".csv":
             return write_csv(path, self.to_pandas())
-        arrays = {"features": self.values, "columns": np.array(self.columns)}
+        arrays: dict[str, Any] = {"features": self.values, "columns": np.array(self.columns)}
         for name in ("file", "label", "group", "split"):
             arrays |= {f"{name}s": self.table[name].to_numpy(str)} if name in self.table else {}
         arrays |= {"boxes": self.table[CORNERS].to_numpy()} if "xmin" in self.table else {}
         with replacing(path) as scratch, scratch.open("wb") as file:
-            return np.savez(file, allow_pickle=False, **arrays)
+            return np.savez(file, **arrays)
 
     def __repr__(self) -> str:
         return f"<Extraction: {len(self.table)} rows of {len(self.columns)} values>"

@@ -1,6 +1,5 @@
 """A trained model, and its file."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -41,10 +40,6 @@ class Model:
         if not len(subjects):
             return np.empty((0, len(self.classes)))
         return self.classifier.probabilities(engine.extract(subjects, self.features), engine.jobs)
-
-    def columns(self, names: Sequence[str]) -> np.ndarray:
-        """Which columns of the concatenated values belong to the features with these names."""
-        return np.repeat([feature.name in names for feature in self.features], self.widths)
 
     def summary(self) -> dict[str, Any]:
         choice = self.classifier.choice

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from visctx.backend.threads import ordered_map
-from visctx.classify.kernel import DistancesTo, gaussian
-from visctx.classify.probabilities import probabilities
 from visctx.datasets.subjects import FilePicture, Subjects, load_checked
 from visctx.datasets.windows import BOX_SIDE
 from visctx.errors import InputError, some
@@ -27,6 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 OBJECT_WINDOW = 256  # pixels; features on wider windows count as context
+_DONORS = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,34 +129,17 @@ def _attended(
     return Subjects.of_files(owners, np.hstack([centres - size / 2, centres + size / 2]), framing)
 
 
-def contributions(model: Model, subjects: Subjects, engine: Engine) -> dict[str, np.ndarray]:
-    """The probabilities given neither kind of feature, the object's, the context's and both.
+def contributions(model: Model, subject: Subjects, engine: Engine) -> dict[str, np.ndarray]:
+    """One row's probabilities given neither kind of feature, the object's, the context's, or both.
 
-    A feature is taken away by leaving its part out of every distance, and putting that part's
-    mean over the support vectors in its place, so that it favours no class.
+    What is not given is borrowed from training rows, and the probabilities are averaged over them.
     """
-    classifier, parts = model.classifier, {}
-    values = classifier.scaling(engine.extract(subjects, model.features)).astype(float)
-    for feature in model.features:
-        columns = model.columns([feature.name])
-        parts[feature.name] = DistancesTo(classifier.vectors[:, columns].astype(float))(
-            values[:, columns]
-        )
-
-    def given(names: set[str]) -> np.ndarray:
-        total = sum(
-            part if name in names else np.broadcast_to(part.mean(axis=1, keepdims=True), part.shape)
-            for name, part in parts.items()
-        )
-        scores = classifier.machine.scores(
-            gaussian(np.asarray(total), classifier.choice.gamma, np.float64)
-        )
-        return probabilities(scores, classifier.choice.sharpness)
-
-    context = {f.name for f in model.features if f.window > OBJECT_WINDOW}
+    classifier = model.classifier
+    own = classifier.scaling(engine.extract(subject, model.features))
+    donors = classifier.vectors[:: -(-len(classifier.vectors) // _DONORS)]
+    wide = np.repeat([feature.window > OBJECT_WINDOW for feature in model.features], model.widths)
+    given = {"neither": False, "object": ~wide, "context": wide, "both": True}
     return {
-        "neither": given(set()),
-        "object": given(set(parts) - context),
-        "context": given(context),
-        "both": given(set(parts)),
+        name: classifier.probabilities([np.where(kept, own, donors)], scaled=True).mean(axis=0)
+        for name, kept in given.items()
     }

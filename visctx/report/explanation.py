@@ -76,7 +76,7 @@ def reasons_figure(model: Model, subject: Subjects, pixels: np.ndarray, engine: 
         wide.axhline(line, color="white", linewidth=0.6)
         wide.axvline(line, color="white", linewidth=0.6)
 
-    given = {name: chances[0] for name, chances in contributions(model, subject, engine).items()}
+    given = contributions(model, subject, engine)
     leading = np.argsort(-given["both"], kind="stable")[:4]
     for k, (name, colour) in enumerate(zip(given, (GREY, BLUE, ORANGE, BLACK), strict=True)):
         places = np.arange(len(leading)) + 0.2 * (k - 1.5)

@@ -1,7 +1,6 @@
 """A dataset from labelled images in any of the supported layouts."""
 
 import logging
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def import_dataset(
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
     table = _read(source, Path(images) if images else None, Path(masks) if masks else None, pattern)
-    table["label"] = [unicodedata.normalize("NFC", label).strip() for label in table["label"]]
+    table["label"] = sources.one_spelling(table["label"])
     table, sizes = _inspect(table)
     if "xmin" in table:
         table = annotated.usable_boxes(table, sizes)

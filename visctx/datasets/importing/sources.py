@@ -8,7 +8,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -51,8 +51,6 @@ def from_class_folders(root: Path) -> pd.DataFrame:
     folders = [path.relative_to(root).parts[:-1] for path in paths]
     # An archive often unpacks to a folder within a folder.
     while len(tops := {parts[0] for parts in folders if parts}) == 1 and min(map(len, folders)) > 1:
-        if split_named(*tops):
-            break
         folders = [parts[1:] for parts in folders]
     # One folder named "train" may well be a class. Splits have class folders inside them.
     split_folders = {parts[0] for parts in folders if len(parts) > 1 and split_named(parts[0])}
@@ -125,7 +123,6 @@ def from_manifest(path: Path, images: Path | None) -> pd.DataFrame:
     if any(name in cells for name in ("xmin", "xmax", "cx", "bbox")) or box_columns(cells):
         cells.numbers((box_columns(cells) or (CORNERS,))[0][0])  # every row needs its box
         table[CORNERS] = read_truth(path).xyxy
-    table["label"] = _one_spelling(table["label"].tolist())
     return table
 
 
@@ -139,8 +136,9 @@ def _manifest_split(name: str, place: str) -> str:
     return known
 
 
-def _one_spelling(labels: Sequence[str]) -> list[str]:
+def one_spelling(written: Iterable[str]) -> list[str]:
     """Give ``Cat`` and ``cat`` the commoner spelling. Single letters keep their case."""
+    labels = [unicodedata.normalize("NFC", label).strip() for label in written]
     spelling: dict[str, str] = {}
     renamed = {
         label: spelling.setdefault(class_key(label) if len(label) > 1 else label, label)

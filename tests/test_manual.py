@@ -1,0 +1,77 @@
+"""Every ``bash`` and ``python`` block of the README and the guides runs, in order, in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import visctx
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_examples_run(page, tmp_path):
+    blocks = re.findall(
+        r"^```(bash|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+    steps = [
+        code if kind == "python" else f"subprocess.run(['bash', '-ec', {code!r}], check=True)"
+        for kind, code in blocks
+    ]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    run = subprocess.run(
+        [sys.executable, "-c", "\n".join(["import subprocess", *steps])],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+
+    assert blocks and run.returncode == 0, run.stderr
+
+
+def test_every_public_name_loads_and_is_in_the_reference():
+    reference = (ROOT / "docs/reference/api.md").read_text("utf-8")
+
+    for name in visctx.__all__:
+        home = getattr(visctx, name).__module__
+        assert f"::: {home}.{name}\n" in reference or name in visctx.bounds.__all__
+
+
+def test_the_demo_writes_its_page(cli, tmp_path):
+    results = cli("demo", "--out", tmp_path / "demo", "--json").json["results"]
+
+    curve = {
+        row["p_context"]: row["accuracy"]
+        for row in results
+        if (row["experiment"], row["features"], row["test_set"], row["test_background"])
+        == ("p-context", "hmax256+gist512", "learned-background", "context")
+    }
+    assert curve[100] > curve[0] + 30
+    assert all(
+        (tmp_path / "demo" / name).exists() for name in ("index.html", "figure3.png", "figure5.png")
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("visctx da", "dataset"), ("visctx experiment p", "p-context")]
+)
+def test_shell_completion(typed, offered):
+    words = {
+        "COMP_WORDS": typed,
+        "COMP_CWORD": str(typed.count(" ")),
+        "_VISCTX_COMPLETE": "complete_bash",
+    }
+
+    output = subprocess.check_output(
+        [sys.executable, "-m", "visctx"], env=os.environ | words, text=True
+    )
+
+    assert output.split() == [offered]
