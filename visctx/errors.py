@@ -11,7 +11,7 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     """List the first few of `names` for a message: ``a, b, c and 7 more``."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest
+    return (", ".join(listed[:limit]) or "none") + rest
 
 
 def and_more(problems: Sequence[Exception], things: str, limit: int = 5) -> InputError:

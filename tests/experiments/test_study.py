@@ -272,6 +272,7 @@ VALUES = st.recursive(
 )
 def test_any_toml_gives_settings_or_a_message(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "fuzz.toml"
+    content = {"experiments": "window", **content}
     path.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in content.items()))
 
     try:

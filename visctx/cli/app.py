@@ -1,5 +1,7 @@
 """The `visctx` command and its one error handler."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -46,6 +48,10 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input and failed reads or writes end in one message and status 1."""
+    # Importing makes many long-lived objects. Searching them for garbage, again and again and
+    # once more at exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logger, notices = logging.getLogger("visctx"), _Notices()
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)

@@ -14,6 +14,13 @@ from visctx.formats.files import MAX_SMALL_BYTES, read_text
 
 EXPERIMENTS = ("window", "shift", "p-context", "confusion", "controls", "bound")
 PAPER_SETS = ("hmax256", "hmax512", "hmax720", "gist512", "gist720", "hmax256+gist512")
+_COUNTS = {
+    "draws": (1, 1000),
+    "permutations": (0, 100_000),
+    "patches": (4, 100_000),
+    "seed": (0, 2**32 - 1),
+}
+_WHOLE = re.compile(r"-?[0-9]{1,10}")
 
 FeatureSet = tuple[str, ...]  # feature names, concatenated in this order
 
@@ -49,10 +56,8 @@ class Settings:
         }
         for name, allowed in choices.items():
             object.__setattr__(self, name, _listed(name, getattr(self, name), allowed))
-        check_count("draws", self.draws, 1, 1000)
-        check_count("permutations", self.permutations, 0, 100_000)
-        check_count("patches", self.patches, 4, 100_000)
-        check_count("seed", self.seed, 0, 2**32 - 1)
+        for name, (low, high) in _COUNTS.items():
+            check_count(name, getattr(self, name), low, high)
 
     @property
     def sets(self) -> list[FeatureSet]:
@@ -88,9 +93,7 @@ def _listed(name: str, given: Any, allowed: Any) -> tuple:
     values = [
         value.lower().replace(" ", "") if isinstance(value, str) else value for value in values
     ]
-    values = [
-        int(v) if isinstance(v, str) and re.fullmatch(r"-?[0-9]{1,9}", v) else v for v in values
-    ]
+    values = [int(v) if isinstance(v, str) and _WHOLE.fullmatch(v) else v for v in values]
     for value in values or [None]:
         fits = isinstance(value, str) if allowed is None else value in allowed
         if not fits or isinstance(value, bool):
@@ -119,6 +122,11 @@ def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
         ) from None
     try:
         given = _known(given, [*(field.name for field in fields(Settings)), "dataset", "render"])
+        if "experiments" not in given:
+            raise InputError(
+                'It names no experiments. Add a line such as experiments = ["window"].'
+            )
+        given |= {k: int(v) for k, v in given.items() if k in _COUNTS and _WHOLE.fullmatch(str(v))}
         dataset, size = given.pop("dataset", None), given.pop("render", {})
         if not isinstance(size, dict) or not isinstance(dataset, str | None) or (dataset and size):
             raise InputError('Give either dataset = "folder" or a [render] table.')

@@ -71,7 +71,8 @@ def _read_places(source: Path) -> Boxes:
     """True boxes or detections. A CSV file needs no class column."""
     if annotation_format(source) == "csv":
         cells = read_table(source, ["image"])
-        if "class" not in cells and (found := box_columns(cells)):
+        if "class" not in cells:
+            found = box_columns(cells) or (tuple(CORNERS), "xyxy")
             values = np.stack([cells.numbers(name) for name in found[0]], axis=1)
             place: dict[str, Any] = {"sources": (source,), "line": np.array(cells.lines)}
             images = cells.text("image")

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from visctx.datasets import design
 from visctx.datasets.dataset import TEST, TRAIN
-from visctx.datasets.importing.sources import VALIDATION
+from visctx.datasets.importing.sources import VALIDATION, folders_agree
 from visctx.errors import InputError, some
 from visctx.formats.images import read_image
 from visctx.formats.names import ImageIndex
@@ -29,7 +29,7 @@ def groups_from_file(path: Path, files: Sequence[Path]) -> list[str]:
     listed, distinct = read_groups(path), list(dict.fromkeys(files))
     index, found = ImageIndex([file.absolute().as_posix() for file in distinct]), {}
     for name, group in listed.items():
-        if (k := index.find(name)) >= 0:
+        if (k := index.find(name)) >= 0 and folders_agree(name, distinct[k].absolute()):
             found[distinct[k]] = group
     if not found:
         raise InputError(
@@ -97,7 +97,7 @@ def background_kinds(table: pd.DataFrame, uniform: Sequence[str] | None) -> np.n
             < _PLAIN_DETAIL
         ]
         logger.info(
-            f"These backgrounds look uniform: {some(uniform, 12) or 'none'}. "
+            f"These backgrounds look uniform: {some(uniform, 12)}. "
             "If that is wrong, list the uniform ones with --uniform."
         )
     elif unknown := set(uniform) - set(table["background"]):
