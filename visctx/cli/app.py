@@ -64,11 +64,11 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except MemoryError:
         _fail("out of memory. Close other programs, or use a smaller input.")
-    except SystemError as error:
-        # Ctrl-C inside a Numba kernel arrives wrapped.
+    except Exception as error:
+        # Ctrl-C inside a Numba kernel or an extension's import arrives wrapped in another error.
         cause: BaseException | None = error
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
+        while isinstance(cause, Exception):
+            cause = cause.__cause__ or cause.__context__
         if not isinstance(cause, KeyboardInterrupt):
             raise
         sys.exit(130)
