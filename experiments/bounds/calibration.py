@@ -92,7 +92,7 @@ def as_videos(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=300, help="simulated data sets")
+    parser.add_argument("--sets", type=int, default=200, help="simulated data sets")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("calibration.csv"))
     arguments = parser.parse_args()
     rows = [

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.bounds.videos import filmed
 from visctx.bounds import (
     Rescorer,
     context_bound,
@@ -72,14 +73,7 @@ def test_without_anything_to_learn_the_scores_are_left_alone():
 
 def test_groups_keep_copies_of_an_image_from_teaching_each_other(monkeypatch):
     monkeypatch.setattr(network, "_STEPS", 400)
-
-    def filmed(boxes):
-        copies = boxes.select(np.repeat(np.arange(len(boxes)), 20))
-        frames = 20 * copies.image + np.tile(np.arange(20), len(boxes))
-        return copies.from_arrays(frames, copies.label, copies.xyxy, copies.score)
-
-    truth, found = map(filmed, simulate(15, 2, objects=6))
-    groups = {name: int(name) // 20 for name in truth.image_names}
+    truth, found, groups = filmed(simulate(15, 2, objects=6), 20)
     assert validate_rescorer(truth, found).mean.gain > 5
     assert validate_rescorer(truth, found, groups=groups).mean.gain < 1
 

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from tests.bounds.videos import filmed
 from visctx.bounds import Boxes, bin_ap, context_bound, simulate
 from visctx.bounds.matching import Matcher
 from visctx.bounds.pairing import pair_up
@@ -92,13 +93,7 @@ def test_a_lone_object_gives_itself_away_but_only_to_the_first_search():
 
 
 def test_groups_keep_repeated_frames_from_passing():
-    def filmed(boxes):
-        copies = boxes.select(np.repeat(np.arange(len(boxes)), 8))
-        frames = 8 * copies.image + np.tile(np.arange(8), len(boxes))
-        return Boxes.from_arrays(frames, copies.label, copies.xyxy, copies.score)
-
-    truth, found = map(filmed, simulate(60, 2, objects=8))
-    groups = {name: int(name) // 8 for name in truth.image_names}
+    truth, found, groups = filmed(simulate(60, 2, objects=8), 8)
     naive, grouped = (
         context_bound(truth, found, permutations=39, groups=g) for g in (None, groups)
     )

@@ -82,7 +82,9 @@ class Cells:
         t, f = true.ravel()[used].astype(float), false.ravel()[used].astype(float)
         by_ratio = ratio_order(t, f)
         proven = len(used) <= MAX_EXACT_CELLS
-        order = _exact_order(t, f) if proven else _swap_neighbours(t, f, by_ratio)
+        order = _swap_neighbours(t, f, by_ratio)
+        if proven and len(used):
+            order = _exact_order(t, f, order)
         ap, ratio_ap = (bin_ap(t[o], f[o], positives) for o in (order, by_ratio))
         return cls(true, false, used[order], ap, ratio_ap, proven)
 
@@ -93,13 +95,15 @@ def ratio_order(true: np.ndarray, false: np.ndarray) -> np.ndarray:
     return np.lexsort((size, -true / np.where(size > 0, size, 1)))
 
 
-def _exact_order(true: np.ndarray, false: np.ndarray) -> np.ndarray:
+def _exact_order(true: np.ndarray, false: np.ndarray, good: np.ndarray) -> np.ndarray:
     """Dynamic programming over the sets of cells placed so far, one set size at a time.
 
     Two facts, both by exchanging cells, prune it: in a best order precision never rises, and a
-    cell precedes any other that has no more true and no fewer false detections.
+    cell precedes any other that has no more true and no fewer false detections. The first also caps
+    what a set can still earn, so sets that cannot beat the `good` order are dropped.
     """
-    n = len(true)
+    n, total = len(true), true.sum()
+    to_beat = bin_ap(true[good], false[good], total) * total / 100 * (1 + 1e-13)
     bit = 1 << np.arange(n)
     rank = np.argsort(np.lexsort((false, -true)))
     precedes = (rank[:, None] < rank) & (false[:, None] <= false)
@@ -113,7 +117,10 @@ def _exact_order(true: np.ndarray, false: np.ndarray) -> np.ndarray:
         parent, cell = parent[falls], cell[falls]
         found, seen = found[parent] + true[cell], seen[parent] + (true + false)[cell]
         placed, value = placed[parent] | bit[cell], value[parent] + true[cell] * found / seen
-        order = np.lexsort((-value, placed))
+        hopeful = np.flatnonzero(value + (total - found) * found / seen > to_beat)
+        if not len(hopeful):
+            return good
+        order = hopeful[np.lexsort((-value[hopeful], placed[hopeful]))]
         best = order[np.unique(placed[order], return_index=True)[1]]
         placed, found, seen, value = placed[best], found[best], seen[best], value[best]
         steps.append((parent[best], cell[best]))

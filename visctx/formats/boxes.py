@@ -121,7 +121,7 @@ class Boxes:
         self._store("area", np.float64, (n,), self.extent.prod(axis=1))
         if self.score is not None:
             self._store("score", np.float64, (n,))
-            self._refuse(~np.isfinite(self.score), "the score is missing, NaN or infinite")
+            self._refuse(~(np.abs(self.score) < 1e100), "the score is missing, NaN or huge")
 
     def _store(self, name: str, dtype: type, shape: tuple[int, ...], default: Any = None) -> None:
         array: np.ndarray = np.ascontiguousarray(getattr(self, name), dtype=dtype)

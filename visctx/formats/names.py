@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from visctx.errors import InputError, some
 from visctx.formats.images import SUFFIXES
 
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
 
 
@@ -24,8 +25,8 @@ def natural_key(name: str) -> list[tuple[int, str]]:
 
 
 def tidy(name: str) -> str:
-    """Give a class name one spelling of its accents, and single plain spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    """Give a class name one spelling of its accents, single spaces and no control characters."""
+    return " ".join(_UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", name)).split())
 
 
 def class_key(name: str) -> str:

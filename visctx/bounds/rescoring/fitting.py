@@ -30,6 +30,7 @@ _MAX_ROWS = 150_000
 _MAX_SLOTS = 100  # rarer classes share one input of the network
 _MIN_SLOPE = 0.25
 _RESAMPLES = 40
+_MIN_OBJECTS = 50  # with fewer in all, a bootstrap cannot tell a gain from luck
 # Standard errors by which the mean gain, or else one class's own, must exceed zero.
 _MEAN_EVIDENCE, _LONE_EVIDENCE = 1.5, 3.5
 
@@ -176,6 +177,7 @@ class Lesson:
         gains = [ranking.aps(inside) - before for ranking in rankings]
         best = int(np.argmax([np.nansum(gain) for gain in gains]))
         helps = _helps(gains[best], self.resampled_gains([rankings[best]], inside, _RESAMPLES)[0])
+        helps &= inside[self.pair.objects.image].sum() >= _MIN_OBJECTS
         return Blend(offset, slope, helps * _WEIGHTS[best]), gains[best]
 
     def _line(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
