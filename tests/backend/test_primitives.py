@@ -117,6 +117,21 @@ def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
     assert "24 passed" in run.stdout, run.stdout
 
 
+def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):
+    code = (
+        "import visctx, zlib; from skimage import data; photos = [data.astronaut(), data.camera()]\n"
+        "hmax = visctx.Hmax(patches_per_size=50).fit(photos)\n"
+        "print([zlib.crc32(e.transform(photos).tobytes()) for e in (hmax, visctx.Gist())])"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+
+    fresh, cached = (
+        subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2)
+    )
+
+    assert fresh == cached and list(tmp_path.rglob("*.nbc"))
+
+
 def test_the_stand_in_refuses_to_mix_host_and_device():
     on_device = stand_in().asarray(np.ones(3))
 

@@ -262,7 +262,7 @@ def test_names_stay_text(job, cli, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, visctx.cli; print({'numpy', 'pandas', 'numba', 'rich'} & set(sys.modules))"
+    code = "import sys, visctx.cli; print({'numpy', 'pandas', 'numba', 'PIL'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

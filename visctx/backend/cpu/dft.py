@@ -9,7 +9,7 @@ import math
 
 from numba import types
 
-from visctx.backend.cpu.simd import FUSED, Vector, address, intrinsic
+from visctx.backend.cpu.simd import Vector, address, call, intrinsic
 
 POINTS = 32
 
@@ -22,9 +22,8 @@ def _transform(builder, read, indices):
 
     def plus(a, b, factor):
         if abs(factor) == 1:
-            return (builder.fadd if factor > 0 else builder.fsub)(a, b, flags=FUSED)
-        scaled = builder.fmul(b, b.type([factor] * b.type.count), flags=FUSED)
-        return builder.fadd(a, scaled, flags=FUSED)
+            return (builder.fadd if factor > 0 else builder.fsub)(a, b)
+        return call(builder, "fmuladd", b, b.type([factor] * b.type.count), a)
 
     even, odd = _transform(builder, read, indices[::2]), _transform(builder, read, indices[1::2])
     low, high = [], []

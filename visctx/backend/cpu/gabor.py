@@ -11,6 +11,7 @@ import numpy as np
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
+    fma,
     inlined,
     kernel,
     load,
@@ -127,16 +128,16 @@ def _respond(
     a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, _WIDTH)
     for point in range(max(bank.counts[2 * band], bank.counts[2 * band + 1])):
         total = load(folds, 3 * point * _WIDTH, _WIDTH)
-        a0 += total * weights[band, point, 0, 0]
-        c0 += total * weights[band, point, 0, 2]
-        a1 += total * weights[band, point, 1, 0]
-        c1 += total * weights[band, point, 1, 2]
+        a0 = fma(total, weights[band, point, 0, 0], a0)
+        c0 = fma(total, weights[band, point, 0, 2], c0)
+        a1 = fma(total, weights[band, point, 1, 0], a1)
+        c1 = fma(total, weights[band, point, 1, 2], c1)
         axial = load(folds, (3 * point + 1) * _WIDTH, _WIDTH)
-        b0 += axial * weights[band, point, 0, 1]
-        b1 += axial * weights[band, point, 1, 1]
+        b0 = fma(axial, weights[band, point, 0, 1], b0)
+        b1 = fma(axial, weights[band, point, 1, 1], b1)
         diagonal = load(folds, (3 * point + 2) * _WIDTH, _WIDTH)
-        d0 += diagonal * weights[band, point, 0, 3]
-        d1 += diagonal * weights[band, point, 1, 3]
+        d0 = fma(diagonal, weights[band, point, 0, 3], d0)
+        d1 = fma(diagonal, weights[band, point, 1, 3], d1)
 
     (height, width), pitch, span = grey.shape, sums.shape[1], len(columns)
     column, zero = load(columns, x, _WIDTH), splat(0.0, _WIDTH)
@@ -149,10 +150,10 @@ def _respond(
             gain = where_less(splat(float(half), _WIDTH), column, gain, zero)
             gain = where_less(column, splat(float(width - half), _WIDTH), gain, zero)
             outside, to = bank.outside, band * 4 * span + x
-            _raise(maxima, to, (a0 + b0 + total * outside[scale, 0]) * gain)
-            _raise(maxima, to + span, (c0 + d0 + total * outside[scale, 1]) * gain)
-            _raise(maxima, to + 2 * span, (a0 - b0 + total * outside[scale, 2]) * gain)
-            _raise(maxima, to + 3 * span, (c0 - d0 + total * outside[scale, 3]) * gain)
+            _raise(maxima, to, fma(total, outside[scale, 0], a0 + b0) * gain)
+            _raise(maxima, to + span, fma(total, outside[scale, 1], c0 + d0) * gain)
+            _raise(maxima, to + 2 * span, fma(total, outside[scale, 2], a0 - b0) * gain)
+            _raise(maxima, to + 3 * span, fma(total, outside[scale, 3], c0 - d0) * gain)
         a0, b0, c0, d0 = a1, b1, c1, d1
 
 

@@ -13,6 +13,7 @@ from visctx.backend.cpu.dft import POINTS, dft
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
+    fma,
     kernel,
     lane_sum,
     load,
@@ -186,8 +187,8 @@ def _correlate_columns(
                 tile_im = tile[frequency * np.uint64(_CELL) + np.uint64(CHANNELS + channel)]
                 patch_re = load(spectra, at + channel * _BLOCK, LANES)
                 patch_im = load(spectra, at + channel * _BLOCK + LANES, LANES)
-                re = re + patch_re * tile_re + patch_im * tile_im
-                im = im + patch_im * tile_re - patch_re * tile_im
+                re = fma(patch_im, tile_im, fma(patch_re, tile_re, re))
+                im = fma(patch_re, -tile_im, fma(patch_im, tile_re, im))
             store(line, ky * _BLOCK, re)
             store(line, ky * _BLOCK + LANES, im)
         dft(line, 0, _BLOCK, work, kx * _COLUMN, LANES)
@@ -225,6 +226,6 @@ def _distance(values: np.ndarray, place: int, patch: np.ndarray) -> float:
         for x in range(side):
             cell = load(values, (place + y * POINTS + x) * CHANNELS, CHANNELS)
             difference = cell - load(patch, (y * side + x) * CHANNELS, CHANNELS)
-            row += difference * difference
+            row = fma(difference, difference, row)
         total += row
     return lane_sum(total)

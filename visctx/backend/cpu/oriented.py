@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from visctx.backend.cpu.pyramid import blur_across, blur_down, cell_start, close_cells
-from visctx.backend.cpu.simd import LANES, aligned_zeros, inlined, kernel, load, store
+from visctx.backend.cpu.simd import LANES, aligned_zeros, fma, inlined, kernel, load, store
 from visctx.backend.plain import GRID
 
 _REACH = 4
@@ -105,14 +105,14 @@ def _neighbours(values: np.ndarray, at: int) -> tuple:
 
 @inlined
 def _even(s: tuple, taps: tuple) -> np.ndarray:
-    return s[0] * taps[0] + s[1] * taps[1] + s[2] * taps[2] + s[3] * taps[3] + s[4] * taps[4]
+    return fma(s[0], taps[0], _odd(s[1:], taps))
 
 
 @inlined
 def _odd(d: tuple, taps: tuple) -> np.ndarray:
-    return d[0] * taps[1] + d[1] * taps[2] + d[2] * taps[3] + d[3] * taps[4]
+    return fma(d[0], taps[1], fma(d[1], taps[2], fma(d[2], taps[3], d[3] * taps[4])))
 
 
 @inlined
 def _add(totals: np.ndarray, at: int, re: np.ndarray, im: np.ndarray) -> None:
-    store(totals, at, load(totals, at, LANES) + math.sqrt(re * re + im * im))
+    store(totals, at, load(totals, at, LANES) + math.sqrt(fma(re, re, im * im)))

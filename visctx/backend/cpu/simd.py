@@ -4,6 +4,9 @@
 Numba vectorises simple loops by itself, but not a block of accumulators that must stay in
 registers. These are LLVM's portable vectors, so one kernel becomes AVX-512, AVX2 or NEON code.
 Indices count elements of a C-contiguous array, and nothing checks them.
+
+Nothing uses fast-math. Where LLVM may choose what to fuse, a kernel that was just compiled and its
+cached copy round differently, so each multiply-add is written as `fma`.
 """
 
 import math
@@ -21,14 +24,12 @@ from visctx.backend.compiling import announce_compiling
 
 announce_compiling()
 
-FUSED = ("contract", "nsz")  # lets LLVM join a product and a sum into one instruction
-
 # Type checkers cannot follow what these do to a function.
 intrinsic: Any = extending.intrinsic
 _compile: Any = njit
-kernel = _compile(nogil=True, cache=True, error_model="numpy", fastmath=set(FUSED))
+kernel = _compile(nogil=True, cache=True, error_model="numpy")
 # For small helpers of kernels. They allocate nothing, so they need no reference counts.
-inlined = _compile(error_model="numpy", fastmath=set(FUSED), forceinline=True, _nrt=False)
+inlined = _compile(error_model="numpy", forceinline=True, _nrt=False)
 
 
 def _register_lanes() -> int:
@@ -69,7 +70,7 @@ def _broadcast(context, builder, value, value_type, vector):
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.width)(None))
 
 
-def _call(builder, name, *vectors):
+def call(builder, name, *vectors):
     kind = vectors[0].type
     signature = ir.FunctionType(kind, [kind] * len(vectors))
     function = cgutils.get_or_insert_function(
@@ -119,6 +120,17 @@ def to_float(typing, integers):
 
 
 @intrinsic
+def fma(typing, vector, factor, addend):
+    """``vector * factor + addend``, where `factor` is a vector or a number."""
+
+    def emit(context, builder, signature, args):
+        scale = _broadcast(context, builder, args[1], factor, vector)
+        return call(builder, "fmuladd", args[0], scale, args[2])
+
+    return vector(vector, factor, addend), emit
+
+
+@intrinsic
 def where_less(typing, left, right, then, otherwise):
     """Lane by lane, ``then if left < right else otherwise``."""
 
@@ -143,7 +155,7 @@ def lane_sum(typing, vector):
 def _overload_unary(function, name):
     @intrinsic
     def apply(typing, vector):
-        return vector(vector), lambda context, builder, signature, args: _call(builder, name, *args)
+        return vector(vector), lambda context, builder, signature, args: call(builder, name, *args)
 
     @overload(function)
     def choose(x):
@@ -174,13 +186,9 @@ def _overload_binary(functions, on_floats, on_integers=None):
 
 _overload_unary(abs, "fabs")
 _overload_unary(math.sqrt, "sqrt")
-_overload_binary(
-    (operator.add, operator.iadd), lambda b, x, y: b.fadd(x, y, flags=FUSED), ir.IRBuilder.add
-)
-_overload_binary(
-    (operator.sub, operator.isub), lambda b, x, y: b.fsub(x, y, flags=FUSED), ir.IRBuilder.sub
-)
-_overload_binary((operator.mul,), lambda b, x, y: b.fmul(x, y, flags=FUSED))
+_overload_binary((operator.add, operator.iadd), ir.IRBuilder.fadd, ir.IRBuilder.add)
+_overload_binary((operator.sub, operator.isub), ir.IRBuilder.fsub, ir.IRBuilder.sub)
+_overload_binary((operator.mul,), ir.IRBuilder.fmul)
 _overload_binary((operator.truediv,), ir.IRBuilder.fdiv)
 _overload_binary((np.maximum,), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 
