@@ -44,6 +44,7 @@ nav:
       - methods/bounds.md
   - Measurements:
       - accuracy.md
+      - results/bounds.md
       - performance.md
   - Reference:
       - reference/commands.md

@@ -17,6 +17,7 @@ _HOMES = {
     "Hog": "features.simple",
     "InputError": "errors",
     "Model": "pipeline.model",
+    "Rescorer": "bounds",
     "Settings": "experiments.settings",
     "Spin": "features.spin",
     "ap_bound": "bounds",
@@ -26,6 +27,7 @@ _HOMES = {
     "evaluate": "pipeline.evaluation",
     "export_libsvm": "pipeline.libsvm",
     "extract": "pipeline.extraction",
+    "fit_rescorer": "bounds",
     "fixations": "features.attention",
     "import_dataset": "datasets.importing",
     "predict": "pipeline.prediction",
@@ -36,9 +38,13 @@ _HOMES = {
     "render_dataset": "datasets.making",
     "run_study": "experiments.study",
     "saliency": "features.attention",
+    "simulate": "bounds",
     "train": "pipeline.training",
+    "validate_rescorer": "bounds",
+    "write_boxes": "bounds",
     "write_evaluation": "report.confusion",
     "write_report": "report.study",
+    "write_scores": "bounds",
 }
 
 __all__ = sorted(_HOMES)

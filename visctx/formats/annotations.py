@@ -12,8 +12,7 @@ from visctx.formats import yolo
 from visctx.formats.boxes import LAYOUTS, Boxes, Layout
 from visctx.formats.coco import read_coco
 from visctx.formats.csv_boxes import read_csv_boxes
-from visctx.formats.files import read_bytes, walk
-from visctx.formats.images import SUFFIXES
+from visctx.formats.files import IMAGE_SUFFIXES, read_bytes, walk
 from visctx.formats.lines import label_files, starts_with_box
 from visctx.formats.text import read_text_boxes
 from visctx.formats.voc import read_voc
@@ -170,7 +169,7 @@ def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], 
 
 def _file_format(path: Path) -> str | None:
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES:
+    if suffix in IMAGE_SUFFIXES:
         return None
     head = _head(path).removeprefix(b"\xef\xbb\xbf").lstrip()
     by_content = {b"{": "coco", b"[": "coco", b"<": "voc"}.get(head[:1])

@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 
 from visctx.errors import InputError
-from visctx.formats.images import is_hidden
 
 MAX_BYTES = 2**31  # one JSON or CSV file; the largest LVIS file has half of this
 MAX_SMALL_BYTES = 2**24  # one image's XML, a data.yaml or a names file
 MAX_ROWS = 20_000_000
 MAX_CLASSES = 20_000
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic"}
+)
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -35,6 +38,11 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 def check_rows(path: Path, rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows, the limit. Use a part of it.")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is an operating system's bookkeeping, such as ``._x.jpg``."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
 def walk(folder: Path) -> list[Path]:

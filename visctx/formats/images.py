@@ -10,29 +10,19 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from visctx.errors import InputError
+from visctx.formats.files import IMAGE_SUFFIXES, walk
 from visctx.storage.atomic import replacing
 
 MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
-    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic"}
-)
 
 # MAX_PIXELS takes the place of Pillow's warning, which starts lower.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def is_hidden(name: str) -> bool:
-    """Whether a file or folder is an operating system's bookkeeping, such as ``._x.jpg``."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
 def list_images(folder: Path) -> list[Path]:
     """The image files below `folder`, in name order."""
-    from visctx.formats.files import walk
-
-    return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
+    return [path for path in walk(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def file_digest(path: Path) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from visctx.errors import InputError, some
-from visctx.formats.images import SUFFIXES
+from visctx.formats.files import IMAGE_SUFFIXES
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
@@ -93,7 +93,7 @@ class ImageIndex:
 def _split(name: str) -> tuple[list[str], str, str]:
     *folders, file = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").split("/")
     stem, dot, suffix = file.rpartition(".")
-    if dot + suffix.lower() not in SUFFIXES:
+    if dot + suffix.lower() not in IMAGE_SUFFIXES:
         stem, suffix = file, ""
     # YOLO keeps a picture and its label file in twin folders.
     return [f for f in folders if f not in ("", ".", "images", "labels")], stem, suffix.lower()

@@ -16,7 +16,7 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text
 from visctx.formats.names import plain_id
-from visctx.storage.atomic import write_text
+from visctx.storage.atomic import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -217,16 +217,19 @@ def read_groups(path: Path) -> dict[str, str]:
     return groups
 
 
-def write_csv(path: Path, frame: "pd.DataFrame") -> None:
-    """Write a table without its index. Text that looks like a formula gets a leading apostrophe.
+def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> None:
+    """Write a table, or its parts in turn, without the index.
 
-    `read_table` removes that apostrophe again.
+    Text that looks like a formula gets a leading apostrophe, which `read_table` removes again.
     """
-    safe = frame.rename(columns=_guarded)
-    for index, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biuf":
-            safe.isetitem(index, frame.iloc[:, index].astype(object).map(_guarded))
-    write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        for part in table if isinstance(table, Iterator) else [table]:
+            safe = part.rename(columns=_guarded)
+            for index, dtype in enumerate(part.dtypes):
+                if dtype.kind not in "biuf":
+                    codes, distinct = part.iloc[:, index].factorize(use_na_sentinel=False)
+                    safe.isetitem(index, np.array([*map(_guarded, distinct)], object)[codes])
+            safe.to_csv(file, index=False, header=not file.tell(), lineterminator="\r\n")
 
 
 def _is_total(cell: str) -> bool:

@@ -10,8 +10,7 @@ from defusedxml import ElementTree as GuardedTree
 
 from visctx.errors import InputError
 from visctx.formats.boxes import Boxes, known_sizes, number
-from visctx.formats.files import MAX_SMALL_BYTES, read_bytes
-from visctx.formats.images import SUFFIXES
+from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, read_bytes
 from visctx.formats.names import tidy
 from visctx.formats.tables import to_flag, to_number
 
@@ -24,7 +23,7 @@ def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> 
     An image is named after its XML file, as in the VOC development kit: the ``<filename>``
     inside goes stale when files are renamed, so it gives only the suffix.
     """
-    pictures = {(f.parent, f.stem): f for f in others if f.suffix.lower() in SUFFIXES}
+    pictures = {(f.parent, f.stem): f for f in others if f.suffix.lower() in IMAGE_SUFFIXES}
     rows, names, sizes, found = [], [], [], []
     nested = len({file.parent for file in files}) > 1
     for index, file in enumerate(files):

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from visctx.errors import InputError, some
-from visctx.formats.files import MAX_SMALL_BYTES, read_text
-from visctx.formats.images import SUFFIXES, is_hidden
+from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, is_hidden, read_text
 from visctx.formats.names import tidy
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -78,7 +77,7 @@ def find_pictures(labels: Sequence[Path]) -> tuple[list[Path | None], list[Path]
     for folder in dict.fromkeys(label.parent for label in labels):
         for place in (folder, *_twins(folder)):
             for file in sorted(place.iterdir()) if place.is_dir() else ():
-                if file.suffix.lower() in SUFFIXES and not is_hidden(file.name):
+                if file.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(file.name):
                     pictures.setdefault((folder, unicodedata.normalize("NFC", file.stem)), file)
     keys = [(label.parent, unicodedata.normalize("NFC", label.stem)) for label in labels]
     return [pictures.pop(key, None) for key in keys], list(pictures.values())

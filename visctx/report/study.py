@@ -1,7 +1,7 @@
 """A study's report: one self-contained page, the tables behind it, and its figures."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -29,7 +29,7 @@ def write_report(study: Study, folder: Path | str) -> Path:
             for suffix, content in (("png", pictures[name]), ("pdf", figure_bytes(figure, "pdf"))):
                 with replacing(folder / f"{name}.{suffix}") as scratch:
                     scratch.write_bytes(content)
-        write_csv(folder / "trials.csv", pd.concat(_counted(study.trials(), advance)))
+        write_csv(folder / "trials.csv", _counted(study.trials(), advance))
     tables = {name: table for name, table in _tables(study).items() if len(table)}
     for name, table in tables.items():
         write_csv(folder / f"{name}.csv", table)
@@ -54,7 +54,9 @@ def write_report(study: Study, folder: Path | str) -> Path:
     return page
 
 
-def _counted(parts: Any, advance: Any) -> Any:
+def _counted(
+    parts: Iterator[pd.DataFrame], advance: Callable[[int], None]
+) -> Iterator[pd.DataFrame]:
     for part in parts:
         yield part
         advance(int(part["draw"].iloc[0] == 0))
