@@ -135,14 +135,15 @@ def main():
         same = [image[:251, :251] for image in tight[:2]]
         ours = hmax.transform(same)
         print(
-            f"Largest relative difference from the peer: {(abs(peer(same) - ours) / (1 + ours)).max():.1e}"
+            f"Largest difference from the peer: {(abs(peer(same) - ours) / (1 + ours)).max():.1e}"
         )
     times = race("HMAX, 256 x 256, 1,000 patches", contestants)
     first, peak = times["  of which S1 and C1"], peak_rate()
     s1, s2 = hmax_operations(hmax, tight[0])
     rates = 1000 * s1 / first, 1000 * s2 / (times["visctx, 1 core"] - first)
     print(
-        f"  matrix products reach {peak / 1e9:.0f} GFLOP/s on one core; S1 {rates[0] / peak:.0%} of that, S2 {rates[1] / peak:.0%}"
+        f"  matrix products reach {peak / 1e9:.0f} GFLOP/s on one core; "
+        f"S1 {rates[0] / peak:.0%} of that, S2 {rates[1] / peak:.0%}"
     )
 
     race(

@@ -52,5 +52,6 @@ for limit in (EXACT_ROWS,) if LARGE else (EXACT_ROWS, 0):
         1e9 if sys.platform == "darwin" else 1e6
     )
     print(
-        f"{len(train):,} rows, {classifier.route}: {accuracy:.2f}%, {seconds:.0f} s, peak so far {peak:.1f} GB"
+        f"{len(train):,} rows, {classifier.route}: {accuracy:.2f}%, {seconds:.0f} s, "
+        f"peak so far {peak:.1f} GB"
     )

@@ -80,7 +80,10 @@ def predict(source):
 
 
 def evaluate(source):
-    call = f"visctx.evaluate(visctx.Model.load(r'{model()}'), visctx.Dataset.open(r'{source}'), split='all').summary()"
+    call = (
+        f"visctx.evaluate(visctx.Model.load(r'{model()}'), visctx.Dataset.open(r'{source}'), "
+        "split='all').summary()"
+    )
     return ["evaluate", model(), source, "--split", "all"], call
 
 
@@ -98,7 +101,10 @@ def experiment(views):
         WORK / f"drawn-{views}", items=4, backgrounds=4, views=views
     ).folder
     settings = "visctx.Settings(experiments='p-context', features='gist256', draws=1)"
-    call = f"visctx.write_report(visctx.run_study(visctx.Dataset.open(r'{source}'), {settings}), r'{WORK / 'report'}')"
+    call = (
+        f"visctx.write_report(visctx.run_study(visctx.Dataset.open(r'{source}'), {settings}), "
+        f"r'{WORK / 'report'}')"
+    )
     return [
         "experiment",
         "p-context",
@@ -142,7 +148,7 @@ CASES = {
 
 TIMED = """
 import time, visctx
-visctx.extract, visctx.train, visctx.predict, visctx.evaluate, visctx.write_report, visctx.import_dataset
+visctx.extract, visctx.train, visctx.predict, visctx.evaluate, visctx.write_report
 start = time.perf_counter()
 {}
 print(time.perf_counter() - start)

@@ -1,4 +1,4 @@
-"""Every ``bash`` and ``python`` block of the README and the guides runs, in order, in an empty folder."""
+"""The ``bash`` and ``python`` blocks of each guide and the README run, in an empty folder."""
 
 import os
 import re

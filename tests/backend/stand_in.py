@@ -1,7 +1,7 @@
 """A strict stand-in for CuPy, so that the GPU path runs on a machine without one.
 
 Device arrays refuse to meet host arrays, only names that CuPy also has are allowed (if it is
-installed to ask), and CUDA kernels are compiled by the host's C++ compiler and run thread by thread.
+installed to ask), and CUDA kernels are compiled as C++ and run thread by thread.
 """
 
 import contextlib
@@ -82,8 +82,12 @@ static thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx;
 static int __float_as_int(float value) { int bits; std::memcpy(&bits, &value, 4); return bits; }
 static void atomicMin(int *at, int value) { *at = min(*at, value); }
 template <class... A, std::size_t... K>
-void call(void (*kernel)(A...), void **values, std::index_sequence<K...>) { kernel(*(A *)values[K]...); }
-template <class... A> int launch(void (*kernel)(A...), unsigned blocks, unsigned size, void **values, int *sizes, int count) {
+void call(void (*kernel)(A...), void **values, std::index_sequence<K...>) {
+  kernel(*(A *)values[K]...);
+}
+template <class... A>
+int launch(void (*kernel)(A...), unsigned blocks, unsigned size, void **values, int *sizes,
+           int count) {
   int wanted[] = {sizeof(A)...};
   if (count != sizeof...(A) || !std::equal(sizes, sizes + count, wanted)) return 1;
   blockDim.x = size;

@@ -119,7 +119,8 @@ def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
 
 def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):
     code = (
-        "import visctx, zlib; from skimage import data; photos = [data.astronaut(), data.camera()]\n"
+        "import visctx, zlib; from skimage import data\n"
+        "photos = [data.astronaut(), data.camera()]\n"
         "hmax = visctx.Hmax(patches_per_size=50).fit(photos)\n"
         "print([zlib.crc32(e.transform(photos).tobytes()) for e in (hmax, visctx.Gist())])"
     )

@@ -102,7 +102,8 @@ def test_a_second_run_trains_nothing_and_gives_the_same(dataset, monkeypatch):
 def test_the_whole_report(dataset, cli, tmp_path):
     (tmp_path / "all.toml").write_text(
         f"dataset = '{dataset.folder}'\nexperiments = {list(EXPERIMENTS)}\npatches = 8\ndraws = 2\n"
-        "Features = 'hmax256, hmax128, gist512, gist256, HMAX256 + gist512'\np-context = [0, 10, 100]\n"
+        "Features = 'hmax256, hmax128, gist512, gist256, HMAX256 + gist512'\n"
+        "p-context = [0, 10, 100]\n"
         "permutations = 19"
     )
     out = tmp_path / "out"

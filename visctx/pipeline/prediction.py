@@ -138,7 +138,7 @@ def contributions(model: Model, subject: Subjects, engine: Engine) -> dict[str, 
     own = classifier.scaling(engine.extract(subject, model.features))
     donors = classifier.vectors[:: -(-len(classifier.vectors) // _DONORS)]
     wide = np.repeat([feature.window > OBJECT_WINDOW for feature in model.features], model.widths)
-    given = {"neither": False, "object": ~wide, "context": wide, "both": True}
+    given: dict[str, Any] = {"neither": False, "object": ~wide, "context": wide, "both": True}
     return {
         name: classifier.probabilities([np.where(kept, own, donors)], scaled=True).mean(axis=0)
         for name, kept in given.items()
