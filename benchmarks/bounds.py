@@ -8,26 +8,14 @@ pycocotools, which only matches and scores, on the same generated files.
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from probe import VISCTX, measure
+
 from visctx.bounds import Boxes, context_bound, read_detections, read_truth, simulate
 
-# The child reports on itself, so that its figures are its own.
-PROBE = """
-import atexit, json, sys, time
-def report():
-    try:
-        peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
-    except OSError:
-        peak = float("nan")
-    print("\\n" + json.dumps([time.process_time(), peak]), file=sys.stderr)
-atexit.register(report)
-"""
-VISCTX = "from visctx.cli import main; main()"
 PYCOCOTOOLS = """
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -39,11 +27,7 @@ run.accumulate()
 
 
 def run(label: str, code: str, *arguments: object, baseline: float | None = None) -> float:
-    start = time.perf_counter()
-    command = [sys.executable, "-c", PROBE + code, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
-    wall = time.perf_counter() - start
-    cpu, peak = json.loads(done.stderr.splitlines()[-1])
+    wall, cpu, peak, _ = measure(code, *arguments)
     ratio = f"{wall / baseline:8.2f}" if baseline else ""
     if label:
         print(f"{label:<56}{wall:8.2f}{cpu:8.2f}{peak:8.0f}{ratio}", flush=True)

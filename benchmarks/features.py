@@ -161,6 +161,7 @@ def main():
     }
     if args.pysaliencymap:
         model = load_peer(args.pysaliencymap, "pySaliencyMap").pySaliencyMap
+        cv2.waitKey = lambda delay: None  # it would sleep for 10 ms, and needs a display
         # A new model per image, since it would otherwise compute motion between them.
         contestants["pySaliencyMap"] = (
             lambda batch: [model(512, 512).SMGetSM(i) for i in batch],

@@ -8,14 +8,13 @@ after the imports. Memory is the process's peak, where the system reports it.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+from probe import VISCTX, measure
 from skimage import data
 
 import visctx
@@ -50,7 +49,9 @@ def annotated(photographs, objects):
             for k, (x, y) in enumerate(rng.integers(1800, size=(objects, 2)))
         ]
     (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
-    return visctx.import_dataset(WORK / "boxes.csv", WORK / f"boxes-{objects}").folder
+    return visctx.import_dataset(
+        WORK / "boxes.csv", WORK / f"boxes-{objects}", test_fraction=0
+    ).folder
 
 
 def model():
@@ -151,28 +152,8 @@ import time, visctx
 visctx.extract, visctx.train, visctx.predict, visctx.evaluate, visctx.write_report
 start = time.perf_counter()
 {}
-print(time.perf_counter() - start)
+print(format(time.perf_counter() - start, ".2f"))
 """
-
-
-def measure(arguments, cache):
-    """Return seconds, peak megabytes and standard output."""
-    start, environment = time.perf_counter(), os.environ | {"VISCTX_CACHE": cache}
-    with tempfile.TemporaryFile() as notices:
-        run = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=notices,
-        )
-        output, megabytes = run.stdout.read(), float("nan")
-        if hasattr(os, "wait4"):
-            _, run.returncode, usage = os.wait4(run.pid, 0)
-            megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        if run.wait():
-            notices.seek(0)
-            sys.exit(notices.read().decode())
-    return time.perf_counter() - start, megabytes, output
 
 
 def main():
@@ -182,13 +163,11 @@ def main():
         if not WORDS or any(word in name for word in WORDS):
             arguments, call = prepare()
             with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-                cold, warm = (measure(["-m", "visctx", *arguments], first) for _ in range(2))
-                python = (
-                    f"{float(measure(['-c', TIMED.format(call)], second)[2]):.2f}" if call else ""
-                )
-            print(
-                f"| {name} | {cold[0]:.2f} | {warm[0]:.2f} | {python} | {cold[1]:.0f} |", flush=True
-            )
+                command, fresh = (os.environ | {"VISCTX_CACHE": cache} for cache in (first, second))
+                cold, warm = (measure(VISCTX, *arguments, env=command) for _ in range(2))
+                python = measure(TIMED.format(call), env=fresh).output.strip() if call else ""
+            cells = name, f"{cold.wall:.2f}", f"{warm.wall:.2f}", python, f"{cold.megabytes:.0f}"
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 main()

@@ -1,6 +1,7 @@
 """What every extractor shares: checking images, and running batches of them on a device."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import groupby, islice
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from visctx.backend import Array, Backend, select
-from visctx.backend.threads import ordered_map
+from visctx.backend.threads import core_count, ordered_map
 from visctx.errors import InputError
 
 
@@ -83,8 +84,9 @@ class Extractor(TransformerMixin, BaseEstimator):
 
     def _batches(self, images: Iterable[Any], backend: Backend) -> Iterator[list[np.ndarray]]:
         checked = (self._check(image, f"Image {k}") for k, image in enumerate(images))
+        share = -(-len(images) // core_count(self.jobs)) if isinstance(images, Sized) else math.inf
         for shape, run in groupby(checked, key=lambda image: image.shape):
-            size = backend.batch_size(shape[0] * shape[1])
+            size = int(min(backend.batch_size(shape[0] * shape[1]), share))
             while batch := list(islice(run, size)):
                 yield batch
 

@@ -17,8 +17,15 @@ def _planes(array: np.ndarray) -> np.ndarray:
 class CpuBackend(Backend):
     name = "cpu"
 
+    def __init__(self) -> None:
+        super().__init__(np)
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it
+        # returns each temporary plane to the system, and the page faults double Gist's time.
+        np.empty(30 * 2**20, np.uint8)
+
     def batch_size(self, pixels: int) -> int:
-        return max(1, 2**18 // pixels)
+        # Enough work per call that threads seldom wait for the interpreter.
+        return max(1, 2**19 // pixels)
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
         return fold_bank(filters)

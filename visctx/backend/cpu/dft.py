@@ -15,19 +15,23 @@ POINTS = 32
 
 
 def _transform(builder, read, indices):
-    """Emit radix-2 decimation in time over the (real, imaginary) pairs that `read` loads."""
+    """Emit radix-2 decimation in time over the (real, imaginary) pairs that `read` loads.
+
+    Yields (frequency, pair) as each is ready, so that it can be stored and free its registers.
+    """
     n = len(indices)
     if n == 1:
-        return [read(indices[0])]
+        yield 0, read(indices[0])
+        return
 
     def plus(a, b, factor):
         if abs(factor) == 1:
             return (builder.fadd if factor > 0 else builder.fsub)(a, b)
         return call(builder, "fmuladd", b, b.type([factor] * b.type.count), a)
 
-    even, odd = _transform(builder, read, indices[::2]), _transform(builder, read, indices[1::2])
-    low, high = [], []
-    for k, ((even_re, even_im), (re, im)) in enumerate(zip(even, odd, strict=True)):
+    even = dict(_transform(builder, read, indices[::2]))
+    for k, (re, im) in _transform(builder, read, indices[1::2]):
+        even_re, even_im = even[k]
         # The twiddle factor is split as cos * (1 - i tan), which makes each step one multiply-add.
         if 4 * k == n:
             re, im, scale_re, scale_im = im, re, 1.0, -1.0
@@ -37,9 +41,8 @@ def _transform(builder, read, indices):
             if k:
                 tangent = round(math.tan(angle), 14)
                 re, im = plus(re, im, tangent), plus(im, re, -tangent)
-        low.append((plus(even_re, re, scale_re), plus(even_im, im, scale_im)))
-        high.append((plus(even_re, re, -scale_re), plus(even_im, im, -scale_im)))
-    return low + high
+        yield k, (plus(even_re, re, scale_re), plus(even_im, im, scale_im))
+        yield k + n // 2, (plus(even_re, re, -scale_re), plus(even_im, im, -scale_im))
 
 
 @intrinsic(prefer_literal=True)
@@ -62,7 +65,7 @@ def dft(typing, source, start, step, target, target_start, width):
                 for place in places
             ]
 
-        for k, point in enumerate(_transform(builder, read, range(POINTS))):
+        for k, point in _transform(builder, read, range(POINTS)):
             for part, value in enumerate(point):
                 place = builder.add(args[4], number((2 * k + part) * vector.width))
                 pointer = address(context, builder, target, args[3], place, vector)

@@ -40,15 +40,21 @@ def pooled_responses(
         columns[x] = x
     folds = aligned_zeros(len(bank.offsets) * 3 * _WIDTH)
     maxima = aligned_zeros(bands * 4 * span)  # over the rows of the current stride
+    points = np.empty(bands, np.int64)  # of each band's filters that fit the image in this row
 
     for y in range(height):
+        points[:] = 0
+        for scale in range(2 * bands):
+            if bank.halves[scale] < y < height - bank.halves[scale]:
+                points[scale // 2] = max(points[scale // 2], bank.counts[scale])
         for x in range(0, span, _WIDTH):
             # A flat neighbourhood gives no response, and plain backgrounds are common.
             if not _is_flat(sums, squares, y, x, margin):
                 at = (y + margin) * pitch + x + margin
-                _fold(pixels, at, pitch, bank.offsets, folds)
+                _fold(pixels, at, pitch, bank.offsets[: points.max()], folds)
                 for band in range(bands):
-                    _respond(folds, bank, band, sums, squares, at, y, x, grey, columns, maxima)
+                    place = at, y, x, points[band]
+                    _respond(folds, bank, band, sums, squares, place, grey, columns, maxima)
         first = 0
         for band in range(bands):
             stride = strides[band]
@@ -66,7 +72,7 @@ def _padded_with_sums(grey: np.ndarray, margin: int, pitch: int) -> tuple:
     """
     height, width = grey.shape
     rows = height + 2 * margin + 1
-    pixels = np.empty((rows, pitch), np.float32)
+    pixels = np.empty((rows, pitch), np.int16)
     sums, squares = np.zeros((rows, pitch), np.int32), np.zeros((rows, pitch), np.int32)
     for y in range(rows - 1):
         source = grey[min(max(y - margin, 0), height - 1)]
@@ -99,9 +105,10 @@ def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: n
         steep_falling = _opposite(pixels, at, b * pitch + a)
         steep_rising = _opposite(pixels, at, b * pitch - a)
         shallow, steep = falling + rising, steep_falling + steep_rising
-        store(folds, 3 * point * _WIDTH, shallow + steep)
-        store(folds, (3 * point + 1) * _WIDTH, shallow - steep)
-        store(folds, (3 * point + 2) * _WIDTH, (falling - rising) + (steep_falling - steep_rising))
+        store(folds, 3 * point * _WIDTH, to_float(shallow + steep))
+        store(folds, (3 * point + 1) * _WIDTH, to_float(shallow - steep))
+        diagonal = (falling - rising) + (steep_falling - steep_rising)
+        store(folds, (3 * point + 2) * _WIDTH, to_float(diagonal))
 
 
 @inlined
@@ -116,17 +123,15 @@ def _respond(
     band: int,
     sums: np.ndarray,
     squares: np.ndarray,
-    at: int,
-    y: int,
-    x: int,
+    place: tuple[int, int, int, int],
     grey: np.ndarray,
     columns: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
     """Raise the band's running maxima by the responses of its two scales at `_WIDTH` pixels."""
-    weights = bank.weights
+    (at, y, x, points), weights = place, bank.weights
     a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, _WIDTH)
-    for point in range(max(bank.counts[2 * band], bank.counts[2 * band + 1])):
+    for point in range(points):
         total = load(folds, 3 * point * _WIDTH, _WIDTH)
         a0 = fma(total, weights[band, point, 0, 0], a0)
         c0 = fma(total, weights[band, point, 0, 2], c0)

@@ -1,5 +1,5 @@
 # mypy: disallow-untyped-defs=False
-"""Vectors of 32-bit numbers for Numba kernels.
+"""Vectors of numbers for Numba kernels.
 
 Numba vectorises simple loops by itself, but not a block of accumulators that must stay in
 registers. These are LLVM's portable vectors, so one kernel becomes AVX-512, AVX2 or NEON code.
@@ -84,7 +84,7 @@ def load(typing, array, index, width):
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context, builder, signature, args):
-        return builder.load(address(context, builder, array, args[0], args[1], vector), align=4)
+        return builder.load(address(context, builder, array, args[0], args[1], vector), align=2)
 
     return vector(array, types.intp, width), emit
 
