@@ -44,10 +44,8 @@ def labelled(count, classes):
 def annotated(photographs, objects):
     rng, lines = np.random.default_rng(0), ["image,label,x,y,width,height"]
     for path in sorted(folder(photographs, 2000).rglob("*.jpg")):
-        lines += [
-            f"{path},{k % 2},{x},{y},150,100"
-            for k, (x, y) in enumerate(rng.integers(1800, size=(objects, 2)))
-        ]
+        corners = rng.integers(1800, size=(objects, 2))
+        lines += [f"{path},{k % 2},{x},{y},150,100" for k, (x, y) in enumerate(corners)]
     (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
     return visctx.import_dataset(
         WORK / "boxes.csv", WORK / f"boxes-{objects}", test_fraction=0
