@@ -93,7 +93,7 @@ def test_the_exposed_layers_lead_to_the_features():
 
 def test_patches_come_from_the_images_that_are_large_enough():
     large, small = PHOTO[:76, 100:176], PHOTO[300:375, :200]
-    hmax = visctx.Hmax(patches_per_size=12).fit([small, large, small])
+    hmax = visctx.Hmax(patches_per_size=12).fit(iter([small, large, small]))
 
     assert hmax.transform([large]).max() < 1e-6
     assert not np.array_equal(

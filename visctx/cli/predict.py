@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from visctx import __version__
 from visctx.cli import options
 from visctx.cli.options import DeviceName, Json, ModelFile
 from visctx.cli.output import print_json, print_table
@@ -57,7 +58,7 @@ def predict(
         write_pictures(opened, result, out, explain=explain, engine=engine)
     records = result.records()
     if as_json:
-        return print_json(records)
+        return print_json([{**record, "visctx_version": __version__} for record in records])
     where = ["x", "y"] if boxes or attend else []
     rows = [
         [r["image"], str(r["label"]), f"{max(r['probabilities'].values()):.3f}"]

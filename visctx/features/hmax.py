@@ -1,6 +1,6 @@
 """HMAX: S1, C1, S2 and C2 after Serre, Wolf, Bileschi, Riesenhuber and Poggio (2007)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -88,10 +88,12 @@ class Hmax(Extractor):
         self.device = device
         self.jobs = jobs
 
-    def fit(self, X: Sequence[np.ndarray], y: Any = None) -> "Hmax":
+    def fit(self, X: Iterable[np.ndarray], y: Any = None) -> "Hmax":
         """Sample the dictionary from the second C1 band of `X`, unless `patches` was given."""
-        given = self.patches is not None
-        self.patches_ = _checked_patches(self.patches) if given else self._sample(X)
+        if self.patches is not None:
+            self.patches_ = _checked_patches(self.patches)
+        else:
+            self.patches_ = self._sample(X if isinstance(X, Sequence) else list(X))
         return self
 
     def s1(self, image: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Features of a dataset or of a plain folder of images, and the files that hold them."""
 
-import logging
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from visctx import __version__
 from visctx.datasets.dataset import CORNERS, HEADER, TRAIN, Dataset
 from visctx.datasets.importing.sources import images_in
 from visctx.datasets.subjects import Subjects
@@ -20,8 +21,6 @@ from visctx.pipeline.engine import Engine
 from visctx.pipeline.feature import PAPER_FEATURES, Feature, pack, parse_features, unpack
 from visctx.storage import archive
 from visctx.storage.atomic import replacing
-
-logger = logging.getLogger(__name__)
 
 KIND, FORMAT_VERSION = "dictionary", 1
 _ROWS_PER_SHARE = 64  # shards take rows in runs, which suits the caches of drawn datasets
@@ -53,6 +52,8 @@ class Extraction:
         if path.suffix.lower() == ".csv":
             return write_csv(path, self.to_pandas())
         arrays: dict[str, Any] = {"features": self.values, "columns": np.array(self.columns)}
+        described = [feature.stored and feature.stored[0] for feature in self.features]
+        arrays["settings"] = json.dumps({"visctx_version": __version__, "features": described})
         for name in ("file", "label", "group", "split"):
             arrays |= {f"{name}s": self.table[name].to_numpy(str)} if name in self.table else {}
         arrays |= {"boxes": self.table[CORNERS].to_numpy()} if "xmin" in self.table else {}

@@ -15,6 +15,7 @@ from visctx.datasets.subjects import array_digest, digest
 from visctx.errors import InputError, some
 from visctx.features.extractor import Extractor
 from visctx.features.hmax import Hmax
+from visctx.features.simple import BoxSize
 
 ENTRY_POINTS = "visctx.extractors"
 LARGEST_WINDOW = 4096
@@ -135,6 +136,8 @@ def parse_features(
                 feature.extractor.set_params(seed=seed, patches_per_size=_per_size(patches))
         else:
             feature = entry if isinstance(entry, Feature) else Feature(*entry)
+        if isinstance(feature.extractor, BoxSize) and feature.window:
+            raise InputError("The feature 'size' measures the box, so it takes no window.")
         least = getattr(feature.extractor, "least_side", 0)
         if not least <= feature.window <= LARGEST_WINDOW:
             raise InputError(
@@ -155,13 +158,13 @@ def _per_size(patches: int) -> int:
 
 
 def _from_name(name: str) -> Feature:
-    for kinds in (lambda: _BUILT_IN, _plug_ins):
-        for kind in sorted(kinds(), key=len, reverse=True):
-            if match := re.fullmatch(rf"{re.escape(kind)}-?(\d{{0,9}})", name, re.IGNORECASE):
-                return Feature(_build(kind, {}), int(match[1] or 0))
+    kinds = [*_BUILT_IN, *_plug_ins()]
+    for kind in sorted(kinds, key=len, reverse=True):
+        if match := re.fullmatch(rf"{re.escape(kind)}-?(\d{{0,9}})", name, re.IGNORECASE):
+            return Feature(_build(kind, {}), int(match[1] or 0))
     raise InputError(
         f"The feature '{name}' is unknown. Give an extractor and a window, such as hmax256 or "
-        f"gist512. The extractors are {', '.join([*_BUILT_IN, *_plug_ins()])}."
+        f"gist512. The extractors are {', '.join(sorted(kinds))}."
     )
 
 

@@ -12,6 +12,7 @@ from visctx.datasets.subjects import Subjects, load_checked
 from visctx.features.attention import CELL, saliency
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
+from visctx.pipeline.compute import rows_by_picture
 from visctx.pipeline.engine import Engine
 from visctx.pipeline.model import Model
 from visctx.pipeline.prediction import OBJECT_WINDOW, Predictions, contributions
@@ -29,8 +30,8 @@ def write_pictures(
     """Draw each image's answers and saliency, and with `explain` each answer's reasons."""
     claim_folder(folder, KIND)
     subjects = predictions.subjects
-    for number, picture in enumerate(dict.fromkeys(subjects.pictures), 1):
-        rows = np.flatnonzero([own is picture for own in subjects.pictures])
+    by_picture = rows_by_picture(subjects, np.arange(len(subjects)))
+    for number, (picture, rows) in enumerate(by_picture.items(), 1):
         pixels, stem = load_checked(picture), f"{number:03d}-{Path(picture.name).stem[:80]}"
         save_figure(answers_figure(pixels, predictions, rows), folder / f"{stem}.png")
         for rank, row in enumerate(rows if explain else (), 1):
@@ -39,7 +40,7 @@ def write_pictures(
 
 
 @style()
-def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: np.ndarray) -> Figure:
+def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: list[int]) -> Figure:
     height, width = pixels.shape[:2]
     shrink = min(1, _SHOWN_SIDE / max(height, width))
     small = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)

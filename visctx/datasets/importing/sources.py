@@ -60,6 +60,7 @@ def from_class_folders(root: Path) -> pd.DataFrame:
         if len(parts) <= by_split or (by_split and parts[0] not in split_folders):
             stray.append(path)
         elif by_split:
+            # As in seg_test/seg_test/forest. Under "train", the same name again is a class.
             doubled = len(parts) > 2 and parts[1] == parts[0] and parts[0].lower() != TRAIN
             rows.append({"path": path, "label": parts[1 + doubled], "split": split_named(parts[0])})
         else:
