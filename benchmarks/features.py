@@ -44,6 +44,7 @@ def race(title, contestants):
     times = {name: [] for name in contestants}
     for _ in range(ROUNDS + 1):
         for name, (function, batch) in contestants.items():
+            time.sleep(0.2)  # the last one's BLAS or OpenMP threads spin for a while
             start = time.perf_counter()
             function(batch)  # results are host arrays, so a GPU has finished
             times[name].append(1000 * (time.perf_counter() - start) / len(batch))

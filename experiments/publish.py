@@ -20,9 +20,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def verdicts(studies: dict[str, dict]) -> str:
     def cell(claim: dict) -> str:
-        parts = [
-            f"{c['value']:.1f} ({c['low']:.1f} to {c['high']:.1f})" for c in claim["contrasts"]
-        ]
+        parts = ["{value:.1f} ({low:.1f} to {high:.1f})".format(**c) for c in claim["contrasts"]]
         return f"**{claim['verdict']}**: {'; '.join(parts)}"
 
     columns = [study["claims"] + study["repeats"] for study in studies.values()]
@@ -46,9 +44,7 @@ def accuracies(study: dict, with_paper: bool) -> str:
 
 def bounds(studies: dict[str, dict]) -> str:
     keys = ("baseline", "offered", "chance", "gain_beyond_chance", "achieved", "share_achieved")
-    rows = [
-        [name, *(f"{study['bound'][key]:.1f}" for key in keys)] for name, study in studies.items()
-    ]
+    rows = [[name, *(f"{own['bound'][k]:.1f}" for k in keys)] for name, own in studies.items()]
     return table(["Database", *(f"`{key}`" for key in keys)], rows)
 
 
