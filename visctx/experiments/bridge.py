@@ -7,9 +7,9 @@ for that class, and whose context is the context classifier's.
 from typing import Any
 
 import numpy as np
-from scipy.stats import false_discovery_control
 
 from visctx.bounds import quantity_bound
+from visctx.bounds.chance import benjamini_hochberg
 from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
@@ -41,7 +41,7 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
         classes.append({"name": design.classes[label], **figures, "concatenated": joined, **gains})
 
     tested = settings.permutations > 0
-    adjusted = false_discovery_control([row["p_value"] if tested else 1 for row in classes])
+    adjusted = benjamini_hochberg(np.array([row["p_value"] if tested else 1.0 for row in classes]))
     for row, q_value in zip(classes, adjusted.tolist(), strict=True):
         row["q_value"] = q_value if tested else None
     means: dict[str, Any] = {

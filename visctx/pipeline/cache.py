@@ -37,7 +37,7 @@ class Cache:
 
     def read_rows(self, table: str, keys: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """The values of the rows with these `keys`, or None, and which of them were found."""
-        values, found = None, np.zeros(len(keys), bool)
+        values = None
         wanted, places = np.unique(keys, return_inverse=True)
         have = np.zeros(len(wanted), bool)
         for path in sorted((self.folder / "features" / table).glob("[0-9a-f]*.npy")):
@@ -52,7 +52,7 @@ class Cache:
                     if values is None:
                         values = np.zeros((len(wanted), rows.shape[1]), np.float32)
                     values[at[useful]], have[at[useful]] = rows[useful], True
-        return (None, found) if values is None else (values[places], have[places])
+        return None if values is None else values[places], have[places]
 
     def write_rows(self, table: str, keys: np.ndarray, values: np.ndarray) -> None:
         """Add a shard: one record of all the keys and then all the values, named by a checksum."""
