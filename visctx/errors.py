@@ -1,6 +1,7 @@
 """The error that users are meant to read."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -19,3 +20,11 @@ def and_more(problems: Sequence[Exception], things: str, limit: int = 5) -> Inpu
     lines = list(dict.fromkeys(map(str, problems)))
     rest = [f"... and {len(lines) - limit} more {things}."] if len(lines) > limit else []
     return InputError("\n".join(lines[:limit] + rest))
+
+
+def check_count(name: str, value: object, low: int, high: int, step: int = 1) -> None:
+    """Refuse `value` unless it is one of ``low, low + step, ... high``."""
+    whole = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
+    if whole is None or whole not in range(low, high + 1, step):
+        what = "a whole number" if step == 1 else f"a multiple of {step}"
+        raise InputError(f"{name} is {value!r}. Give {what} from {low:,} to {high:,}.")

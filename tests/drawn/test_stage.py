@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from visctx.backend.recent import Recent
 from visctx.datasets.design import split_of
-from visctx.datasets.stage import Recent, Sprite, composite, flat_ground
+from visctx.datasets.stage import Sprite, composite, flat_ground
 
 
 def test_splits_are_named_as_in_the_paper():

@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 import visctx
 from tests.pictures import SHAPES, picture
 from visctx import ContextClassifier, InputError
+from visctx.pipeline import registry
 
 IMAGES = [picture(shape, k) for k in range(8) for shape in SHAPES]
 LABELS = list(SHAPES) * 8
@@ -52,8 +53,10 @@ def plug_ins(monkeypatch):
     points = {
         n.lower(): EntryPoint(n.lower(), f"{__name__}:{n}", "") for n in ("Residual", "Secretive")
     }
-    monkeypatch.setattr("visctx.pipeline.feature._plug_ins", lambda: points)
-    return points
+    monkeypatch.setattr(registry, "entry_points", lambda group: points.values())
+    registry.plug_ins.cache_clear()
+    yield points
+    registry.plug_ins.cache_clear()
 
 
 def test_the_estimators_work_in_pipelines_and_searches():
@@ -142,6 +145,7 @@ def test_a_registered_plug_in_is_stored_by_name(job, cli, tmp_path, plug_ins):
         == 100
     )
     plug_ins.clear()
+    registry.plug_ins.cache_clear()
     assert "Install the package" in cli("evaluate", tmp_path / "model", job.dataset).err
 
 

@@ -202,9 +202,8 @@ class _Run:
             rows = rows[marks[rows] != LEFT_OUT]
             scores, image = pair.detections.scores[rows], pair.detections.image[rows]
             positives = self.studies[key[1]].positives
-            best, each = Ranked(
-                scores, marks[rows] == TRUE, positives, self.bins, context_bins
-            ).judge(
+            ranked = Ranked(scores, marks[rows] == TRUE, positives, self.bins, context_bins)
+            best, each = ranked.judge(
                 {name: values[rows] for name, values in quantities.items()},
                 image,
                 None if pair.group is None else pair.group[image],

@@ -37,10 +37,8 @@ class Matcher:
         self._pair, self._order = pair, np.lexsort((*ties, -scores, found.label))
         counts = np.bincount(found.label, minlength=len(found.class_names))
         self.ranked = np.split(self._order, np.cumsum(counts)[:-1])
-        self._boxes, self._keys = (
-            packed(found, pair.pad)[self._order],
-            class_keys(found)[self._order],
-        )
+        self._boxes = packed(found, pair.pad)[self._order]
+        self._keys = class_keys(found)[self._order]
         self._image = found.image[self._order]
 
     def marks(self, iou: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,10 +11,11 @@ from typing import Any, Literal
 import numpy as np
 
 from visctx.bounds import misreads
+from visctx.bounds.classes import same_classes
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_detections, read_truth
 from visctx.formats.boxes import Boxes, number
-from visctx.formats.names import ImageIndex, class_key, find_classes, natural_key
+from visctx.formats.names import ImageIndex, class_key, name_order
 from visctx.formats.sizes import Sizes, with_sizes
 from visctx.formats.tables import read_groups
 
@@ -108,7 +109,7 @@ def pair_up(
     index = ImageIndex(truth.image_names, truth.image_ids)
     image = _find_images(truth, detections, index)
     truth, detections = _same_units(truth, detections, image)
-    truth, detections = _same_classes(truth, detections)
+    truth, detections = same_classes(truth, detections)
     misreads.check(truth, detections, numbered=as_read.class_ids is not None)
     truth, regions = _without_regions(truth, detections)
     if (truth.difficult | truth.crowd).all():
@@ -121,19 +122,15 @@ def pair_up(
         as_read=as_read,
         regions=regions,
         rule=rule or ("coco" if truth.format in ("coco", "yolo") else "voc"),
-        tie_rank=np.argsort(_name_order(ids)),
+        tie_rank=np.argsort(name_order(ids)),
         group=None if groups is None else _find_groups(groups, truth, index),
         index=index,
     )
 
 
-def _name_order(names: Sequence[str]) -> np.ndarray:
-    return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])), dtype=np.int64)
-
-
 def _in_name_order(truth: Boxes) -> Boxes:
     """Sort the images, so that random draws do not depend on the format that listed them."""
-    return truth.with_images(_name_order(truth.image_names))
+    return truth.with_images(name_order(truth.image_names))
 
 
 def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarray:
@@ -184,48 +181,6 @@ def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Box
             "Give --images or --sizes."
         )
     return replace(truth, relative=True), replace(detections, relative=True)
-
-
-def _same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
-    names = list(detections.class_names)
-    used = np.bincount(detections.label, minlength=len(names)) > 0
-    unnamed = [boxes.class_ids == boxes.class_names for boxes in (truth, detections)]
-    if any(unnamed) and truth.class_ids and detections.class_ids:
-        found = _join_by_number(truth, detections, used)
-    else:
-        found = find_classes(names, truth.class_names)
-        if used.any() and len(truth) and (np.array(found)[used] < 0).all():
-            raise InputError(
-                f"{detections.origin}: none of the detected classes ({some(names)}) is in the "
-                f"truth ({some(truth.class_names)}). Use the same names on both sides; "
-                "--names or --detection-names gives names to class numbers."
-            )
-    names = [truth.class_names[i] if i >= 0 else n for i, n in zip(found, names, strict=True)]
-    shared = tuple(
-        sorted({*truth.class_names, *(n for n, u in zip(names, used, strict=True) if u)})
-    )
-    return truth.with_classes(truth.class_names, shared), detections.with_classes(names, shared)
-
-
-def _join_by_number(truth: Boxes, detections: Boxes, used: np.ndarray) -> list[int]:
-    ids, their_ids = truth.class_ids or (), detections.class_ids or ()
-    if truth.format == "coco" and detections.format in ("yolo", "text"):
-        # YOLO counts the categories from 0, in the order of their ids.
-        ids = tuple(map(str, np.argsort(_name_order(ids))))
-    found = find_classes(their_ids, ids)
-    unknown = np.flatnonzero(used & (np.array(found) < 0))
-    # Labels without a names file list only the classes that happen to occur in them.
-    complete = truth.format == "coco" or truth.class_ids != truth.class_names
-    if len(unknown) and complete:
-        seen = sorted((key for key, u in zip(their_ids, used, strict=True) if u), key=natural_key)
-        known = sorted(ids, key=natural_key)
-        raise InputError(
-            f"{detections.place(int(np.isin(detections.label, unknown).argmax()))}: the truth has "
-            f"no category {some(their_ids[i] for i in unknown)}. Category ids run from {seen[0]} "
-            f"to {seen[-1]} in the detections, and from {known[0]} to {known[-1]} in the truth, so "
-            "the numbering probably differs. Renumber, or name them with --detection-names."
-        )
-    return found
 
 
 def _without_regions(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:

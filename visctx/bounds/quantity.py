@@ -10,7 +10,7 @@ from visctx.bounds.cells import DECIMALS, Cells, bin_ap, confidence_bins, ratio_
 from visctx.bounds.chance import Verdict
 from visctx.bounds.results import Finding
 from visctx.bounds.shuffles import choose_shuffle
-from visctx.errors import InputError
+from visctx.errors import InputError, check_count
 
 # Values are shuffled in blocks of a tenth of a bin's true detections, within these limits.
 _MIN_BLOCK, _MAX_BLOCK = 4, 10
@@ -65,9 +65,7 @@ def quantity_bound(
 def check_counts(**given: int) -> None:
     limits = {"bins": (1, 100), "context_bins": (2, 20), "permutations": (0, 1_000_000)}
     for name, value in given.items():
-        low, high = limits[name]
-        if not isinstance(value, int | np.integer) or not low <= value <= high:
-            raise InputError(f"{name} is {value}. Give a whole number from {low} to {high:,}.")
+        check_count(name, value, *limits[name])
 
 
 @dataclass(frozen=True, eq=False)

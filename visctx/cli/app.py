@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from visctx import __version__, progress
-from visctx.cli import bound, dataset, experiment, extract, model, predict, rescore
+from visctx.cli import bound, cache, dataset, experiment, extract, model, predict, rescore
 from visctx.cli.output import printable
 from visctx.errors import InputError
 
@@ -22,7 +22,7 @@ app.add_typer(predict.app)
 app.add_typer(experiment.app, name="experiment")
 app.add_typer(bound.app)
 app.add_typer(rescore.app, name="rescore")
-app.add_typer(extract.cache_app, name="cache")
+app.add_typer(cache.app, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

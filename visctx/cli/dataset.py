@@ -24,7 +24,8 @@ class Framing(StrEnum):
 def _describe(dataset: "Dataset", as_json: bool, *, by_class: bool = False) -> None:
     info = dataset.info()
     if as_json:
-        return print_json(info)
+        print_json(info)
+        return
     splits = ", ".join(f"{name} {rows:,}" for name, rows in info["splits"].items())
     say(
         f"{info['rows']:,} rows, {len(info['classes'])} classes, {info['groups']:,} groups, "
@@ -33,7 +34,6 @@ def _describe(dataset: "Dataset", as_json: bool, *, by_class: bool = False) -> N
     if by_class:
         rows = [[name, *counts.values()] for name, counts in info["counts"].items()]
         print_table(["class", *info["splits"]], rows)
-    return None
 
 
 @app.command("import")
@@ -100,9 +100,8 @@ def render(
     from visctx.datasets.making import render_dataset
 
     size = {"classes": classes, "items": items, "backgrounds": backgrounds, "views": views}
-    _describe(
-        render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size), as_json
-    )
+    made = render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size)
+    _describe(made, as_json)
 
 
 @app.command()
@@ -167,7 +166,9 @@ def show(
 
     opened = Dataset.open(dataset)
     refuse_overwriting(out, opened.files())
-    write_image(
-        out, dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed)
-    )
-    print_json({"sheet": str(out)}) if as_json else say(f"Wrote {out}")
+    sheet = dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed)
+    write_image(out, sheet)
+    if as_json:
+        print_json({"sheet": str(out)})
+    else:
+        say(f"Wrote {out}")

@@ -71,7 +71,7 @@ def one_experiment(
     }
     lists = {name: value for name, value in given.items() if value is not None}
     settings = Settings(draws=draws, permutations=permutations, patches=patches, seed=seed, **lists)
-    _run(dataset, settings, out, all_trials, device, jobs, as_json)
+    _run(dataset, settings, out, device, jobs, as_json, all_trials=all_trials)
 
 
 for _name, _description in _DESCRIPTIONS.items():
@@ -94,7 +94,7 @@ def run(
     from visctx.experiments.settings import read_settings
 
     settings, source = read_settings(file)
-    _run(dataset or source, settings, out, all_trials, device, jobs, as_json)
+    _run(dataset or source, settings, out, device, jobs, as_json, all_trials=all_trials)
 
 
 @demo_app.command()
@@ -116,25 +116,19 @@ def demo(
         draws=3,
         seed=seed,
     )
-    _run(
-        {"seed": seed, "items": 6, "backgrounds": 8, "views": 4},
-        settings,
-        out,
-        False,
-        device,
-        jobs,
-        as_json,
-    )
+    size = {"seed": seed, "items": 6, "backgrounds": 8, "views": 4}
+    _run(size, settings, out, device, jobs, as_json)
 
 
 def _run(
     source: Path | dict[str, Any],
     settings: "Settings",
     out: Path,
-    all_trials: bool,
     device: DeviceName,
     jobs: int | None,
     as_json: bool,
+    *,
+    all_trials: bool = False,
 ) -> None:
     """Run on a dataset, or on a database of this size that is rendered into the output folder."""
     from visctx.datasets.dataset import Dataset
@@ -154,11 +148,11 @@ def _run(
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
     page = write_report(study, out)
     if as_json:
-        return print_json({**study.summary, "page": str(page)})
+        print_json({**study.summary, "page": str(page)})
+        return
     for experiment in settings.experiments:
-        _print_results(
-            experiment, [row for row in study.results if row["experiment"] == experiment]
-        )
+        own = [row for row in study.results if row["experiment"] == experiment]
+        _print_results(experiment, own)
     if bound := study.summary.get("bound"):
         keys = ["baseline", "bound", "concatenated", "chance", "gain_beyond_chance"]
         rows = [
@@ -169,7 +163,7 @@ def _run(
     for claim in study.summary["claims"]:
         if claim["contrasts"]:
             say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
-    return say(f"Wrote {page}")
+    say(f"Wrote {page}")
 
 
 def _print_results(experiment: str, results: list[dict[str, Any]]) -> None:

@@ -1,4 +1,4 @@
-"""``visctx extract`` and ``visctx cache``."""
+"""``visctx extract``."""
 
 import logging
 import re
@@ -10,13 +10,12 @@ import typer
 from visctx import __version__
 from visctx.cli import options
 from visctx.cli.options import DeviceName, Json
-from visctx.cli.output import print_json, print_table, say
+from visctx.cli.output import print_json, say
 from visctx.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 app = typer.Typer()
-cache_app = typer.Typer(no_args_is_help=True, help="Show or free the cache of finished work.")
 
 
 @app.command()
@@ -79,60 +78,20 @@ def extract(
     rows, values = len(result.table), len(result.columns)
     computed = engine.tally["computed"]
     if as_json:
-        return print_json(
-            {
-                "rows": rows,
-                "values": values,
-                "features": [feature.name for feature in result.features],
-                "computed": computed,
-                "reused": rows - computed,
-                "out": out and str(out),
-                "dictionary": str(dictionary or beside)
-                if learned and (dictionary or beside)
-                else None,
-                "seed": seed,
-                "visctx_version": __version__,
-            }
-        )
-    return say(
-        f"{rows:,} rows of {values:,} values: {computed:,} computed, {rows - computed:,} reused"
-        + (f". Wrote {out}" if out else ", all now in the cache")
-    )
-
-
-def _usage() -> dict:
-    from visctx.pipeline.cache import SECTIONS, Cache
-
-    cache = Cache()
-    sizes = {
-        section: [path.stat().st_size for path in cache.files(section)] for section in SECTIONS
-    }
-    sections = {name: {"files": len(own), "bytes": sum(own)} for name, own in sizes.items()}
-    return {
-        "folder": str(cache.folder),
-        "bytes": sum(map(sum, sizes.values())),
-        "sections": sections,
-    }
-
-
-@cache_app.command()
-def info(as_json: Json = False) -> None:
-    """Show where the cache is and how much it holds. VISCTX_CACHE moves it."""
-    usage = _usage()
-    if as_json:
-        return print_json(usage)
-    say(f"{usage['folder']}: {usage['bytes'] / 1e6:,.1f} MB")
-    rows = [[name, own["files"], own["bytes"] / 1e6] for name, own in usage["sections"].items()]
-    return print_table(["section", "files", "MB"], rows)
-
-
-@cache_app.command()
-def clear(as_json: Json = False) -> None:
-    """Delete what visctx has cached. It is computed again when it is needed."""
-    from visctx.pipeline.cache import Cache
-
-    usage = _usage()
-    Cache().clear()
-    print_json(usage) if as_json else say(
-        f"Freed {usage['bytes'] / 1e6:,.1f} MB in {usage['folder']}"
-    )
+        used = dictionary or beside
+        summary = {
+            "rows": rows,
+            "values": values,
+            "features": [feature.name for feature in result.features],
+            "computed": computed,
+            "reused": rows - computed,
+            "out": out and str(out),
+            "dictionary": str(used) if learned and used else None,
+            "seed": seed,
+            "visctx_version": __version__,
+        }
+        print_json(summary)
+        return
+    counts = f"{computed:,} computed, {rows - computed:,} reused"
+    place = f". Wrote {out}" if out else ", all now in the cache"
+    say(f"{rows:,} rows of {values:,} values: {counts}{place}")

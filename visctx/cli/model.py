@@ -54,11 +54,12 @@ def train(
     trained.save(model)
     summary = trained.summary()
     if as_json:
-        return print_json({**summary, "model": str(model), "visctx_version": __version__})
+        print_json({**summary, "model": str(model), "visctx_version": __version__})
+        return
     accuracy = summary["cross_validated_accuracy"]
     names = " + ".join(summary["features"])
     say(f"Trained on {summary['rows']:,} rows: {names}, {summary['route']}")
-    return say(f"Wrote {model}" + (f" (cross-validated: {accuracy:.1f}%)" if accuracy else ""))
+    say(f"Wrote {model}" + (f" (cross-validated: {accuracy:.1f}%)" if accuracy else ""))
 
 
 @app.command()
@@ -85,7 +86,7 @@ def evaluate(
 
     opened = Model.load(model), Dataset.open(dataset)
     if out:
-        claim_folder(out, "evaluation")
+        claim_folder(out, evaluation.KIND)
     result = evaluation.evaluate(*opened, split=split, seed=seed, engine=Engine(device.value, jobs))
     if out:
         from visctx.report.confusion import write_evaluation
@@ -93,10 +94,11 @@ def evaluate(
         write_evaluation(result, out)
     summary = result.summary()
     if as_json:
-        return print_json(summary)
+        print_json(summary)
+        return
     print_table(["class", "rows", "accuracy"], [row.values() for row in summary["classes"]])
     low, high, learned = summary["low"], summary["high"], summary["training_rows"]
-    return say(
+    say(
         f"Mean class accuracy {summary['mean_class_accuracy']:.1f}%"
         + (f" (95% interval {low:.1f} to {high:.1f})" if low is not None else "")
         + f" on {summary['rows']:,} rows of '{summary['split']}'"
@@ -123,9 +125,9 @@ def export(
     from visctx.pipeline.model import Model
 
     opened = Dataset.open(dataset) if dataset else None
-    files = [
-        str(p) for p in export_libsvm(Model.load(model), out, opened, Engine(device.value, jobs))
-    ]
-    print_json({"files": files, "visctx_version": __version__}) if as_json else say(
-        f"Wrote {', '.join(files)}"
-    )
+    written = export_libsvm(Model.load(model), out, opened, Engine(device.value, jobs))
+    files = [str(path) for path in written]
+    if as_json:
+        print_json({"files": files, "visctx_version": __version__})
+    else:
+        say(f"Wrote {', '.join(files)}")

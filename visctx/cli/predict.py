@@ -48,7 +48,7 @@ def predict(
         raise InputError("--explain draws pictures. Give a folder for them with --out.")
     opened, engine = Model.load(model), Engine(device.value, jobs, cache=None)
     if out:
-        claim_folder(out, "prediction")
+        claim_folder(out, prediction.KIND)
     result = prediction.predict(
         opened, images, boxes=boxes, attend=attend, object_size=object_size, engine=engine
     )
@@ -58,11 +58,12 @@ def predict(
         write_pictures(opened, result, out, explain=explain, engine=engine)
     records = result.records()
     if as_json:
-        return print_json([{**record, "visctx_version": __version__} for record in records])
+        print_json([{**record, "visctx_version": __version__} for record in records])
+        return
     where = ["x", "y"] if boxes or attend else []
     rows = [
         [r["image"], str(r["label"]), f"{max(r['probabilities'].values()):.3f}"]
         + [round(r[axis]) for axis in where]
         for r in records
     ]
-    return print_table(["image", "label", "probability", *where], rows, left=(0, 1))
+    print_table(["image", "label", "probability", *where], rows, left=(0, 1))

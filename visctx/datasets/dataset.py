@@ -14,7 +14,7 @@ import pandas as pd
 from visctx import __version__
 from visctx.datasets import design
 from visctx.datasets.drawn import DrawnPicture, Studio
-from visctx.datasets.subjects import Subjects, digest
+from visctx.datasets.subjects import Subjects
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text, walk
@@ -22,6 +22,7 @@ from visctx.formats.images import file_digest, list_images
 from visctx.formats.tables import read_table, write_csv
 from visctx.storage.archive import check_version
 from visctx.storage.atomic import claim_folder, replacing, write_json
+from visctx.storage.digests import digest
 
 FORMAT_VERSION = 1
 HEADER, MANIFEST, OUTLINES = "dataset.json", "manifest.csv", "outlines.json"

@@ -3,13 +3,10 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-
-from visctx.errors import InputError
 
 TRAIN = "train"
 ALL_NEW = "all-new"
@@ -68,15 +65,6 @@ def cross(
             "background_group": [b.group for _, _, b in cells],
         }
     )
-
-
-def check_count(name: str, value: object, low: int, high: int, step: int = 1) -> None:
-    """Refuse a recipe's `value` unless it is one of ``low, low + step, ... high``."""
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or int(str(value)) not in range(low, high + 1, step):
-        what = "a whole number" if step == 1 else f"a multiple of {step}"
-        why = "" if step == 1 else ", so that the four splits are equal"
-        raise InputError(f"{name} is {value!r}. Give {what} from {low} to {high}{why}.")
 
 
 def stream(seed: int, *names: object) -> np.random.Generator:

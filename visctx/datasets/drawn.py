@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from visctx.datasets.stage import Sprite, Stage, composite, flat_ground
-from visctx.datasets.subjects import digest
+from visctx.storage.digests import digest
 
 BLANK = (128, 128, 128)
 

@@ -1,6 +1,5 @@
 """The things to be described: for each row, a picture and a place in it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,18 +11,9 @@ import numpy as np
 from visctx.datasets.windows import cut_window
 from visctx.errors import InputError, and_more
 from visctx.formats.images import file_digest, read_image
+from visctx.storage.digests import array_digest, digest
 
 LEAST_SIDE = 16  # pixels; smaller pictures hold too little to enlarge into a window
-
-
-def digest(*parts: object) -> str:
-    """A short hash of text, numbers and containers of them."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
-
-def array_digest(array: np.ndarray) -> str:
-    content = hashlib.sha256(array.tobytes()).hexdigest()
-    return digest(array.shape, array.dtype.str, content)
 
 
 class Picture(Protocol):

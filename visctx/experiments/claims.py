@@ -78,26 +78,26 @@ class Claims:
         none, little, full = (self._at(self.both, p) for p in (0, 10, 100))
         return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
 
+    def _against_wider(self, single: FeatureSet) -> list[tuple[FeatureSet, FeatureSet]]:
+        """An extractor's tightest window, paired with each wider one."""
+        family = self.settings.family(single)
+        return [(family[0], wide) for wide in family[1:]]
+
     def _tight_object(self) -> Contrasts:
-        family = self.settings.family(self.object)
         return {
-            f"{family[0][0]} minus {wide[0]}, mean of six test sets": self._lead(
-                family[0], wide, _SIX
-            )
-            for wide in family[1:]
+            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(tight, wide, _SIX)
+            for tight, wide in self._against_wider(self.object)
         }
 
     def _tight_context(self) -> Contrasts:
-        family, learned = self.settings.family(self.context), Probe(LEARNED_BACKGROUND, CONTEXT)
-        others, contrasts = [probe for probe in _SIX if probe != learned], {}
-        for wide in family[1:]:
-            tight = family[0]
-            contrasts[f"{tight[0]} minus {wide[0]}, five other test sets"] = self._lead(
-                tight, wide, others
-            )
-            contrasts[f"{wide[0]} minus {tight[0]}, learned maps"] = self._lead(
-                wide, tight, [learned]
-            )
+        maps = [Probe(LEARNED_BACKGROUND, CONTEXT)]
+        rest = [probe for probe in _SIX if probe not in maps]
+        contrasts: Contrasts = {}
+        for tight, wide in self._against_wider(self.context):
+            contrasts |= {
+                f"{tight[0]} minus {wide[0]}, five other test sets": self._lead(tight, wide, rest),
+                f"{wide[0]} minus {tight[0]}, learned maps": self._lead(wide, tight, maps),
+            }
         return contrasts
 
     def _combination(self) -> Contrasts:

@@ -18,10 +18,7 @@ _COLUMNS = [*((name, 0) for name in PAPER_SETS), (PAPER_SETS[-1], 20)]
 def published(training: Training, probe: Probe) -> float | None:
     """The paper's value for this condition, if it printed one."""
     row = _TABLES.get((probe.test_set, probe.background))
-    if row is None or (training.p_context, training.variant, probe.control) != (
-        100,
-        STANDARD,
-        None,
-    ):
+    as_published = training.p_context == 100 and training.variant == STANDARD and not probe.control
+    if row is None or not as_published:
         return None
     return dict(zip(_COLUMNS, row, strict=True)).get(("+".join(training.features), probe.shift))

@@ -15,13 +15,13 @@ from visctx.classify import scaling
 from visctx.classify.classifier import EXACT_ROWS, SEARCH_ROWS
 from visctx.classify.search import Choice
 from visctx.classify.svm import Svm
-from visctx.datasets.subjects import array_digest, digest
 from visctx.errors import InputError
 from visctx.experiments.bench import Bench
 from visctx.experiments.design import MIN_MAX, Probe, Training
 from visctx.experiments.plan import Pair
 from visctx.experiments.settings import FeatureSet
 from visctx.experiments.trials import Draw, Machine
+from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
@@ -70,42 +70,31 @@ class Runner:
                 advance(1)
 
     def _run_draw(self, p_context: int, variant: str, index: int) -> None:
-        bench, design, plan = self.bench, self.design, self._plan[p_context, variant]
-        rows, keys = design.draw(p_context, index), self._keys(p_context, variant, index)
+        plan, keys = self._plan[p_context, variant], self._keys(p_context, variant, index)
         machines = {names: m for names in plan if (m := self._read_machine(keys[names]))}
         answers, missing = {}, defaultdict(list)
         for names, probes in plan.items():
             for probe in probes:
-                if stored := self._read(
-                    keys[names] and digest(keys[names], self._probe_key(probe))
-                ):
+                if stored := self._read(self._answer_key(keys[names], probe)):
                     answers[names, probe] = stored[1]["probabilities"]
                 else:
                     missing[probe].append(names)
 
-        if missing or len(machines) < len(plan):
-            blocks = {
-                name: bench.block(name, variant, rows) for name in {n for s in plan for n in s}
-            }
+        untrained = [names for names in plan if names not in machines]
+        if missing or untrained:
+            design, engine = self.design, self.bench.engine
+            rows = design.draw(p_context, index)
             scale = scaling.min_max if variant == MIN_MAX else scaling.standardise
-            draw = Draw(blocks, scale, bench.engine.jobs, select(bench.engine.device))
-            untrained = {
-                s: self.choices.get(Training(s, p_context, variant))
-                for s in plan
-                if s not in machines
-            }
-            trained = draw.fit(untrained, design.labels[rows], design.groups[rows], design.seed)
-            for names, machine in trained.items():
-                arrays = {**vars(machine.svm), "support": machine.support}
-                self._write(keys[names], {"choice": asdict(machine.choice)}, arrays)
-            machines |= trained
+            blocks = self.bench.blocks(plan, variant, rows)
+            draw = Draw(blocks, scale, engine.jobs, select(engine.device))
+            choices = {s: self.choices.get(Training(s, p_context, variant)) for s in untrained}
+            machines |= draw.fit(choices, design.labels[rows], design.groups[rows], design.seed)
+            for names in untrained:
+                self._write_machine(keys[names], machines[names])
             for probe, sets in missing.items():
-                blocks = {
-                    name: bench.block(name, variant, probe) for name in {n for s in sets for n in s}
-                }
+                blocks = self.bench.blocks(sets, variant, probe)
                 for names, answer in draw.answer({s: machines[s] for s in sets}, blocks).items():
-                    key = keys[names] and digest(keys[names], self._probe_key(probe))
-                    self._write(key, {}, {"probabilities": answer})
+                    self._write(self._answer_key(keys[names], probe), {}, {"probabilities": answer})
                     answers[names, probe] = answer
 
         for (names, probe), answer in answers.items():
@@ -113,12 +102,17 @@ class Runner:
             self.choices.setdefault(training, machines[names].choice)
             outcome = self.outcomes[training, probe]
             outcome.predicted.append(answer.argmax(axis=1).astype(np.int16))
-            outcome.probabilities += [answer] if index < self.kept_draws else []
+            if index < self.kept_draws:
+                outcome.probabilities.append(answer)
+
+    def _answer_key(self, machine_key: str | None, probe: Probe) -> str | None:
+        return machine_key and digest(machine_key, self._probe_key(probe))
 
     def _keys(self, p_context: int, variant: str, index: int) -> dict[FeatureSet, str | None]:
-        rows = [
-            self.bench.rows_identity(self.design.draw(p_context, k)) for k in sorted({0, index})
-        ]
+        """The cache key of each feature set's machine, or None if it cannot be cached."""
+        # A later draw also depends on the first, which chose its C and gamma.
+        draws = [self.design.draw(p_context, k) for k in sorted({0, index})]
+        rows = [self.bench.rows_identity(draw) for draw in draws]
         identities = {s: self.bench.identity(s, variant) for s in self._plan[p_context, variant]}
         return {
             s: own and digest(_VERSION, own, rows, self.design.seed)
@@ -140,15 +134,18 @@ class Runner:
         support = arrays.pop("support")
         return Machine(Svm(**arrays), support, Choice(**meta["choice"]))
 
+    def _write_machine(self, key: str | None, machine: Machine) -> None:
+        arrays = {**vars(machine.svm), "support": machine.support}
+        self._write(key, {"choice": asdict(machine.choice)}, arrays)
+
     def _announce_time(self) -> None:
         with progress.hidden():
             seconds, widths = self.bench.estimate()
         operations = 0.0
         for p_context, variant, index in self._draws:
             plan, n = self._plan[p_context, variant], len(self.design.draw(p_context, index))
-            new = [
-                s for s, key in self._keys(p_context, variant, index).items() if not self._read(key)
-            ]
+            keys = self._keys(p_context, variant, index)
+            new = [names for names, key in keys.items() if not self._read(key)]
             for name in {name for names in new for name in names}:
                 probes = {probe for names in new if name in names for probe in plan[names]}
                 tested = sum(len(self.design.rows(probe)) for probe in probes)

@@ -110,9 +110,8 @@ class Scores:
         wrong = np.flatnonzero(predicted != self.truth(probe))
         if not len(wrong):
             return Estimate(0.0, np.zeros(len(cells.weights)))
-        kind = pd.factorize(self.truth(probe)[wrong] * len(self.design.classes) + predicted[wrong])[
-            0
-        ]
+        confusions = self.truth(probe)[wrong] * len(self.design.classes) + predicted[wrong]
+        kind = pd.factorize(confusions)[0]
         errors = sparse.csr_array(
             (np.ones(len(wrong)), (cells.of_row[wrong], kind)), (len(cells.labels), kind.max() + 1)
         )

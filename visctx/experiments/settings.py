@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from visctx.datasets.design import CONTEXT, UNIFORM, check_count
-from visctx.errors import InputError
+from visctx.datasets.design import CONTEXT, UNIFORM
+from visctx.errors import InputError, check_count
 from visctx.formats.files import MAX_SMALL_BYTES, read_text
 
 EXPERIMENTS = ("window", "shift", "p-context", "confusion", "controls", "bound")

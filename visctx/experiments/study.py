@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -72,14 +72,13 @@ class Study:
         """Everything but the single trials, as JSON."""
         design, settings = self.plan.design, self.plan.settings
         claims, dataset = Claims(self.scores, settings), design.dataset
+        curves = "p-context" in self.pairs
         summary = {
             "results": self.results,
             "classes": design.classes,
             "claims": claims.judge() if dataset.is_study else [],
             "repeats": claims.repeats() if dataset.is_study else [],
-            "anova": f_tests(self.scores, settings, self.plan.tests)
-            if "p-context" in self.pairs
-            else [],
+            "anova": f_tests(self.scores, settings, self.plan.tests) if curves else [],
             "dataset": {"name": dataset.folder.resolve().name, **dataset.info()},
             "settings": asdict(settings),
             "visctx_version": __version__,
@@ -147,12 +146,8 @@ def run_study(
     every = list(dict.fromkeys(pair for some in pairs.values() for pair in some))
     names = dict.fromkeys(name for training, _ in every for name in training.features)
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
-    features = {
-        name: parse_features([given.get(name, name)], seed=settings.seed, patches=settings.patches)[
-            0
-        ]
-        for name in names
-    }
+    parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
+    features = {name: parse([given.get(name, name)])[0] for name in names}
     bench = Bench(plan.design, features, every, engine or Engine())
     runner = Runner(bench, every, settings.draws, settings.draws if all_trials else 1)
     runner.run()

@@ -16,6 +16,8 @@ from visctx.classify.search import Choice, Folds, choose
 from visctx.classify.svm import Svm, fit_svm
 from visctx.experiments.settings import FeatureSet
 
+_ROWS_FOR_THREADS = 6000  # above this, one machine trains at a time: each holds a kernel matrix
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -61,8 +63,7 @@ class Draw:
             return Machine(*fit_svm(kernel, labels, chosen[names].cost), chosen[names])
 
         chosen = {names: choice or search(names) for names, choice in choices.items()}
-        # Each thread holds a whole kernel matrix.
-        jobs = self.jobs if len(labels) <= 6000 else 1
+        jobs = self.jobs if len(labels) <= _ROWS_FOR_THREADS else 1
         return dict(zip(chosen, ordered_map(train, chosen, jobs), strict=True))
 
     def answer(
@@ -84,9 +85,8 @@ class Draw:
                 answers.append(probabilities(scores, machine.choice.sharpness).astype(np.float32))
             return answers
 
-        chunks = zip(
-            *by_rows(answer_rows, len(blocks[next(iter(targets))]), self.jobs), strict=True
-        )
+        count = len(blocks[next(iter(targets))])
+        chunks = zip(*by_rows(answer_rows, count, self.jobs), strict=True)
         return dict(zip(machines, map(np.concatenate, chunks), strict=True))
 
 

@@ -25,6 +25,13 @@ def list_images(folder: Path) -> list[Path]:
     return [path for path in walk(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
+def images_in(folder: Path) -> list[Path]:
+    """Like `list_images`, for a folder that must hold some."""
+    if not (paths := list_images(folder)):
+        raise InputError(f"{folder} holds no images. Check the path.")
+    return paths
+
+
 def file_digest(path: Path) -> str:
     with _explained(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]

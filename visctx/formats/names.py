@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from visctx.errors import InputError, some
 from visctx.formats.files import IMAGE_SUFFIXES
 
@@ -22,6 +24,11 @@ def natural_key(name: str) -> list[tuple[int, str]]:
     """Sort key that puts ``frame2`` before ``frame10``."""
     parts = re.split(r"([0-9]+)", name)
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
+
+
+def name_order(names: Sequence[str]) -> np.ndarray:
+    """The indices that sort `names` by `natural_key`."""
+    return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])), dtype=np.int64)
 
 
 def tidy(name: str) -> str:

@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from visctx.formats.files import read_text, walk
 from visctx.formats.lines import label_files, split_lines
 from visctx.formats.tables import read_table, split_records
 from visctx.formats.yolo import lists_names
-from visctx.storage.atomic import claim_folder, refuse_overwriting, replacing, write_text
+from visctx.storage.atomic import claim_folder, refuse_overwriting, write_bytes, write_text
 
 
 def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> None:
@@ -63,8 +62,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
     for index, file in enumerate(targets):
         write_text(file, rewritten(index))
     for file in filter(lists_names, source.iterdir()):
-        with replacing(target / file.name) as scratch:
-            shutil.copyfile(file, scratch)
+        write_bytes(target / file.name, file.read_bytes())
 
 
 def _json(file: Path, changes: Mapping[int, float]) -> str:

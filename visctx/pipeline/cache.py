@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from visctx.datasets.subjects import digest
 from visctx.errors import InputError
 from visctx.storage import archive
-from visctx.storage.atomic import PARTIAL_PREFIX, replacing
+from visctx.storage.atomic import PARTIAL_PREFIX, write_bytes
+from visctx.storage.digests import digest
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +61,8 @@ class Cache:
         content = io.BytesIO()
         np.save(content, shard)
         name = f"{digest(keys.tobytes())}-{zlib.crc32(content.getbuffer()):08x}.npy"
-        with self._if_writable(), replacing(self.folder / "features" / table / name) as scratch:
-            scratch.write_bytes(content.getbuffer())
+        with self._if_writable():
+            write_bytes(self.folder / "features" / table / name, content.getbuffer())
 
     def read(self, section: str, key: str) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         path = self.folder / section / f"{key}.npz"
@@ -79,6 +79,13 @@ class Cache:
     def files(self, section: str) -> list[Path]:
         """The files that visctx wrote. Anything else in the folder is left alone."""
         return [path for path in (self.folder / section).rglob("*") if _OURS.fullmatch(path.name)]
+
+    def usage(self) -> dict[str, Any]:
+        """The folder, and the files and bytes that it holds in all and per section."""
+        sizes = {name: [path.stat().st_size for path in self.files(name)] for name in SECTIONS}
+        sections = {name: {"files": len(own), "bytes": sum(own)} for name, own in sizes.items()}
+        total = sum(map(sum, sizes.values()))
+        return {"folder": str(self.folder), "bytes": total, "sections": sections}
 
     def clear(self) -> None:
         for section in SECTIONS:

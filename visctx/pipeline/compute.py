@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from visctx.backend import select
+from visctx.backend.recent import Recent
 from visctx.backend.threads import core_count, ordered_map
-from visctx.datasets.stage import Recent
 from visctx.datasets.subjects import Picture, Subjects, load_checked
 from visctx.errors import InputError
 from visctx.features.extractor import Extractor

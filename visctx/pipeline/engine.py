@@ -10,12 +10,13 @@ from sklearn.base import clone
 
 from visctx import progress
 from visctx.backend import select
-from visctx.datasets.subjects import Subjects, Windows, array_digest, digest
+from visctx.datasets.subjects import Subjects, Windows
 from visctx.errors import and_more
 from visctx.features.hmax import Hmax
 from visctx.pipeline.cache import Cache
 from visctx.pipeline.compute import Computed, compute
 from visctx.pipeline.feature import Feature, pack, unpack
+from visctx.storage.digests import array_digest, digest
 
 _ROWS_FOR_A_BAR = 10
 _FIRST_SAVE, _LONGEST_WAIT = 0.5, 20  # seconds between shards, doubling from one to the other

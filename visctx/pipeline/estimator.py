@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from visctx.datasets.importing.splits import joined_groups
 from visctx.datasets.subjects import ArrayPicture, FilePicture, Picture, Subjects
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
@@ -18,6 +17,7 @@ from visctx.pipeline.cache import Cache
 from visctx.pipeline.engine import Engine
 from visctx.pipeline.model import Model
 from visctx.pipeline.training import DEFAULT_PRESET, fit_model
+from visctx.stats.groups import joined_groups
 
 
 class ContextClassifier(ClassifierMixin, BaseEstimator):

@@ -20,8 +20,10 @@ from visctx.stats.bootstrap import interval, resampled_means
 
 logger = logging.getLogger(__name__)
 
+KIND = "evaluation"  # of the folder that holds one
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evaluation:
     """Scored rows. `truth` numbers the model's classes, as do the columns of `probabilities`."""
 
@@ -150,18 +152,17 @@ def evaluate(
         )
     subjects = dataset.subjects.take(rows[keep]).framed(model.framing)
     probabilities = model.probabilities(subjects, engine or Engine())
-    scored = int((learned & keep).sum())
     return Evaluation(
-        model,
-        dataset,
-        name,
-        rows[keep],
-        subjects,
-        truth[keep],
-        probabilities,
-        scored,
-        left_out,
-        seed,
+        model=model,
+        dataset=dataset,
+        split=name,
+        rows=rows[keep],
+        subjects=subjects,
+        truth=truth[keep],
+        probabilities=probabilities,
+        training_rows=int((learned & keep).sum()),
+        left_out=left_out,
+        seed=seed,
     )
 
 

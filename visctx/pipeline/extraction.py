@@ -10,10 +10,10 @@ import pandas as pd
 
 from visctx import __version__
 from visctx.datasets.dataset import CORNERS, HEADER, TRAIN, Dataset
-from visctx.datasets.importing.sources import images_in
 from visctx.datasets.subjects import Subjects
 from visctx.errors import InputError
 from visctx.features.hmax import Hmax
+from visctx.formats.images import images_in
 from visctx.formats.tables import write_csv
 from visctx.pipeline import model
 from visctx.pipeline.compute import rows_by_picture

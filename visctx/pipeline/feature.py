@@ -1,46 +1,25 @@
-"""A feature is an extractor on a window, named like ``hmax256``. Extractors can be plug-ins."""
+"""A feature is an extractor on a window, named like ``hmax256``."""
 
 import copy
 import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
-from importlib.metadata import EntryPoint, entry_points
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from visctx.datasets.subjects import array_digest, digest
 from visctx.errors import InputError, some
 from visctx.features.extractor import Extractor
 from visctx.features.hmax import Hmax
 from visctx.features.simple import BoxSize
+from visctx.pipeline.registry import BUILT_IN, ENTRY_POINTS, build, entry_point, plug_ins
+from visctx.pipeline.state import join_state, split_state
+from visctx.storage.digests import array_digest, digest
 
-ENTRY_POINTS = "visctx.extractors"
 LARGEST_WINDOW = 4096
 PAPER_FEATURES = ("hmax256", "gist512")
-
-_BUILT_IN = {
-    "colour": "visctx.features.simple:Colour",
-    "spin": "visctx.features.spin:Spin",
-    "gist": "visctx.features.gist:Gist",
-    "hmax": "visctx.features.hmax:Hmax",
-    "hog": "visctx.features.simple:Hog",
-    "size": "visctx.features.simple:BoxSize",
-}
-_RUNTIME = ("device", "jobs", "n_jobs")  # parameters that do not change the values
-
-
-@cache
-def _plug_ins() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
-
-
-def _entry_point(kind: str) -> EntryPoint | None:
-    if kind in _BUILT_IN:
-        return EntryPoint(kind, _BUILT_IN[kind], ENTRY_POINTS)
-    return _plug_ins().get(kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +41,10 @@ class Feature:
     def kind(self) -> str:
         """The extractor's registered name, or else its class's."""
         cls = type(self.extractor)
-        built_in = {target: kind for kind, target in _BUILT_IN.items()}
+        built_in = {target: kind for kind, target in BUILT_IN.items()}
         if kind := built_in.get(f"{cls.__module__}:{cls.__name__}"):
             return kind
-        named = (k for k, p in _plug_ins().items() if p.attr == cls.__name__ and p.load() is cls)
+        named = (k for k, p in plug_ins().items() if p.attr == cls.__name__ and p.load() is cls)
         return next(named, cls.__name__)
 
     @property
@@ -74,17 +53,16 @@ class Feature:
 
     @property
     def is_built_in(self) -> bool:
-        return self.kind in _BUILT_IN
+        return self.kind in BUILT_IN
 
     @cached_property
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         """The JSON and arrays that `restore` needs, or None if the extractor has no such form."""
-        point = _entry_point(self.kind)
+        point = entry_point(self.kind)
         if point is None or point.load() is not type(self.extractor):
             return None
         try:
-            description, arrays = _split_state(self.extractor)
-            description = json.loads(json.dumps(description, allow_nan=False, default=_plain))
+            description, arrays = split_state(self.extractor)
         except (TypeError, ValueError):
             return None
         release = point.dist.version if point.dist else None
@@ -158,72 +136,22 @@ def _per_size(patches: int) -> int:
 
 
 def _from_name(name: str) -> Feature:
-    kinds = [*_BUILT_IN, *_plug_ins()]
+    kinds = [*BUILT_IN, *plug_ins()]
     for kind in sorted(kinds, key=len, reverse=True):
         if match := re.fullmatch(rf"{re.escape(kind)}-?(\d{{0,9}})", name, re.IGNORECASE):
-            return Feature(_build(kind, {}), int(match[1] or 0))
+            return Feature(build(kind, {}), int(match[1] or 0))
     raise InputError(
         f"The feature '{name}' is unknown. Give an extractor and a window, such as hmax256 or "
         f"gist512. The extractors are {', '.join(sorted(kinds))}."
     )
 
 
-def _build(kind: str, parameters: Mapping[str, Any]) -> Any:
-    point = _entry_point(kind)
-    if point is None:
-        raise InputError(f"The extractor '{kind}' is a plug-in. Install the package that has it.")
-    try:
-        return point.load()(**parameters)
-    except ImportError as error:
-        raise InputError(f"The plug-in '{kind}' cannot be loaded: {error}. Install it.") from error
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray | range):
-        return np.asarray(value).tolist()
-    raise TypeError(f"{type(value).__name__} is not JSON")
-
-
-def _split_state(extractor: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Parameters and learned attributes as JSON, with their arrays set apart under their names."""
-    arrays = {}
-
-    def split(name: str, value: Any) -> Any:
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            arrays[name] = value
-            return {"array": name}
-        if isinstance(value, list | tuple) and any(isinstance(v, np.ndarray) for v in value):
-            return {"list": [split(f"{name}.{k}", item) for k, item in enumerate(value)]}
-        return {"value": value}
-
-    parameters = {k: v for k, v in extractor.get_params(deep=False).items() if k not in _RUNTIME}
-    if isinstance(extractor, Hmax) and hasattr(extractor, "patches_"):
-        # Once there is a dictionary, it makes no difference where it came from.
-        parameters = {name: parameters[name] for name in ("filter_sizes", "strides")}
-    learned = {k: v for k, v in vars(extractor).items() if _is_learned(k)}
-    return {
-        "parameters": {name: split(name, value) for name, value in parameters.items()},
-        "learned": {name: split(name, value) for name, value in learned.items()},
-    }, arrays
-
-
-def _is_learned(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
-
-
 def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Feature:
     """The inverse of `Feature.stored`. Only built-in and installed extractors can be named."""
 
-    def join(part: Mapping[str, Any]) -> Any:
-        if "list" in part:
-            return [join(item) for item in part["list"]]
-        return arrays[part["array"]] if "array" in part else part["value"]
-
-    parameters = {name: join(part) for name, part in description["parameters"].items()}
-    extractor = _build(description["kind"], parameters)
-    vars(extractor).update(
-        {k: join(v) for k, v in description["learned"].items() if _is_learned(k)}
-    )
+    parameters, learned = join_state(description, arrays)
+    extractor = build(description["kind"], parameters)
+    vars(extractor).update(learned)
     if getattr(extractor, "version", description["version"]) != description["version"]:
         raise InputError(
             f"The extractor '{description['kind']}' is at version {extractor.version}, but this "

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+KIND = "prediction"  # of the folder that holds their pictures
 OBJECT_WINDOW = 256  # pixels; features on wider windows count as context
 _DONORS = 256
 

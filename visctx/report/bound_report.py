@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from visctx.bounds.overlap import REACH
 from visctx.bounds.results import BoundResult, plain
 from visctx.errors import InputError
-from visctx.formats.tables import write_csv
 from visctx.report import bound_figures as draw
-from visctx.report.figures import figure_bytes
+from visctx.report.folder import write_figures, write_tables
 from visctx.report.page import write_page
-from visctx.storage.atomic import claim_folder, replacing, write_json
+from visctx.storage.atomic import claim_folder, write_json
 
 _FIGURES = ("beyond_chance", "search_gains", "cells", "frame", "cell_gains", "curves", "capacity")
 _TABLES = ("classes", "cells", "cell_gains", "capacity")
@@ -38,13 +37,8 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
     """Write the report, and return the path of its page."""
     folder = Path(folder)
     claim(folder)
-    pictures = {name: figure_bytes(figure) for name, figure in _figures(result)}
-    for name, data in pictures.items():
-        with replacing(folder / f"{name}.png") as scratch:
-            scratch.write_bytes(data)
-    tables = {name: table for name, table in _tables(result).items() if len(table)}
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table)
+    pictures = write_figures(folder, _figures(result), _FIGURES)
+    tables = write_tables(folder, _tables(result))
     write_json(folder / "result.json", result.to_dict())
     write_page(
         folder / "index.html",
@@ -53,13 +47,10 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
         result=result,
         settings=result.settings,
         pictures=pictures,
-        tables=list(tables),
+        tables=tables,
         error_names=draw.ERROR_NAMES,
         limits={"classes": draw.MAX_CLASSES, "panels": draw.MAX_PANELS},
     )
-    stale = [f"{name}.png" for name in _FIGURES if name not in pictures]
-    for name in stale + [f"{name}.csv" for name in _TABLES if name not in tables]:
-        (folder / name).unlink(missing_ok=True)
     return folder / "index.html"
 
 

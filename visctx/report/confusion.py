@@ -8,7 +8,7 @@ import numpy as np
 
 from visctx.formats.images import write_image
 from visctx.formats.tables import write_csv
-from visctx.pipeline.evaluation import Evaluation
+from visctx.pipeline.evaluation import KIND, Evaluation
 from visctx.report.figures import new_figure, save_figure, style
 from visctx.report.sheets import mistakes_sheet
 from visctx.storage.atomic import claim_folder, write_json
@@ -46,7 +46,7 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     """Write the confusion matrix, the predictions, the worst mistakes and the summary."""
     folder = Path(folder)
-    claim_folder(folder, "evaluation")
+    claim_folder(folder, KIND)
     confusion, classes = evaluation.confusion(), evaluation.model.classes
     title = f"Mean class accuracy {evaluation.mean_class_accuracy:.1f}% on '{evaluation.split}'"
     if evaluation.training_rows:

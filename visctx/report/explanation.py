@@ -15,11 +15,10 @@ from visctx.features.hmax import Hmax
 from visctx.pipeline.compute import rows_by_picture
 from visctx.pipeline.engine import Engine
 from visctx.pipeline.model import Model
-from visctx.pipeline.prediction import OBJECT_WINDOW, Predictions, contributions
+from visctx.pipeline.prediction import KIND, OBJECT_WINDOW, Predictions, contributions
 from visctx.report.figures import BLACK, BLUE, GREY, ORANGE, YELLOW, new_figure, save_figure, style
 from visctx.storage.atomic import claim_folder
 
-KIND = "prediction"
 _SHOWN_SIDE = 1600  # pixels; a larger photograph is shrunk for drawing
 _CONTEXT_WINDOW = 512
 

@@ -1,7 +1,7 @@
 """Figures in one style, drawn without pyplot and so without a display."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from visctx.storage.atomic import replacing
+from visctx.storage.atomic import write_bytes
 
 #: Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, BLACK = COLOURS = (
@@ -28,11 +28,8 @@ _STYLE: Any = {
     "font.size": 9,
     "legend.frameon": False,
     "savefig.dpi": 150,
-    "svg.hashsalt": "visctx",
     "text.parse_math": False,  # a "$" in a class name stays a dollar sign
 }
-# Without dates, the same figure gives the same bytes.
-_METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
@@ -55,12 +52,10 @@ def new_figure(
 @style()
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
     stream = io.BytesIO()
-    figure.savefig(stream, format=kind, metadata=_METADATA.get(kind))
+    # Without a date, the same figure gives the same bytes.
+    figure.savefig(stream, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
     return stream.getvalue()
 
 
-def save_figure(figure: Figure, path: Path, also: Sequence[str] = ()) -> None:
-    """Write `path` in the format of its suffix, and a twin for each of `also`, such as "svg"."""
-    for target in (path, *(path.with_suffix(f".{kind}") for kind in also)):
-        with replacing(target) as scratch:
-            scratch.write_bytes(figure_bytes(figure, target.suffix[1:].lower()))
+def save_figure(figure: Figure, path: Path) -> None:
+    write_bytes(path, figure_bytes(figure))

@@ -5,18 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
 
 from visctx import __version__
-from visctx.report.figures import figure_bytes
 from visctx.storage.atomic import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill a template that extends ``base.html``, which needs a `title`, and write it.
 
-    Templates have two filters: ``<img src="{{ figure | embed }}">`` takes a figure or the bytes
-    of a PNG, and ``{{ value | fixed(2) }}`` rounds a number, or gives a dash for None and NaN.
+    Templates have two filters: ``<img src="{{ figure | embed }}">`` takes the bytes of a PNG, and
+    ``{{ value | fixed(2) }}`` rounds a number, or gives a dash for None and NaN.
     """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("visctx.report"),
@@ -29,9 +27,8 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, environment.get_template(template).render(version=__version__, **values))
 
 
-def _embed(picture: Figure | bytes) -> str:
-    data = figure_bytes(picture) if isinstance(picture, Figure) else picture
-    return "data:image/png;base64," + base64.b64encode(data).decode("ascii")
+def _embed(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode("ascii")
 
 
 def _fixed(value: float | None, decimals: int = 1) -> str:

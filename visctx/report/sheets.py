@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from matplotlib import font_manager
@@ -48,21 +49,16 @@ def dataset_sheet(
     windows, places = Windows(dataset.subjects, window), {}
     for k, name in enumerate(classes):
         for line, row in enumerate(rng.permutation(rows[labels[rows] == name])[:depth]):
-            places[(k // columns * depth + line) * columns + k % columns] = (
-                windows[row].copy(),
-                name,
-            )
+            place = (k // columns * depth + line) * columns + k % columns
+            places[place] = windows[row].copy(), name
     cells = [places.get(place, (None, "")) for place in range(max(places) + 1)]
     return contact_sheet([cell[0] for cell in cells], [cell[1] for cell in cells], columns, 128)
 
 
 def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
     """The rows to whose true class the model gave the least probability, among those it missed."""
-    truth, probabilities, classes = (
-        evaluation.truth,
-        evaluation.probabilities,
-        evaluation.model.classes,
-    )
+    truth, probabilities = evaluation.truth, evaluation.probabilities
+    classes, pictures = evaluation.model.classes, evaluation.subjects.pictures
     wrong = np.flatnonzero(evaluation.predicted != truth)
     if not len(wrong):
         return contact_sheet([np.full((8, 8, 3), 240, np.uint8)], ["No mistakes"], 1)
@@ -71,7 +67,7 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
     captions = [
         f"is: {classes[truth[row]]}\n"
         f"{probabilities[row].max():.0%} {classes[probabilities[row].argmax()]}\n"
-        f"{evaluation.subjects.pictures[row].name.replace(chr(92), '/').rsplit('/', 1)[-1]}"
+        f"{Path(pictures[row].name).name}"
         for row in worst
     ]
     return contact_sheet([windows[row].copy() for row in worst], captions, min(len(worst), 8))

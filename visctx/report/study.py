@@ -8,31 +8,23 @@ import pandas as pd
 from visctx import progress
 from visctx.experiments.study import Study
 from visctx.formats.tables import write_csv
-from visctx.report.figures import figure_bytes
+from visctx.report.folder import write_figures, write_tables
 from visctx.report.page import write_page
 from visctx.report.study_figures import SET_NAMES, study_figures
-from visctx.storage.atomic import claim_folder, replacing, write_json
+from visctx.storage.atomic import claim_folder, write_json
 
 KIND = "study"
 _FIGURES = ("figure2", "figure3", "figure4", "figure5", "figure6", "window", "controls", "bound")
-_TABLES = ("results", "trials", "claims", "anova", "confusion", "bound")
 
 
 def write_report(study: Study, folder: Path | str) -> Path:
     """Write the report into a new folder, or over an earlier report, and return the page's path."""
     folder, summary = Path(folder), study.summary
     claim_folder(folder, KIND)
-    pictures = {}
     with progress.task("Writing the report", len(study.scores.outcomes)) as advance:
-        for name, figure in study_figures(study):
-            pictures[name] = figure_bytes(figure)
-            for suffix, content in (("png", pictures[name]), ("pdf", figure_bytes(figure, "pdf"))):
-                with replacing(folder / f"{name}.{suffix}") as scratch:
-                    scratch.write_bytes(content)
+        pictures = write_figures(folder, study_figures(study), _FIGURES, ("png", "pdf"))
         write_csv(folder / "trials.csv", _counted(study.trials(), advance))
-    tables = {name: table for name, table in _tables(study).items() if len(table)}
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table)
+    write_tables(folder, _tables(study))
     write_json(folder / "results.json", summary)
 
     page = folder / "index.html"
@@ -47,10 +39,6 @@ def write_report(study: Study, folder: Path | str) -> Path:
         names=SET_NAMES,
         study=summary,
     )
-    # What an earlier report left behind would otherwise pass for part of this one.
-    stale = [f"{name}.{end}" for name in _FIGURES if name not in pictures for end in ("png", "pdf")]
-    for name in stale + [f"{name}.csv" for name in _TABLES if name not in (*tables, "trials")]:
-        (folder / name).unlink(missing_ok=True)
     return page
 
 

@@ -1,1 +1,1 @@
-"""Grouped folds, bootstrap intervals and tests."""
+"""Groups, grouped folds and bootstrap intervals."""

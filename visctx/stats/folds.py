@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+_MAX_PASSES = 4
+_EMPTY_COST = 100.0  # of leaving a part without a class; far above any departure in shares
+
 
 def assign_parts(
     labels: ArrayLike, groups: ArrayLike, shares: Sequence[float], seed: int
@@ -46,10 +49,6 @@ def assign_parts(
         if (before == part).all():
             break
     return part[group]
-
-
-_MAX_PASSES = 4
-_EMPTY_COST = 100.0
 
 
 def grouped_folds(labels: ArrayLike, groups: ArrayLike, n_folds: int, seed: int) -> np.ndarray:

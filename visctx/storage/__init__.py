@@ -1,1 +1,1 @@
-"""Atomic writes, and the versioned file of arrays and JSON."""
+"""Atomic writes, the versioned file of arrays and JSON, and hashes of content."""

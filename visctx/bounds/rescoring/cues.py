@@ -93,9 +93,8 @@ def cues(boxes: Boxes, label: np.ndarray, logits: np.ndarray, watched: np.ndarra
         key, return_index=True, return_inverse=True, return_counts=True
     )
     best = first[run]
-    reach = np.maximum.reduceat(xyxy[:, 2:], np.unique(start))[
-        np.unique(start, return_inverse=True)[1]
-    ]
+    image_starts, image_of = np.unique(start, return_inverse=True)
+    reach = np.maximum.reduceat(xyxy[:, 2:], image_starts)[image_of]
     standing = [
         np.log1p(earlier_equals(key)),
         np.log1p(np.arange(len(image)) - start),
@@ -124,7 +123,12 @@ def _scan(
     column: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Sum up each detection's neighbours, which are sorted by falling score."""
+    """Sum up each detection's neighbours, which are sorted by falling score.
+
+    Columns 0 to 4 describe boxes of other classes; 5 to 9 and 10 to 14, more and less confident
+    boxes of the same class; 15 to 17, those of them that lie apart. 18 to 21 hold the nearest
+    box of another class on each side, 22 to 25 that of the same class, and the rest the watched.
+    """
     for i in range(len(xyxy)):
         area, row = extent[i, 0] * extent[i, 1], out[i]
         for j in range(start[i], stop[i]):
@@ -133,11 +137,8 @@ def _scan(
             width = max(min(xyxy[i, 2], xyxy[j, 2]) - max(xyxy[i, 0], xyxy[j, 0]), 0.0)
             height = max(min(xyxy[i, 3], xyxy[j, 3]) - max(xyxy[i, 1], xyxy[j, 1]), 0.0)
             shared, their_area, s = width * height, extent[j, 0] * extent[j, 1], score[j]
-            iou, inside, around = (
-                shared / (area + their_area - shared),
-                shared / area,
-                shared / their_area,
-            )
+            iou = shared / (area + their_area - shared)
+            inside, around = shared / area, shared / their_area
             dx = (xyxy[j, 0] + xyxy[j, 2] - xyxy[i, 0] - xyxy[i, 2]) / (2 * extent[i, 1])
             dy = (xyxy[j, 1] + xyxy[j, 3] - xyxy[i, 1] - xyxy[i, 3]) / (2 * extent[i, 1])
             nearby = s / (1 + ((dx * dx + dy * dy) / _NEAR**2) ** 2)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 KIND, FORMAT_VERSION = "rescorer", 1
+_CLASS_KEYS = ("name", "written", "id", "inner_gain")
+_READING_KEYS = ("format", "relative", "layout", "score_column")
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +181,3 @@ class Rescorer:
 
     def _repr_html_(self) -> str:
         return self.to_pandas().round(2).to_html(index=False)
-
-
-_CLASS_KEYS = ("name", "written", "id", "inner_gain")
-_READING_KEYS = ("format", "relative", "layout", "score_column")

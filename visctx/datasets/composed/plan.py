@@ -19,14 +19,13 @@ from visctx.datasets.composed.sources import Photograph, by_turns
 from visctx.datasets.design import (
     FLAT_COLOURS,
     Member,
-    check_count,
     cross,
     flat_backgrounds,
     stream,
 )
 from visctx.datasets.stage import WIDTH
 from visctx.datasets.windows import BOX_SIDE
-from visctx.errors import InputError, some
+from visctx.errors import InputError, check_count, some
 from visctx.stats.folds import assign_parts
 
 logger = logging.getLogger(__name__)

@@ -17,6 +17,7 @@ from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, and_more, some
 from visctx.formats.annotations import annotation_format
 from visctx.formats.images import file_digest, read_header
+from visctx.stats.groups import joined_groups
 from visctx.storage.atomic import claim_folder, refuse_overwriting
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def import_dataset(
         table["item"] = table["label"] + "/" + table["item"]
     keys = [table[name].tolist() for name in ("digest", "group", "item") if name in table]
     keys += [splits.groups_from_file(Path(groups), table["path"].tolist())] if groups else []
-    table["group"] = splits.joined_groups(keys)
+    table["group"] = joined_groups(keys)
 
     own = set(table["split"]) if "split" in table and test_fraction is None else set()
     study = {"item", "background"} <= set(table) and test_fraction is None
@@ -144,9 +145,8 @@ def _inspect(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
             advance(1)
     if problems:
         raise and_more(problems, "images")
-    return table.assign(digest=table["path"].map(digests)), np.array(
-        [sizes[p] for p in table["path"]]
-    )
+    per_row = np.array([sizes[path] for path in table["path"]])
+    return table.assign(digest=table["path"].map(digests)), per_row
 
 
 def _without_copies_of_training(table: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from visctx.datasets.design import SPLITS
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_truth
 from visctx.formats.csv_boxes import box_columns
-from visctx.formats.images import list_images
+from visctx.formats.images import images_in, list_images
 from visctx.formats.names import ImageIndex, class_key
 from visctx.formats.tables import read_table
 
@@ -38,12 +38,6 @@ def split_named(folder_name: str) -> str | None:
     """The split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
     words = re.findall(r"[a-z]+", folder_name.lower())
     return _SPLIT_NAMES.get(words[-1] if words and words[-1] != "set" else "".join(words[-2:-1]))
-
-
-def images_in(folder: Path) -> list[Path]:
-    if not (paths := list_images(folder)):
-        raise InputError(f"{folder} holds no images. Check the path.")
-    return paths
 
 
 def from_class_folders(root: Path) -> pd.DataFrame:

@@ -7,8 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from visctx.datasets import design
 from visctx.datasets.dataset import TEST, TRAIN
@@ -39,19 +37,6 @@ def groups_from_file(path: Path, files: Sequence[Path]) -> list[str]:
     if unlisted := [file.name for file in distinct if file not in found]:
         logger.warning(f"{path} does not list {some(unlisted, 3)}. Each is a group of its own.")
     return [found.get(file, "") for file in files]
-
-
-def joined_groups(keys: Sequence[Sequence[str]]) -> np.ndarray:
-    """Number rows so that two which share any non-empty key, even indirectly, share a number."""
-    count, links = len(keys[0]), []
-    for column in keys:
-        values = np.array(column, dtype=object)
-        codes = pd.factorize(values)[0]
-        first = np.unique(codes, return_index=True)[1][codes]
-        links.append(np.where(values == "", np.arange(count), first))
-    rows = np.tile(np.arange(count), len(keys))
-    graph = sparse.coo_array((np.ones(len(rows)), (rows, np.concatenate(links))), (count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def random_split(table: pd.DataFrame, test_fraction: float, seed: int) -> np.ndarray:

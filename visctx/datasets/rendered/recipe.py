@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from visctx.datasets.design import COLUMNS, Member, check_count, cross, flat_backgrounds
+from visctx.datasets.design import COLUMNS, Member, cross, flat_backgrounds
 from visctx.datasets.rendered.camera import CAMERAS, ROTATIONS, VIEWS
+from visctx.errors import check_count
 
 CLASSES = (
     "car",

@@ -5,13 +5,14 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from visctx.backend.recent import Recent
 from visctx.datasets.design import FLAT_COLOURS
 from visctx.datasets.rendered import camera
 from visctx.datasets.rendered.maps import draw_map
 from visctx.datasets.rendered.models import build_model
 from visctx.datasets.rendered.recipe import CLASSES, ITEMS, MAPS, RenderRecipe, item_name, map_name
 from visctx.datasets.rendered.shading import draw_sprite
-from visctx.datasets.stage import HEIGHT, WIDTH, Recent, Sprite, flat_ground, read_only
+from visctx.datasets.stage import HEIGHT, WIDTH, Sprite, flat_ground, read_only
 from visctx.errors import InputError, some
 
 # Goes up whenever any pixel changes, since stored features are keyed by it.
