@@ -1,15 +1,17 @@
-"""Copy the current results of studies here, and rewrite the tables in README.md from them.
+"""Copy the results of studies here, and rewrite the tables in README.md from all that are here.
 
 python experiments/publish.py rendered=REPORT composed-vhr10=REPORT ...
 """
 
-import json
 import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 HERE = Path(__file__).parent
 MARK = "<!-- publish.py writes what follows. -->"
+STUDIES = ("rendered", "composed-vhr10", "composed-vhr10-no-vehicle")
 FILES = ("results.csv", "claims.csv", "anova.csv", "bound.csv", "figure3.png", "controls.png")
 
 
@@ -18,48 +20,50 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def verdicts(studies: dict[str, dict]) -> str:
-    def cell(claim: dict) -> str:
-        parts = ["{value:.1f} ({low:.1f} to {high:.1f})".format(**c) for c in claim["contrasts"]]
-        return f"**{claim['verdict']}**: {'; '.join(parts)}"
-
-    columns = [study["claims"] + study["repeats"] for study in studies.values()]
+def verdicts() -> str:
+    cells: dict[str, list[str]] = {}
+    for name in STUDIES:
+        for claim, rows in pd.read_csv(HERE / name / "claims.csv").groupby("claim", sort=False):
+            parts = [f"{r.value:.1f} ({r.low:.1f} to {r.high:.1f})" for r in rows.itertuples()]
+            verdict = rows["verdict"].iloc[0]
+            cells.setdefault(claim, []).append(f"**{verdict}**: {'; '.join(parts)}")
     rows = [
-        [f"{row[0].get('number')}. " * ("number" in row[0]) + row[0]["claim"], *map(cell, row)]
-        for row in zip(*columns, strict=True)
+        [claim if claim.startswith("Claim") else f"{number}. {claim}", *own]
+        for number, (claim, own) in enumerate(cells.items(), 1)
     ]
-    return table(["Claim", *studies], rows)
+    return table(["Claim", *STUDIES], rows)
 
 
-def accuracies(study: dict, with_paper: bool) -> str:
+def accuracies(name: str, with_paper: bool) -> str:
     lines: dict[str, dict[str, str]] = {}
-    for row in study["results"]:
-        if row["experiment"] == "window" or row["shift"]:
-            column = f"shifted {row['shift']}" if row["shift"] else row["features"]
-            cell = f"{row['accuracy']:.1f}" + f" ({row['published']:.1f})" * with_paper
-            lines.setdefault(f"{row['test_set']}, {row['test_background']}", {})[column] = cell
+    for row in pd.read_csv(HERE / name / "results.csv").itertuples():
+        if row.experiment == "window" or row.shift:
+            column = f"shifted {row.shift}" if row.shift else row.features
+            cell = f"{row.accuracy:.1f}" + f" ({row.published:.1f})" * with_paper
+            lines.setdefault(f"{row.test_set}, {row.test_background}", {})[column] = cell
     header = ["Test set", *next(iter(lines.values()))]
-    return table(header, [[name, *cells.values()] for name, cells in lines.items()])
+    return table(header, [[test, *cells.values()] for test, cells in lines.items()])
 
 
-def bounds(studies: dict[str, dict]) -> str:
-    keys = ("baseline", "offered", "chance", "gain_beyond_chance", "achieved", "share_achieved")
-    rows = [[name, *(f"{own['bound'][k]:.1f}" for k in keys)] for name, own in studies.items()]
-    return table(["Database", *(f"`{key}`" for key in keys)], rows)
+def bounds() -> str:
+    keys = ["baseline", "offered", "chance", "gain_beyond_chance", "achieved"]
+    rows = []
+    for name in STUDIES:
+        means = pd.read_csv(HERE / name / "bound.csv")[keys].mean()
+        share = 100 * means["achieved"] / means["offered"]
+        rows.append([name, *(f"{value:.1f}" for value in (*means, share))])
+    return table(["Database", *(f"`{key}`" for key in (*keys, "share_achieved"))], rows)
 
 
 def main() -> None:
-    studies = {}
     for name, _, folder in (argument.partition("=") for argument in sys.argv[1:]):
-        studies[name] = json.loads(Path(folder, "results.json").read_text("utf-8"))
-        (HERE / name).mkdir(exist_ok=True)
         for file in FILES + ("figure4.png", "figure5.png") * (name == "rendered"):
-            shutil.copy(Path(folder, file), HERE / name)
-    parts = ["## The claims", verdicts(studies)]
-    for k, (name, study) in enumerate(studies.items()):
+            shutil.copy(Path(folder, file), HERE / name / file)
+    parts = ["## The claims", verdicts()]
+    for k, name in enumerate(STUDIES):
         parts += [f"## Tables 1 to 3: {name}" + ", with the paper's values in brackets" * (k == 0)]
-        parts += [accuracies(study, with_paper=k == 0), f"![Figure 3]({name}/figure3.png)"]
-    parts += ["## The bound on what Gist adds to HMAX", bounds(studies)]
+        parts += [accuracies(name, with_paper=k == 0), f"![Figure 3]({name}/figure3.png)"]
+    parts += ["## The bound on what Gist adds to HMAX", bounds()]
     introduction = (HERE / "README.md").read_text("utf-8").partition(MARK)[0]
     (HERE / "README.md").write_text("\n\n".join([introduction + MARK, *parts]) + "\n", "utf-8")
 

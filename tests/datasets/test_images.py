@@ -1,11 +1,12 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.pictures import picture, save
 from visctx import InputError, read_image
@@ -15,16 +16,86 @@ from visctx.formats.images import list_images, read_header
 NO_BOX = np.full(4, np.nan)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
-def test_exif_orientation_is_applied_once(tmp_path, suffix):
-    upright = np.zeros((60, 40, 3), np.uint8)
-    upright[:20, :20] = 255
+def exif_with(orientation):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    path = save(tmp_path / f"a.{suffix}", np.rot90(upright).copy(), exif=exif)
+    exif[0x0112] = orientation
+    return exif
 
-    assert read_header(path)[:2] == (40, 60)
+
+def chunk(name, content):
+    checksum = struct.pack(">I", zlib.crc32(name + content))
+    return struct.pack(">I", len(content)) + name + content + checksum
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied_once(tmp_path, suffix, orientation):
+    stored = np.zeros((48, 64, 3), np.uint8)
+    stored[:16, :16] = 255
+    path = save(tmp_path / f"a.{suffix}", stored, exif=exif_with(orientation))
+    twin = save(tmp_path / "twin.png", stored, exif=exif_with(orientation))
+    with Image.open(twin) as image:
+        upright = np.array(ImageOps.exif_transpose(image))
+
+    assert read_header(path) == (*upright.shape[1::-1], orientation)
     assert np.abs(read_image(path).astype(int) - upright).mean() < 4
+
+
+TURNED = exif_with(6).tobytes()
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(
+    ("metadata", "size"),
+    [
+        (chunk(b"eXIf", TURNED[6:]), (40, 60)),
+        (chunk(b"tEXt", b"Raw profile type exif\0\nexif\n9\n" + TURNED.hex().encode()), (40, 60)),
+        (chunk(b"iTXt", b'XML:com.adobe.xmp\0\0\0\0\0<x tiff:Orientation="6"/>'), (40, 60)),
+        (chunk(b"eXIf", b"not EXIF data"), (60, 40)),
+    ],
+    ids=["exif", "raw profile", "xmp", "junk"],
+)
+def test_a_png_has_the_size_that_its_header_gives(tmp_path, metadata, size, late):
+    path = save(tmp_path / "a.png", picture("bar", 0, 40, 60))
+    content, at = path.read_bytes(), -12 if late else 33
+    path.write_bytes(content[:at] + metadata + content[at:])
+
+    assert read_header(path)[:2] == read_image(path).shape[1::-1] == size
+
+
+def test_a_tag_of_an_odd_type_does_not_stop_the_turn(tmp_path):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text
+    path = save(tmp_path / "a.jpg", picture("bar", 0, 40, 60), exif=exif + bytes(4))
+
+    assert read_image(path).shape == (60, 40, 3)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("top", [255, 1023, 4095, 65535])
+def test_deep_colour_comes_out_in_range(tmp_path, suffix, top):
+    colours = np.array([[[255, 51, 0], [0, 102, 204]]])
+    stored = np.rint(colours[..., ::-1] * top / 255).astype(np.uint16)
+    (tmp_path / f"a.{suffix}").write_bytes(cv2.imencode(f".{suffix}", stored)[1])
+
+    assert read_image(tmp_path / f"a.{suffix}").tolist() == colours.tolist()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_dark_picture_stays_dark_and_is_turned_once(tmp_path, suffix):
+    stored = np.random.default_rng(0).integers(16, size=(20, 30, 3), dtype=np.uint8)
+    path = save(tmp_path / f"a.{suffix}", stored, exif=exif_with(6))
+
+    np.testing.assert_array_equal(read_image(path), np.rot90(stored, -1))
+
+
+def test_a_deep_tiff_in_which_zero_is_white(tmp_path):
+    path = save(tmp_path / "a.tif", np.array([[0, 65535]], np.uint16))
+    black_is_zero = struct.pack("<HHIH", 262, 3, 1, 1)
+    path.write_bytes(path.read_bytes().replace(black_is_zero, black_is_zero[:-2] + bytes(2)))
+
+    assert read_image(path)[0, :, 0].tolist() == [255, 0]
 
 
 @pytest.mark.parametrize(
@@ -81,10 +152,8 @@ def test_a_damaged_file_loads_or_is_named(tmp_path_factory, suffix, at, junk, cu
 
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     content = save(tmp_path / "a.png", picture("bar", 0)).read_bytes()
-    header = b"IHDR" + struct.pack(">II", 13_000, 13_000) + content[24:29]
-    (tmp_path / "a.png").write_bytes(
-        content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
-    )
+    header = chunk(b"IHDR", struct.pack(">II", 13_000, 13_000) + content[24:29])
+    (tmp_path / "a.png").write_bytes(content[:8] + header + content[33:])
 
     with pytest.raises(InputError, match="more than 150,000,000 pixels"):
         read_image(tmp_path / "a.png")

@@ -12,7 +12,7 @@ import visctx
 from tests.pictures import SHAPES, class_folders, picture, save, scenes, write_manifest
 from visctx import InputError, import_dataset
 from visctx.datasets.dataset import CORNERS
-from visctx.datasets.masks import outline_mask
+from visctx.datasets.masks import outline_mask, read_mask
 from visctx.stats.folds import assign_parts, grouped_folds
 
 
@@ -285,6 +285,26 @@ def test_run_length_masks_match_pycocotools():
     counts = coco.encode(np.asfortranarray(mask))["counts"].decode()
 
     np.testing.assert_array_equal(outline_mask({"counts": counts}, 90, 70), mask)
+
+
+@pytest.mark.parametrize("radius", [8, 25])
+def test_polygon_masks_match_pycocotools(radius):
+    from pycocotools import mask as coco
+
+    angles = np.linspace(0, 2 * np.pi, 9)[:-1] + 0.3
+    ring = (np.c_[np.cos(angles), np.sin(angles)] * radius + (50.3, 40.6)).ravel().tolist()
+    rings = [ring, [2, 3, 12, 3, 12, 9, 2, 9]]
+    expected = coco.decode(coco.merge(coco.frPyObjects(rings, 90, 70))).astype(bool)
+
+    assert (outline_mask(rings, 90, 70) != expected).sum() <= 0.03 * expected.sum()
+
+
+@pytest.mark.parametrize("colour", [0, 255])
+def test_a_transparent_mask_is_its_opaque_part(tmp_path, colour):
+    shape = picture("disc", 0)[..., 0] > 128
+    layers = np.dstack([np.full(shape.shape, colour)] * 3 + [255 * shape]).astype(np.uint8)
+
+    np.testing.assert_array_equal(read_mask(save(tmp_path / "a.png", layers)), shape)
 
 
 def test_real_aerial_groups_never_straddle_and_every_class_is_near_its_share(real_data, tmp_path):

@@ -173,9 +173,9 @@ class Dataset:
             seed = {"seed": self.recipe["seed"]}
             studio = Studio(kind, json.dumps(seed), digest(kind, version, seed))
         else:
-            from visctx.datasets.composed import VERSION
+            from visctx.datasets.composed import PARTS, VERSION
 
-            parts = [file_digest(path) for path in list_images(self._root)]
+            parts = [file_digest(path) for path in list_images(self._root / PARTS)]
             studio = Studio(kind, str(self._root), digest(kind, version, self.recipe, parts))
         if version == VERSION:
             return studio

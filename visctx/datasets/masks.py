@@ -6,13 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from visctx.errors import InputError
-from visctx.formats.images import list_images, read_image
-
-_SUBPIXEL_BITS = 4
+from visctx.formats.images import list_images, read_image, read_opacity
 
 
 def outline_mask(outline: Any, height: int, width: int) -> np.ndarray:
@@ -23,12 +20,15 @@ def outline_mask(outline: Any, height: int, width: int) -> np.ndarray:
         if sum(runs) != height * width or min(runs) < 0:
             raise InputError(f"A run-length mask does not fit its image, {width} x {height}.")
         return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
-    mask = np.zeros((height, width), np.uint8)
+    from skimage.draw import polygon
+
+    mask = np.zeros((height, width), bool)
     for ring in outline:
-        # COCO puts pixel centres at halves, and OpenCV at whole numbers.
-        points = (np.reshape(ring, (-1, 2)) - 0.5) * 2**_SUBPIXEL_BITS
-        cv2.fillPoly(mask, [points.round().astype(np.int32)], 1, shift=_SUBPIXEL_BITS)
-    return mask.astype(bool)
+        # A pixel is in if its centre is, which COCO puts at halves. OpenCV's fillPoly would add
+        # every pixel that the outline touches.
+        x, y = np.asarray_chkfinite(ring, float).reshape(-1, 2).T - 0.5
+        mask[polygon(y, x, mask.shape)] = True
+    return mask
 
 
 def _unpack_runs(text: str) -> list[int]:
@@ -45,7 +45,10 @@ def _unpack_runs(text: str) -> list[int]:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """True where a mask image is at least half as bright as its brightest pixel."""
+    """True where a partly transparent image is opaque, or else where an image is bright."""
+    opacity = read_opacity(path)
+    if opacity is not None and opacity.min() < 128:
+        return opacity >= 128
     levels = read_image(path).max(axis=2)
     return levels > levels.max() / 2
 

@@ -14,6 +14,7 @@ from visctx.formats.images import file_digest, read_image
 from visctx.storage.digests import array_digest, digest
 
 LEAST_SIDE = 16  # pixels; smaller pictures hold too little to enlarge into a window
+_PIXELS_VERSION = 2  # part of every cache key: raise it when reading or cutting gives other pixels
 
 
 class Picture(Protocol):
@@ -120,7 +121,8 @@ class Subjects:
     def keys(self) -> np.ndarray:
         """For each row, a hash of everything that decides its windows' pixels, but their size."""
         rows = zip(self.digests(), self.boxes.tolist(), strict=True)
-        return np.array([digest(*row, self.framing, self.shift) for row in rows], dtype="S32")
+        shared = self.framing, self.shift, _PIXELS_VERSION
+        return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
     def cut(self, row: int, pixels: np.ndarray, size: int) -> np.ndarray:
         box = self.boxes[row]

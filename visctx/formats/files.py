@@ -11,7 +11,7 @@ MAX_ROWS = 20_000_000
 MAX_CLASSES = 20_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
-    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".mpo", ".avif", ".heic", ".heif"}
 )
 
 

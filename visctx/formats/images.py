@@ -1,13 +1,15 @@
 """Image files as upright uint8 arrays."""
 
 import hashlib
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION
 
 from visctx.errors import InputError
 from visctx.formats.files import IMAGE_SUFFIXES, walk
@@ -15,6 +17,8 @@ from visctx.storage.atomic import replacing
 
 MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_PNG_METADATA = (b"eXIf", b"exif\0", b"XML:com.adobe.xmp")  # chunk names and keywords
+_WHITE_IS_ZERO = 0
 
 # MAX_PIXELS takes the place of Pillow's warning, which starts lower.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -40,28 +44,43 @@ def file_digest(path: Path) -> str:
 def read_image(path: Path | str) -> np.ndarray:
     """Return the first page of an image as (height, width, 3) uint8 RGB, turned upright.
 
-    Transparent pixels are shown on white. Deep grey images are scaled from 16 bits, or from 12,
-    10 or 8 if their values fit, as cameras store them; floats from 0 to 1 are scaled from 1.
+    Transparent pixels are shown on white. Deep images are scaled from 16 bits, or from 12, 10 or
+    8 if their values fit, as cameras store them; floats from 0 to 1 are scaled from 1.
     """
     with _opened(Path(path)) as image:
-        ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
-            return np.repeat(_eight_bits(np.asarray(image))[..., None], 3, axis=2)
-        if image.has_transparency_data:
+            grey = _eight_bits(np.asarray(image))
+            # Pillow inverts such TIFF files only up to 8 bits.
+            if getattr(image, "tag_v2", {}).get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
+                grey = 255 - grey
+            pixels = np.dstack([grey] * 3)
+        elif image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
-            return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
-        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+            pixels = np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
+        else:
+            pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+            if image.format in ("PNG", "TIFF") and image.mode == "RGB" and pixels.max() < 16:
+                pixels = _deep_colour(Path(path))
+        return _upright(pixels, image)
+
+
+def read_opacity(path: Path) -> np.ndarray | None:
+    """Return the upright alpha channel, from 0 to 255, or None for an image without one."""
+    with _opened(path) as image:
+        if not image.has_transparency_data:
+            return None
+        return _upright(np.array(image.convert("RGBA").getchannel("A")), image)
 
 
 def read_header(path: Path) -> tuple[int, int, int]:
     """Return the upright width and height, and the EXIF orientation, from 1 to 8."""
     with _opened(path) as image:
-        # Asking a PNG for absent EXIF data would decode it, and a TIFF's size is upright already.
-        absent = image.format == "PNG" and "exif" not in image.info
-        orientation = 1 if absent else image.getexif().get(ExifTags.Base.Orientation, 1)
-        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+        # A PNG's metadata can follow its pixels, so Pillow decodes them all to look for it.
+        bare = image.format == "PNG" and not any(map(path.read_bytes().__contains__, _PNG_METADATA))
+        orientation = 1 if bare else _orientation(image)
+        turned = orientation >= 5 and image.format != "TIFF"
         width, height = image.size[::-1] if turned else image.size
-        return width, height, orientation if orientation in range(1, 9) else 1
+        return width, height, orientation
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -69,6 +88,34 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
         raise InputError(f"{path}: pictures are written as .png or .jpg. Change the ending.")
     with replacing(path) as scratch:
         Image.fromarray(pixels).save(scratch, compress_level=3, quality=90)
+
+
+def _orientation(image: Image.Image) -> int:
+    """The orientation in the EXIF or XMP data. Like viewers, this passes over damaged data."""
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _upright(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
+    """Turn stored pixels. `ImageOps.exif_transpose` also rewrites the tags, which can fail."""
+    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoders turn a TIFF
+    swapped = pixels.swapaxes(0, 1) if orientation >= 5 else pixels
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    across = -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(swapped[::down, ::across])
+
+
+def _deep_colour(path: Path) -> np.ndarray:
+    """Read colour at its full depth. Pillow keeps the high byte, which is dark for 12 bits."""
+    import cv2
+
+    stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None:
+        raise ValueError("its colour values cannot be decoded")
+    return _eight_bits(stored[..., 2::-1])
 
 
 def _eight_bits(values: np.ndarray) -> np.ndarray:
@@ -100,8 +147,9 @@ def _explained(path: Path) -> Iterator[None]:
         ) from None
     except Image.UnidentifiedImageError:
         raise InputError(
-            f"{path} is damaged, or is not an image ({', '.join(FORMATS)}). Replace or remove it."
+            f"{path} is damaged, or is not an image that can be read ({', '.join(FORMATS)}; floats "
+            "only as 32-bit grey). Convert, replace or remove it."
         ) from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
