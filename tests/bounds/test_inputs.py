@@ -8,7 +8,7 @@ import pytest
 
 from tests.formats import samples
 from tests.formats.samples import DETECTIONS, TRUTH, write
-from visctx.bounds import Boxes, context_bound, simulate
+from visctx.bounds import context_bound, simulate
 from visctx.errors import InputError
 
 BOX = [10, 10, 20, 20]
@@ -125,12 +125,6 @@ def test_a_numbering_that_is_valid_but_shifted_is_refused():
     shifted = replace(found, label=(found.label + 1) % 3, class_ids=("0", "1", "2"))
     with pytest.raises(InputError, match="class numbering"):
         context_bound(truth, shifted)
-
-
-def test_truth_of_a_split_that_the_detector_never_saw_is_refused():
-    truth = Boxes.from_arrays(["train/a", "val/b"], "xx", [BOX, BOX])
-    with pytest.raises(InputError, match="includes train"):
-        context_bound(truth, Boxes.from_arrays("b", "x", [BOX], [1]))
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def context_bound(
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
+    split: str | Path | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> BoundResult:
@@ -80,12 +81,17 @@ def context_bound(
         A folder of pictures, or a CSV file or mapping of image sizes.
     groups : optional
         A CSV file or mapping from image to group. Frames of one video belong in one group.
+    split : optional
+        The images that the detector ran on: "train", "val", "test", "all", or a text file with one
+        name per line. By default, those splits of the truth in which it has any result.
     """
     ious = list(dict.fromkeys(check_iou(value) for value in np.atleast_1d(iou)))
     check_counts(bins=bins, context_bins=context_bins, permutations=permutations)
     if not ious or context_from not in ("truth", "detections"):
         raise InputError('Give at least one IoU, and context_from as "truth" or "detections".')
-    pair = pair_up(truth, detections, rule=rule, images=images, sizes=sizes, groups=groups)
+    pair = pair_up(
+        truth, detections, rule=rule, images=images, sizes=sizes, groups=groups, split=split
+    )
     quantities = read_quantities(context, pair) if context else {}
     run = _Run(pair, ious, bins, permutations, seed, jobs)
     if quantities:

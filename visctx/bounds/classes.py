@@ -1,10 +1,13 @@
 """Joining the classes of truth and detections, by name or else by number."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from visctx.errors import InputError, some
 from visctx.formats.boxes import Boxes
 from visctx.formats.names import find_classes, name_order, natural_key
+from visctx.formats.yolo import numbers_of_results
 
 
 def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
@@ -13,6 +16,9 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     used = np.bincount(detections.label, minlength=len(names)) > 0
     unnamed = [boxes.class_ids == boxes.class_names for boxes in (truth, detections)]
     if any(unnamed) and truth.class_ids and detections.class_ids:
+        if truth.format == "yolo" and (numbers := numbers_of_results(detections)):
+            names = list(numbers)
+            detections = replace(detections, class_names=numbers, class_ids=numbers)
         found = _join_by_number(truth, detections, used)
     else:
         found = find_classes(names, truth.class_names)

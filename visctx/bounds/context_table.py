@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from visctx.bounds.matching import earlier_equals
-from visctx.bounds.pairing import Pair
+from visctx.bounds.pairing import UNSCORED, Pair
 from visctx.errors import InputError, some
 from visctx.formats.boxes import MAX_RELATIVE, geometry
 from visctx.formats.csv_boxes import box_columns
@@ -49,7 +49,8 @@ def read_quantities(context: Quantities, pair: Pair) -> dict[str, np.ndarray]:
 
 def _read(path: Path, pair: Pair) -> dict[str, np.ndarray]:
     table, found = read_table(path, ["image"]), pair.detections
-    image = np.array(pair.index.find_all(table.text("image")), dtype=np.int64)
+    image = pair.find_images(table.text("image"))
+    table, image = table.select(image != UNSCORED), image[image != UNSCORED]
     _refuse_rows(table, image < 0, f"the image is not in the truth ({some(found.image_names, 3)})")
     boxed = box_columns(table) if "class" in table else None
     keys = ["image", "class", *boxed[0]] if boxed else ["image"]

@@ -2,15 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from visctx.bounds import misreads
+from visctx.bounds import coverage, misreads
 from visctx.bounds.classes import same_classes
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_detections, read_truth
@@ -24,8 +24,10 @@ logger = logging.getLogger(__name__)
 Rule = Literal["coco", "voc"]
 Source = Boxes | str | Path
 Groups = Mapping[str, object] | str | Path
+ImageFinder = Callable[[Sequence[str]], np.ndarray]
 
-_KITTI_UNSCORED = ("Truck", "Tram", "Misc", "Person_sitting")
+UNSCORED = -2
+_KITTI_UNSCORED = ("truck", "tram", "misc", "person_sitting")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +45,8 @@ class Pair:
     tie_rank : int array of shape (n_images,)
         The order in which the COCO rule takes equal scores from different images.
     group : int array of shape (n_images,), or None
+    find_images : function
+        From names to image indices: -1 for an unknown image, and UNSCORED for one of another split.
     """
 
     truth: Boxes
@@ -52,7 +56,8 @@ class Pair:
     rule: Rule
     tie_rank: np.ndarray
     group: np.ndarray | None
-    index: ImageIndex
+    find_images: ImageFinder
+    split: str | None
 
     @property
     def pad(self) -> float:
@@ -66,6 +71,7 @@ class Pair:
             "detections": self.detections.origin,
             "formats": [self.truth.format, self.detections.format],
             "images": len(self.truth.image_names),
+            "split": self.split,
             "groups": None if self.group is None else int(self.group.max()) + 1,
             "rule": self.rule,
         }
@@ -95,6 +101,7 @@ def pair_up(
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
+    split: str | Path | None = None,
 ) -> Pair:
     """Read and join both sides. Anything that would make the figures wrong is refused here."""
     if rule not in (None, "coco", "voc"):
@@ -102,19 +109,33 @@ def pair_up(
     if not isinstance(truth, Boxes):
         truth = read_truth(truth)
     if not isinstance(detections, Boxes):
-        detections = read_detections(detections, classes=truth.class_names)
+        detections = read_detections(
+            detections, classes=truth.class_names, keypoints=truth.keypoints
+        )
     truth.check_sizes()
     as_read = detections
     truth = _in_name_order(with_sizes(truth, images, sizes))
     index = ImageIndex(truth.image_names, truth.image_ids)
-    image = _find_images(truth, detections, index)
+    if split is None:
+        image = _find_images(truth, detections, index)
+        kept = coverage.covered_images(truth, detections, image)
+        truth, image = truth.only_images(kept), _renumbering(kept)[image]
+    else:
+        kept = coverage.named_images(truth, index, split)
+        truth = truth.only_images(kept)
+        image = _find_images(truth, detections, ImageIndex(truth.image_names, truth.image_ids))
+
+    def find_images(names: Sequence[str]) -> np.ndarray:
+        return _renumbering(kept)[np.array(index.find_all(names), dtype=np.int64)]
+
     truth, detections = _same_units(truth, detections, image)
     truth, detections = same_classes(truth, detections)
     misreads.check(truth, detections, numbered=as_read.class_ids is not None)
     truth, regions = _without_regions(truth, detections)
     if (truth.difficult | truth.crowd).all():
         raise InputError(f"{truth.origin}: the truth has no objects to find, so nothing to score.")
-    _report_coverage(truth, detections)
+    coverage.warn_of_bare_images(truth, detections)
+    _report_classes(truth, detections)
     ids = truth.image_ids or truth.image_names
     return Pair(
         truth=truth,
@@ -123,9 +144,15 @@ def pair_up(
         regions=regions,
         rule=rule or ("coco" if truth.format in ("coco", "yolo") else "voc"),
         tie_rank=np.argsort(name_order(ids)),
-        group=None if groups is None else _find_groups(groups, truth, index),
-        index=index,
+        group=None if groups is None else _find_groups(groups, truth, find_images),
+        find_images=find_images,
+        split=None if split is None else str(split),
     )
+
+
+def _renumbering(kept: np.ndarray) -> np.ndarray:
+    """Each image's index among the `kept` ones. A last entry lets -1 stay -1."""
+    return np.append(np.where(kept, np.cumsum(kept) - 1, UNSCORED), -1)
 
 
 def _in_name_order(truth: Boxes) -> Boxes:
@@ -185,34 +212,15 @@ def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Box
 
 def _without_regions(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     """Split off KITTI's regions, and drop the classes that its detectors need not report."""
-    names = np.array(truth.class_names)
+    names = np.array([name.lower() for name in truth.class_names])
     kitti = np.full(len(names), truth.format == "kitti")
     silent = kitti & (np.bincount(detections.label, minlength=len(names)) == 0)
-    region = (kitti & (names == "DontCare")) | (silent & (names == "Van"))
+    region = (kitti & (names == "dontcare")) | (silent & (names == "van"))
     dropped = silent & np.isin(names, _KITTI_UNSCORED)
     return truth.select(~(region | dropped)[truth.label]), truth.select(region[truth.label])
 
 
-def _report_coverage(truth: Boxes, detections: Boxes) -> None:
-    if not len(detections):
-        logger.warning("There are no detections, so every object is missed and every AP is 0.")
-        return
-    labelled = np.unique(truth.image)
-    bare = ~np.isin(labelled, detections.image)
-    folder, folders = number(str(PurePosixPath(truth.image_names[i]).parent) for i in labelled)
-    for index in np.setdiff1d(folder, folder[~bare]):
-        if {"train", "val", "valid", "test"} & set(folders[index].rstrip("0123456789").split("/")):
-            raise InputError(
-                f"{truth.origin}: the truth includes {folders[index]}, where there is not one "
-                "detection. Give the labels of the split that the detector ran on."
-            )
-    if bare.mean() > 1 / 3:
-        logger.warning(
-            "%d of the %d images with objects have no detection, and their objects count as "
-            "missed. Check that the truth holds only the images that the detector ran on.",
-            bare.sum(),
-            len(bare),
-        )
+def _report_classes(truth: Boxes, detections: Boxes) -> None:
     spellings = Counter(map(class_key, truth.class_names))
     if alike := [name for name in truth.class_names if spellings[class_key(name)] > 1]:
         logger.warning("These are scored as separate classes: %s.", some(map(repr, alike)))
@@ -220,10 +228,11 @@ def _report_coverage(truth: Boxes, detections: Boxes) -> None:
         logger.info("Detected, but without true boxes and so not scored: %s.", some(extra))
 
 
-def _find_groups(groups: Groups, truth: Boxes, index: ImageIndex) -> np.ndarray:
+def _find_groups(groups: Groups, truth: Boxes, find_images: ImageFinder) -> np.ndarray:
     origin = "groups" if isinstance(groups, Mapping) else groups
     listed = groups if isinstance(groups, Mapping) else read_groups(Path(groups))
-    found = dict(zip(index.find_all([str(name) for name in listed]), listed.values(), strict=True))
+    images = find_images([str(name) for name in listed]).tolist()
+    found = dict(zip(images, listed.values(), strict=True))
     if missing := [name for i, name in enumerate(truth.image_names) if i not in found]:
         raise InputError(f"{origin} gives no group for {some(missing)}. List every image.")
     group, names = number(str(found[i]) for i in range(len(truth.image_names)))

@@ -56,6 +56,7 @@ def bound(
     images: shared.Images = None,
     sizes: shared.Sizes = None,
     groups: shared.Groups = None,
+    split: shared.Split = None,
     names: shared.Names = None,
     detection_names: shared.DetectionNames = None,
     truth_layout: shared.TruthLayout = None,
@@ -78,7 +79,7 @@ def bound(
         claim(out, [truth, detections, sizes, groups, *map(Path, context or ())])
     result = context_bound(
         *both,
-        **shared.pairing_options(rule, images, sizes, groups),
+        **shared.pairing_options(rule, images, sizes, groups, split),
         iou=thresholds,
         permutations=permutations,
         bins=bins,

@@ -36,6 +36,14 @@ Sizes = Annotated[Path | None, typer.Option(help="CSV of image, width, height, f
 Groups = Annotated[
     Path | None, typer.Option(help="CSV of image, group. Frames of one video form one group.")
 ]
+Split = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE|all",
+        help="The images that the detector ran on: a split of the truth, or a list of names.  "
+        "[default: the splits that have results]",
+    ),
+]
 TruthLayout = Annotated[
     LayoutName | None, typer.Option(help="What a true box's four numbers are, if not the custom.")
 ]
@@ -73,10 +81,21 @@ def read_both(
         names=detection_names or names,
         score_column=score_column,
         classes=true_boxes.class_names,
+        keypoints=true_boxes.keypoints,
     )
 
 
 def pairing_options(
-    rule: RuleName | None, images: Path | None, sizes: Path | None, groups: Path | None
+    rule: RuleName | None,
+    images: Path | None,
+    sizes: Path | None,
+    groups: Path | None,
+    split: str | None,
 ) -> dict[str, Any]:
-    return {"rule": value_of(rule), "images": images, "sizes": sizes, "groups": groups}
+    return {
+        "rule": value_of(rule),
+        "images": images,
+        "sizes": sizes,
+        "groups": groups,
+        "split": split,
+    }

@@ -26,6 +26,7 @@ def fit(
     images: shared.Images = None,
     sizes: shared.Sizes = None,
     groups: shared.Groups = None,
+    split: shared.Split = None,
     names: shared.Names = None,
     detection_names: shared.DetectionNames = None,
     truth_layout: shared.TruthLayout = None,
@@ -46,7 +47,7 @@ def fit(
     both = shared.read_both(
         truth, detections, truth_layout, detection_layout, score_column, names, detection_names
     )
-    inputs = shared.pairing_options(rule, images, sizes, groups)
+    inputs = shared.pairing_options(rule, images, sizes, groups, split)
     fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
     fitted.save(rescorer)
     result = fitted.to_dict()
@@ -96,6 +97,7 @@ def validate(
     images: shared.Images = None,
     sizes: shared.Sizes = None,
     groups: shared.Groups = None,
+    split: shared.Split = None,
     names: shared.Names = None,
     detection_names: shared.DetectionNames = None,
     truth_layout: shared.TruthLayout = None,
@@ -111,7 +113,7 @@ def validate(
     both = shared.read_both(
         truth, detections, truth_layout, detection_layout, score_column, names, detection_names
     )
-    inputs = shared.pairing_options(rule, images, sizes, groups)
+    inputs = shared.pairing_options(rule, images, sizes, groups, split)
     result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
     if as_json:
         print_json(result.to_dict())

@@ -57,6 +57,7 @@ def read_detections(
     names: str | Path | None = None,
     score_column: int | None = None,
     classes: Sequence[str] = (),
+    keypoints: int = 0,
 ) -> Boxes:
     """Read scored boxes from a file or a folder. `layout` and `names` are as in `read_truth`.
 
@@ -66,8 +67,10 @@ def read_detections(
         Where a six-column text file has its score.
     classes
         Known class names, by which files such as ``dog.txt`` are seen to hold one class each.
+    keypoints
+        How many keypoint numbers follow a YOLO box, where no data.yaml says so.
     """
-    boxes = _read(Path(path), True, layout, names, score_column, classes)
+    boxes = _read(Path(path), True, layout, names, score_column, classes, keypoints)
     boxes = replace(boxes, path=Path(path), given_layout=layout)
     if not len(boxes):
         return replace(boxes, score=np.empty(0))
@@ -100,6 +103,7 @@ def _read(
     names: str | Path | None,
     score_column: int | None = None,
     classes: Sequence[str] = (),
+    keypoints: int = 0,
 ) -> Boxes:
     kind, root, files, others = _recognise(path, scored)
     if path.suffix.lower() in yolo.YAML_SUFFIXES:
@@ -115,6 +119,7 @@ def _read(
             score_column=score_column,
             names=Path(names) if names else None,
             classes=classes,
+            keypoints=keypoints,
         )
         # One label file says nothing about the other pictures of its folder.
         return boxes.with_images([0]) if files == [path] and not scored else boxes
@@ -136,12 +141,14 @@ def _read(
 
 def _named(boxes: Boxes, path: Path) -> Boxes:
     names = yolo.read_names(path).names
-    if unknown := [key for key in boxes.class_names if key not in names]:
+    from_ultralytics = path.suffix.lower() in yolo.YAML_SUFFIXES and "0" in names
+    keys = (from_ultralytics and yolo.numbers_of_results(boxes)) or boxes.class_names
+    if unknown := [key for key in keys if key not in names]:
         raise InputError(
             f"{boxes.origin} has the classes {some(unknown)}, which {path} does not name "
             f"(it has {len(names)}, counted from 0). Give the names file that goes with it."
         )
-    return replace(boxes, class_names=tuple(names[key] for key in boxes.class_names))
+    return replace(boxes, class_names=tuple(names[key] for key in keys))
 
 
 def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], list[Path]]:
@@ -152,8 +159,9 @@ def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], 
     if path.is_file():
         if path.suffix.lower() not in yolo.YAML_SUFFIXES:
             return _file_format(path), path.parent, [path], []
-        root = yolo.dataset_root(path)
-    files = walk(root)
+        root, files = yolo.dataset_files(path)
+    else:
+        files = walk(root)
     xml = [file for file in files if file.suffix.lower() == ".xml"]
     if not scored and root == path and any(b"<annotation" in _head(f) for f in xml[:_SAMPLE]):
         return "voc", root, xml, files

@@ -70,6 +70,8 @@ class Boxes:
         How the four numbers were read, if the caller said so, or else if the file did not.
     score_column : int or None
         In a text file, the score's place on its line, counted from the end (-1 is last).
+    keypoints : int
+        How many keypoint numbers followed each YOLO box, and were dropped.
     """
 
     image: np.ndarray
@@ -96,6 +98,7 @@ class Boxes:
     given_layout: Layout | None = None
     assumed_layout: Layout | None = None
     score_column: int | None = None
+    keypoints: int = 0
 
     def __post_init__(self) -> None:
         n, n_images = np.size(self.image), len(self.image_names)
@@ -210,6 +213,12 @@ class Boxes:
         moved: Any = {n: items and tuple(items[i] for i in order) for n, items in lists.items()}
         sizes = self.image_sizes[order]
         return replace(self, image=position[self.image], image_sizes=sizes, **moved)
+
+    def only_images(self, kept: np.ndarray) -> "Boxes":
+        """Keep the images that a mask picks, and their boxes."""
+        if kept.all():
+            return self
+        return self.select(kept[self.image]).with_images(np.flatnonzero(kept))
 
     def on_images_of(self, other: "Boxes", position: np.ndarray) -> "Boxes":
         """Refer to the images of `other`, among which image `i` has the index ``position[i]``."""

@@ -1,6 +1,7 @@
 """COCO JSON: a data set, with or without scores, or a list of results."""
 
 import json
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from visctx.formats.boxes import Boxes, Layout, geometry, known_sizes, number
 from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.tables import to_flag, to_number
+
+logger = logging.getLogger(__name__)
 
 
 def load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
@@ -49,6 +52,12 @@ def read_coco(path: Path, layout: Layout | None = None) -> Boxes:
     files = {} if images else {i: e.get("file_name") for i, e in zip(image, entries, strict=True)}
     files = files or {i: e.get("file_name") or e.get("coco_url") for i, e in enumerate(images)}
     class_names = [_class_name(entry) for entry in categories]
+    if any("neg_category_ids" in entry for entry in images):
+        logger.warning(
+            "%s is an LVIS file, and is read as COCO: a class that was not checked in an image "
+            "counts as absent there, so AP is lower than by the LVIS rule.",
+            path,
+        )
     sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
     scored = any("score" in entry for entry in entries) or not (entries or lists)
     crowd = [entry.get("iscrowd", 0) for entry in entries]

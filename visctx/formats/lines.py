@@ -9,6 +9,7 @@ from pathlib import Path
 from visctx.errors import InputError
 from visctx.formats.files import check_rows, read_text
 from visctx.formats.tables import to_number
+from visctx.formats.yolo import PICTURE_FOLDERS
 
 _LINE_ENDS = re.compile(r"(\r\n|\r|\n)")
 _COMPANIONS = re.compile(
@@ -82,8 +83,8 @@ def starts_with_box(file: Path) -> bool:
 
 
 def label_files(files: Sequence[Path], root: Path) -> list[Path]:
-    """Pick a folder's label files: those under ``labels`` if any, and no lists or notes."""
+    """Pick a folder's label files: those in label folders if any, and no lists or notes."""
     texts = [file for file in files if file.suffix.lower() == ".txt"]
     depth = len(root.parts)
-    texts = [file for file in texts if "labels" in file.parts[depth:-1]] or texts
+    texts = [file for file in texts if PICTURE_FOLDERS.keys() & file.parts[depth:-1]] or texts
     return [file for file in texts if not _COMPANIONS.fullmatch(file.stem) or starts_with_box(file)]

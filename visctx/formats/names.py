@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from visctx.errors import InputError, some
 from visctx.formats.files import IMAGE_SUFFIXES
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_PLAIN_FOLDERS = (".", "labels", "images", "annotations", "jpegimages")
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
 
 
@@ -95,6 +97,23 @@ class ImageIndex:
                 "Give names with their folders, or use one folder at a time."
             )
         return best[0]
+
+
+def same_stem(first: str, second: str) -> bool:
+    """Whether two image names agree but for folders, suffix, case and leading zeros."""
+    return _loose(_split(first)[1]) == _loose(_split(second)[1])
+
+
+def folders_agree(name: str, path: Path) -> bool:
+    """Whether a name may mean a path: a missing ``cat/1.jpg`` is not ``dog/1.jpg``."""
+    written, actual = (
+        [part for part in text.casefold().split("/")[:-1] if part not in _PLAIN_FOLDERS]
+        for text in (
+            unicodedata.normalize("NFC", name.replace("\\", "/")),
+            unicodedata.normalize("NFC", path.as_posix()),
+        )
+    )
+    return not written or not actual or written[-1] == actual[-1]
 
 
 def _split(name: str) -> tuple[list[str], str, str]:

@@ -5,9 +5,9 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,6 +78,11 @@ class Table:
                 f"Its columns are {some(self.header, 12)}."
             )
         return found[0]
+
+    def select(self, kept: np.ndarray) -> "Table":
+        """The rows that a mask picks."""
+        rows, lines = list(compress(self.rows, kept)), list(compress(self.lines, kept))
+        return replace(self, rows=rows, lines=lines)
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}"

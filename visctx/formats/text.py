@@ -30,6 +30,7 @@ def read_text_boxes(
     score_column: int | None = None,
     names: Path | None = None,
     classes: Sequence[str] = (),
+    keypoints: int = 0,
 ) -> Boxes:
     """Read label `files` below `root`. `scored` says that they are meant to be detections."""
     lines = read_lines(files)
@@ -55,9 +56,12 @@ def read_text_boxes(
         if not numbered and len(lines.numbers[0]) in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
             fields = _kitti(lines)
         else:
-            masks = _reduce_to_boxes(lines, listed, scored) if numbered else None
-            score_column = score_column or (6 if masks else None)
-            fields = {**_plain(lines, layout, score_column, option, numbered), "masks": masks}
+            keypoints = (listed.keypoints if listed else 0) or keypoints
+            keypoints *= numbered and any(len(numbers) > 5 for numbers in lines.numbers)
+            masks = _reduce_to_boxes(lines, keypoints) if numbered else None
+            score_column = score_column or (6 if masks or keypoints else None)
+            fields = _plain(lines, layout, score_column, option, numbered)
+            fields |= {"masks": masks, "keypoints": keypoints}
         fields |= _classes(lines, listed, numbered) | _images(lines, root, not scored)
     return Boxes(
         **fields,
@@ -99,26 +103,36 @@ def _kitti(lines: Lines) -> dict[str, Any]:
     expected = "KITTI labels have 15 columns, and KITTI results 16."
     values = _array(lines, (_KITTI_NUMBERS, _KITTI_NUMBERS + 1), expected)
     score = values[:, -1] if values.shape[1] > _KITTI_NUMBERS else None
-    return {"xyxy": values[:, 3:7], "score": score, "score_column": -1, "format": "kitti"}
+    return {
+        "xyxy": values[:, 3:7],
+        "score": score,
+        "score_column": -1,
+        "crowd": np.array([name.lower() == "dontcare" for name in lines.name]),
+        "format": "kitti",
+    }
 
 
-def _reduce_to_boxes(
-    lines: Lines, listed: yolo.ClassList | None, scored: bool
-) -> tuple[Any, ...] | None:
+def _reduce_to_boxes(lines: Lines, keypoints: int) -> tuple[Any, ...] | None:
     """Replace YOLO polygons by their enclosing boxes and drop keypoints. Return the polygons."""
     masks: list[Any] = [None] * len(lines.numbers)
     for row, numbers in enumerate(lines.numbers):
         if len(numbers) <= 5:
             continue
-        if listed and listed.keypoints:
-            lines.numbers[row] = numbers[:4] + (numbers[-1:] if scored else [])
+        if keypoints:
+            if len(numbers) - keypoints not in (4, 5):
+                raise InputError(
+                    f"{lines.place(row)} has {len(numbers) + 1} columns, but a class, a box and "
+                    f"the keypoints of kpt_shape make {keypoints + 5}, and a score one more. Give "
+                    "the data.yaml that goes with it, and save results without tracking."
+                )
+            lines.numbers[row] = numbers[:4] + numbers[4 + keypoints :]
             continue
         ring = numbers[: len(numbers) // 2 * 2]
         if not all(abs(value) < MAX_RELATIVE for value in ring):
             raise InputError(
                 f"{lines.place(row)} has {len(numbers) + 1} columns, like a YOLO polygon, but "
                 "not all lie between 0 and 1. Write a box or a polygon, in shares of the image; "
-                "for keypoints, give a data.yaml with kpt_shape."
+                "for keypoints, give a data.yaml with kpt_shape; save results without tracking."
             )
         left, top, right, bottom = min(ring[::2]), min(ring[1::2]), max(ring[::2]), max(ring[1::2])
         box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]

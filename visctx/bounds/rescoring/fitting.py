@@ -44,6 +44,7 @@ def fit_rescorer(
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
+    split: str | Path | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Rescorer:
@@ -51,7 +52,9 @@ def fit_rescorer(
 
     Use images that the detector was not trained on. The options are those of `context_bound`.
     """
-    pair = pair_up(truth, detections, rule=rule, images=images, sizes=sizes, groups=groups)
+    pair = pair_up(
+        truth, detections, rule=rule, images=images, sizes=sizes, groups=groups, split=split
+    )
     lesson = Lesson(pair, check_iou(iou), INNER_FOLDS, 2, seed)
     width, folds = lesson.cues.shape[1], range(lesson.n_folds)
     trained = lesson.train([(width, (fold,)) for fold in folds], jobs)
@@ -71,9 +74,10 @@ def fit_rescorer(
         for k, name in enumerate(pair.truth.class_names)
     ]
     reading = {"format": read.format, "relative": read.relative, "layout": read.given_layout}
+    reading |= {"score_column": 2 if read.score_column == -5 else None, "keypoints": read.keypoints}
     return Rescorer(
         classes=classes,
-        reading=reading | {"score_column": 2 if read.score_column == -5 else None},
+        reading=reading,
         settings=lesson.settings,
         scale=lesson.scale,
         watched=lesson.watched,

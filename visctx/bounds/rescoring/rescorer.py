@@ -73,7 +73,7 @@ class Rescorer:
         """Read detections as those of the fit were, unless `read_detections` options differ."""
         given = {key: value for key, value in options.items() if value is not None}
         classes = [entry["written"] for entry in self.classes]
-        habits = {key: self.reading[key] for key in ("layout", "score_column")}
+        habits = {key: self.reading[key] for key in ("layout", "score_column", "keypoints")}
         boxes = read_detections(path, classes=classes, **{**habits, **given})
         if boxes.format != self.reading["format"] and any(habits.values()):
             return read_detections(path, classes=classes, **given)
@@ -136,9 +136,11 @@ class Rescorer:
     def load(cls, path: str | Path) -> "Rescorer":
         meta, arrays = archive.load(Path(path), KIND, FORMAT_VERSION)
         try:
+            keypoints = int(meta["reading"].get("keypoints", 0))  # version 1 may lack it
             rescorer = cls(
                 classes=[{k: e[k] for k in _CLASS_KEYS} for e in meta["classes"]],
-                reading={key: meta["reading"][key] for key in _READING_KEYS},
+                reading={key: meta["reading"][key] for key in _READING_KEYS}
+                | {"keypoints": keypoints},
                 settings=meta["settings"],
                 scale=Scale(**{key: float(value) for key, value in meta["scale"].items()}),
                 watched=arrays["watched"].astype(np.int64),

@@ -93,6 +93,7 @@ def validate_rescorer(
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
+    split: str | Path | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Validation:
@@ -100,7 +101,9 @@ def validate_rescorer(
 
     Each fold is rescored by a rescorer that the other four fitted, its choice of classes included.
     """
-    pair = pair_up(truth, detections, rule=rule, images=images, sizes=sizes, groups=groups)
+    pair = pair_up(
+        truth, detections, rule=rule, images=images, sizes=sizes, groups=groups, split=split
+    )
     lesson = Lesson(pair, check_iou(iou), INNER_FOLDS + 1, 3, seed)
     widths = (lesson.cues.shape[1], OWN_CUES)
     # The network that saw neither fold a nor b serves twice: as inner to a, and as inner to b.

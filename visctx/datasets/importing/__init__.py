@@ -66,7 +66,8 @@ def import_dataset(
         if given and not Path(given).exists():
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
-    table = _read(source, Path(images) if images else None, Path(masks) if masks else None, pattern)
+    images, masks = Path(images) if images else None, Path(masks) if masks else None
+    table = _read(source, images, masks, pattern, own_split=test_fraction is None)
     table["label"] = sources.one_spelling(table["label"])
     table, sizes = _inspect(table)
     if "xmin" in table:
@@ -115,13 +116,13 @@ def import_dataset(
 
 
 def _read(
-    source: Path, images: Path | None, masks: Path | None, pattern: str | None
+    source: Path, images: Path | None, masks: Path | None, pattern: str | None, *, own_split: bool
 ) -> pd.DataFrame:
     kind = None if pattern else annotation_format(source)
     if kind == "csv":
         return sources.from_manifest(source, images)
     if kind:
-        return annotated.from_annotations(source, images)
+        return annotated.from_annotations(source, images, own_split=own_split)
     if not source.is_dir():
         raise InputError(f"{source} is a single file. Give a folder of images, or annotations.")
     if (source / "images").is_dir() and (source / "masks").is_dir():

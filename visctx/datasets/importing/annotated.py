@@ -10,25 +10,36 @@ import numpy as np
 import pandas as pd
 
 from visctx.datasets.dataset import CORNERS
-from visctx.datasets.importing.sources import folders_agree, locate, split_named
+from visctx.datasets.importing.sources import locate
 from visctx.errors import InputError, some
 from visctx.formats.annotations import annotation_format, read_detections, read_truth
 from visctx.formats.boxes import MAX_RELATIVE, Boxes
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import read_header
-from visctx.formats.names import ImageIndex
+from visctx.formats.names import ImageIndex, folders_agree
+from visctx.formats.splits import TRAIN, declared_splits
 from visctx.formats.tables import read_table
 
 logger = logging.getLogger(__name__)
 
 
-def from_annotations(source: Path, images: Path | None) -> pd.DataFrame:
+def from_annotations(source: Path, images: Path | None, *, own_split: bool) -> pd.DataFrame:
+    """With `own_split`, the rows get the split that the source declares, if it holds any out."""
     truth = read_truth(source)
     if truth.crowd.any():
-        logger.info(f"{truth.crowd.sum()} crowd regions are not single objects and are left out.")
+        logger.info(f"{truth.crowd.sum()} crowd or DontCare regions are left out.")
     truth = truth.select(~truth.crowd)
     if not len(truth):
         raise InputError(f"{source} has no objects. Give annotations with boxes.")
+    splits = np.array(declared_splits(truth))[truth.image] if own_split else np.empty(0, str)
+    own_split = TRAIN in splits and len(set(splits) - {""}) > 1
+    if own_split and (unlisted := splits == "").any():
+        names = some(dict.fromkeys(truth.image_names[k] for k in truth.image[unlisted]), 3)
+        logger.warning(
+            f"{unlisted.sum()} objects are in none of the splits of {source}, and are left out: "
+            f"{names}. To use them, split anew with --test-fraction."
+        )
+        truth, splits = truth.select(~unlisted), splits[~unlisted]
     root = source if source.is_dir() else source.parent
     beside = [root.parent / name for name in ("images", "JPEGImages", source.stem.split("_")[-1])]
     roots = [images] if images else [root, *(folder for folder in beside if folder.is_dir())]
@@ -37,8 +48,7 @@ def from_annotations(source: Path, images: Path | None) -> pd.DataFrame:
     places = [str(truth.image_sources[k] or source) for k in unknown]
     located = locate([truth.image_names[k] for k in unknown], roots, places)
     table = boxes_table(truth, {**files, **dict(zip(unknown, located, strict=True))})
-    splits = [_split_of(truth.image_sources[k], root) for k in truth.image]
-    return table.assign(split=splits) if all(splits) and len(set(splits)) > 1 else table
+    return table.assign(split=splits) if own_split else table
 
 
 def boxes_in(source: Path, images: Sequence[Path]) -> tuple[list[Path], np.ndarray]:
@@ -83,11 +93,6 @@ def _read_places(source: Path) -> Boxes:
         with suppress(InputError):
             return read_detections(source)
         raise error from None
-
-
-def _split_of(file: Path | None, root: Path) -> str | None:
-    parts = file.parent.relative_to(root).parts if file and file.is_relative_to(root) else ()
-    return next(filter(None, map(split_named, parts)), None)
 
 
 def boxes_table(boxes: Boxes, files: dict) -> pd.DataFrame:

@@ -13,31 +13,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from visctx.datasets.dataset import CORNERS, TEST, TRAIN
+from visctx.datasets.dataset import CORNERS, TRAIN
 from visctx.datasets.design import SPLITS
 from visctx.errors import InputError, some
 from visctx.formats.annotations import read_truth
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import images_in, list_images
-from visctx.formats.names import ImageIndex, class_key
+from visctx.formats.names import ImageIndex, class_key, folders_agree
+from visctx.formats.splits import split_named
 from visctx.formats.tables import read_table
 
 logger = logging.getLogger(__name__)
 
-VALIDATION = "val"
-_SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("test", "testing"), TEST),
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
-}
-_PLAIN_FOLDERS = (".", "labels", "images", "annotations", "jpegimages")
 _FIELDS = ("class", "item", "background", "view", "group")
-
-
-def split_named(folder_name: str) -> str | None:
-    """The split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
-    words = re.findall(r"[a-z]+", folder_name.lower())
-    return _SPLIT_NAMES.get(words[-1] if words and words[-1] != "set" else "".join(words[-2:-1]))
 
 
 def from_class_folders(root: Path) -> pd.DataFrame:
@@ -171,15 +159,3 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
             "--images, or restore them."
         )
     return [found[name] for name in names]
-
-
-def folders_agree(name: str, path: Path) -> bool:
-    """Whether a name may mean a path: a missing ``cat/1.jpg`` is not ``dog/1.jpg``."""
-    written, actual = (
-        [part for part in text.casefold().split("/")[:-1] if part not in _PLAIN_FOLDERS]
-        for text in (
-            unicodedata.normalize("NFC", name.replace("\\", "/")),
-            unicodedata.normalize("NFC", path.as_posix()),
-        )
-    )
-    return not written or not actual or written[-1] == actual[-1]

@@ -10,10 +10,10 @@ import pandas as pd
 
 from visctx.datasets import design
 from visctx.datasets.dataset import TEST, TRAIN
-from visctx.datasets.importing.sources import VALIDATION, folders_agree
 from visctx.errors import InputError, some
 from visctx.formats.images import read_image
-from visctx.formats.names import ImageIndex
+from visctx.formats.names import ImageIndex, folders_agree
+from visctx.formats.splits import VALIDATION
 from visctx.formats.tables import read_groups
 from visctx.stats.folds import assign_parts
 

@@ -1,0 +1,111 @@
+"""The split that a data set declares for each image: in data.yaml, in lists or by its folders."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from visctx.errors import InputError
+from visctx.formats import yolo
+from visctx.formats.boxes import Boxes
+from visctx.formats.files import read_text
+from visctx.formats.names import ImageIndex, folders_agree
+
+TRAIN, VALIDATION, TEST = "train", "val", "test"
+_NAMES = {
+    **dict.fromkeys(("train", "training", "trainval"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+# An image that is listed twice goes to the earlier of these: "trainval" repeats "val".
+_PRECEDENCE = (VALIDATION, TRAIN, TEST)
+_LIST_FOLDERS = ("ImageSets/Main", "ImageSets", "")  # VOC, KITTI, Darknet
+_INNER_FOLDERS = ("labels", "training")  # as in labels/val and training/label_2
+
+_Stems = dict[Path, dict[int, str]]  # per folder, each image's number and its file's stem
+
+
+def split_named(folder_name: str) -> str | None:
+    """The split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
+    words = re.findall(r"[a-z]+", folder_name.lower())
+    return _NAMES.get(words[-1] if words and words[-1] != "set" else "".join(words[-2:-1]))
+
+
+def read_list(path: Path) -> list[str]:
+    """The image names in a text file, one per line."""
+    lines = (line.strip().strip('"') for line in read_text(path).splitlines())
+    return [line for line in lines if line]
+
+
+def declared_splits(boxes: Boxes) -> list[str]:
+    """Return "train", "val", "test" or the empty text for each image.
+
+    A data.yaml counts first, then the lists nearest to the label files, then names of folders.
+    """
+    splits = [""] * len(boxes.image_names)
+    for split, images in _declarations(boxes):
+        for image in images:
+            splits[image] = splits[image] or split
+    of_folder = cache(_split_of_folder)
+    folders = (name.replace("\\", "/").rpartition("/")[0] for name in boxes.image_names)
+    return [split or of_folder(folder) for split, folder in zip(splits, folders, strict=True)]
+
+
+def _split_of_folder(folder: str) -> str:
+    return next(filter(None, map(split_named, folder.split("/"))), "")
+
+
+def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
+    """Yield splits and their images, the most binding first."""
+    if boxes.path is None or boxes.format in ("coco", "csv"):
+        return
+    by_folder: _Stems = defaultdict(dict)
+    for image, files in enumerate(zip(boxes.image_sources, boxes.image_files, strict=True)):
+        if file := files[0] or files[1]:
+            by_folder[file.parent][image] = file.stem
+    stems = {folder.resolve(): own for folder, own in by_folder.items()}
+
+    config = yolo.find_config(boxes.path) if boxes.format == "yolo" else None
+    entries = yolo.split_entries(config) if config else []
+    for split, entry in _in_precedence([(_NAMES[key], entry) for key, entry in entries]):
+        if entry.is_file():
+            yield split, _listed(entry, stems)
+        else:
+            both = entry.resolve(), yolo.label_folder(entry).resolve()
+            inside = (folder for folder in stems if any(map(folder.is_relative_to, both)))
+            yield split, [image for folder in inside for image in stems[folder]]
+
+    scopes: dict[Path, _Stems] = defaultdict(dict)
+    for folder, own in stems.items():
+        for root in (folder, *folder.parents[: 1 + (folder.parent.name in _INNER_FOLDERS)]):
+            scopes[root][folder] = own
+    for root in sorted(scopes, key=lambda root: -len(root.parts)):
+        for split, file in _in_precedence(list(_lists_in(root))):
+            # KITTI's test images have no labels, and the same names as its training images.
+            if (split, boxes.format) != (TEST, "kitti"):
+                yield split, _listed(file, scopes[root])
+
+
+def _in_precedence(entries: Sequence[tuple[str, Path]]) -> list[tuple[str, Path]]:
+    return sorted(entries, key=lambda entry: _PRECEDENCE.index(entry[0]))
+
+
+def _lists_in(root: Path) -> Iterator[tuple[str, Path]]:
+    for folder in _LIST_FOLDERS:
+        for file in sorted((root / folder).glob("[tTvV]*.[tT][xX][tT]")):
+            if split := _NAMES.get(file.stem.lower().rstrip("0123456789")):
+                yield split, file
+
+
+def _listed(file: Path, stems: _Stems) -> list[int]:
+    """The images that a list names. It may name others too, and its paths may be out of date."""
+    images = [image for own in stems.values() for image in own]
+    paths = [folder / stem for folder, own in stems.items() for stem in own.values()]
+    index, found = ImageIndex([path.as_posix() for path in paths]), []
+    for name in read_list(file):
+        with suppress(InputError):  # a name that fits several images declares nothing
+            if (k := index.find(name)) >= 0 and folders_agree(name, paths[k]):
+                found.append(images[k])
+    return found
