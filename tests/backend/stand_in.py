@@ -1,7 +1,8 @@
 """A strict stand-in for CuPy, so that the GPU path runs on a machine without one.
 
-Device arrays refuse to meet host arrays, only names that CuPy also has are allowed (if it is
-installed to ask), and CUDA kernels are compiled as C++ and run thread by thread.
+Device arrays refuse to meet host arrays or those of another device, only names that CuPy also has
+are allowed (if it is installed to ask), and CUDA kernels are compiled as C++ and run thread by
+thread.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import operator
 import re
 import subprocess
 import tempfile
+import threading
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,12 +22,40 @@ import numpy as np
 CUPY = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
 
 
+_THREAD = threading.local()
+
+
+class Device(contextlib.AbstractContextManager):
+    """As in CuPy, each thread has its own current device, which starts as 0."""
+
+    def __init__(self, number=None):
+        self.id = getattr(_THREAD, "device", 0) if number is None else number
+
+    def __enter__(self):
+        self._before, _THREAD.device = Device().id, self.id
+
+    def __exit__(self, *error):
+        _THREAD.device = self._before
+
+
+class Stream(contextlib.nullcontext):
+    def __init__(self):
+        super().__init__()
+        self._device = Device().id
+
+    def synchronize(self):
+        assert self._device == Device().id, "the stream belongs to another device"
+
+
 def to_host(value):
     if isinstance(value, np.ndarray):
         raise TypeError("a host array has reached a device operation")
     if isinstance(value, list | tuple):
         return type(value)(map(to_host, value))
-    return value.data if isinstance(value, DeviceArray) else value
+    if not isinstance(value, DeviceArray):
+        return value
+    assert value.home == Device().id, "the array lies on another device"
+    return value.data
 
 
 def to_device(value):
@@ -45,7 +75,7 @@ class DeviceArray:
     __array_ufunc__ = None
 
     def __init__(self, data):
-        self.data = data
+        self.data, self.home = data, Device().id
 
     def __array__(self, *args, **kwargs):
         raise TypeError("a device array has reached NumPy")
@@ -146,7 +176,8 @@ def stand_in(free_bytes=2**28):
     cuda = Namespace(
         None,
         CUPY and CUPY.cuda,
-        Stream=contextlib.nullcontext,
+        Device=Device,
+        Stream=Stream,
         get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
         runtime=Namespace(None, CUPY and CUPY.cuda.runtime, memGetInfo=lambda: (free_bytes, 2**33)),
     )

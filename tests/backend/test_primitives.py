@@ -11,11 +11,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import visctx
-from tests.backend.stand_in import CUPY, stand_in
+from tests.backend.stand_in import CUPY, Device, stand_in
 from tests.devices import TUNED, backend_named
 from visctx.backend import Backend
 from visctx.backend.cuda import check_against_plain
 from visctx.backend.cuda.backend import CudaBackend, kernel_source
+from visctx.backend.threads import process_wide
 from visctx.classify.kernel import pairwise_distances
 from visctx.features.early import ORIENTATION_TAPS
 from visctx.features.hmax import gabor_filters
@@ -149,6 +150,37 @@ def test_gpu_batches_follow_the_free_memory():
     small, large = (CudaBackend(stand_in(free)).batch_size(256**2) for free in (2**20, 2**32))
 
     assert small == 1 and large > 100
+
+
+def test_a_gpu_other_than_the_first_serves_every_thread():
+    backend_named("cuda-stand-in")  # skips without a compiler
+    with Device(1):
+        backend = CudaBackend(stand_in())
+    images = list(np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8))
+    small = {"patch_sizes": (4,), "patches_per_size": 3, "filter_sizes": (7, 9), "jobs": 2}
+
+    def results(device):
+        hmax = visctx.Hmax(**small, device=device).fit(images)
+        return [hmax.transform(images), hmax.s2(images[0])[0], hmax.c1(images[0])[0]]
+
+    for found, expected in zip(results(backend), results("cpu"), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_setting_of_the_process_lasts_until_its_last_user_leaves():
+    events = []
+
+    @process_wide
+    def setting():
+        events.append("changed")
+        yield
+        events.append("restored")
+
+    first, second = setting(), setting()
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert events == ["changed"]
+    second.__exit__(None, None, None)
+    assert events == ["changed", "restored"]
 
 
 def test_a_gpu_that_computes_wrongly_fails_its_check(monkeypatch):

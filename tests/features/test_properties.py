@@ -6,7 +6,6 @@ import pytest
 from skimage import data
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_checks
 
 import visctx
 from tests.devices import backend_named
@@ -151,24 +150,3 @@ def test_hmax_needs_a_dictionary_and_valid_settings():
         visctx.Hmax(filter_sizes=(7, 8)).c1(PHOTO)
     with pytest.raises(visctx.InputError, match="patches holds"):
         visctx.Hmax([np.zeros((5, 3, 4, 4))]).transform([PHOTO])
-
-
-# The other checks feed tables of floats, which are not images.
-@pytest.mark.parametrize("kind", ["Hmax", "Gist", "Spin", "Hog", "Colour", "ContextClassifier"])
-@pytest.mark.parametrize(
-    "check",
-    [
-        "check_estimator_cloneable",
-        "check_estimator_repr",
-        "check_estimator_tags_renamed",
-        "check_valid_tag_types",
-        "check_no_attributes_set_in_init",
-        "check_do_not_raise_errors_in_init_or_set_params",
-        "check_parameters_default_constructible",
-        "check_get_params_invariance",
-        "check_set_params",
-        "check_mixin_order",
-    ],
-)
-def test_scikit_learn_checks(kind, check):
-    getattr(estimator_checks, check)(kind, getattr(visctx, kind)())

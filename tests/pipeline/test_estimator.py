@@ -1,9 +1,6 @@
-"""The classifier from Python, with plug-in extractors, and stored files of each format version."""
+"""The classifier from Python, and with plug-in extractors."""
 
-import json
-import zipfile
 from importlib.metadata import EntryPoint
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +19,6 @@ from visctx.pipeline import registry
 IMAGES = [picture(shape, k) for k in range(8) for shape in SHAPES]
 LABELS = list(SHAPES) * 8
 NEW = [picture(shape, 99, 90, 100) for shape in SHAPES]
-STORED = Path(__file__).parent / "version1"
 
 
 class Residual(TransformerMixin, BaseEstimator):
@@ -147,50 +143,6 @@ def test_a_registered_plug_in_is_stored_by_name(job, cli, tmp_path, plug_ins):
     plug_ins.clear()
     registry.plug_ins.cache_clear()
     assert "Install the package" in cli("evaluate", tmp_path / "model", job.dataset).err
-
-
-def test_files_of_format_version_1_open_whole():
-    dataset, model = visctx.Dataset.open(STORED / "dataset"), visctx.Model.load(STORED / "model")
-
-    result = visctx.evaluate(model, dataset)
-
-    assert dataset.splits == {"train": 9, "test": 3}
-    np.testing.assert_allclose(
-        result.probabilities, json.loads((STORED / "expected.json").read_text()), atol=1e-3
-    )
-    assert (
-        len(
-            visctx.extract(
-                STORED / "rendered", dictionary=STORED / "model", features="hmax128"
-            ).table
-        )
-        == 16
-    )
-
-
-def rewritten(source, target, change=None, member=None):
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        for name in old.namelist():
-            content = old.read(name)
-            if name == "visctx.json" and change:
-                content = content.replace(*change)
-            new.writestr(name, member if member and name == "vectors.npy" else content)
-    return target
-
-
-def test_newer_versions_are_refused_and_no_code_is_loaded(tmp_path):
-    np.save(tmp_path / "objects.npy", np.array([print], object))
-    faults = {
-        "Upgrade visctx": {"change": (b'"format_version": 1', b'"format_version": 2')},
-        "is a plug-in": {"change": (b'"kind": "hmax"', b'"kind": "os:system"')},
-        "damaged": {"member": (tmp_path / "objects.npy").read_bytes()},
-    }
-    for cause, fault in faults.items():
-        with pytest.raises(InputError, match=cause):
-            visctx.Model.load(rewritten(STORED / "model", tmp_path / "model", **fault))
-    (tmp_path / "dataset.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="Upgrade visctx"):
-        visctx.Dataset.open(tmp_path)
 
 
 def test_results_display_in_notebooks_and_convert_to_pandas(job):

@@ -1,6 +1,7 @@
 """The cache under faults, and extraction on several processes."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -89,6 +90,15 @@ def test_a_full_disk_leaves_the_old_output_whole(cli, folder, tmp_path, monkeypa
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["old"]
 
 
+def test_a_table_of_features_has_its_settings_beside_it(cli, folder, tmp_path):
+    cli("extract", folder, "--out", tmp_path / "f.csv", "--seed", 7, *GIST)
+
+    settings = json.loads((tmp_path / "f.visctx.json").read_text("utf-8"))
+
+    assert (settings["visctx_version"], settings["seed"]) == (visctx.__version__, 7)
+    assert [feature["window"] for feature in settings["features"]] == [64]
+
+
 def test_clearing_frees_only_our_own_files(cli, folder, tmp_path):
     cli("extract", folder, "--patches", 8)
     foreign = tmp_path / "cache/features/mine.npy"
@@ -156,46 +166,77 @@ def test_shards_that_run_at_once_fill_one_cache(cli, drawn, tmp_path):
     np.testing.assert_array_equal(values, expected)
 
 
-def test_a_cluster_survives_the_loss_of_a_worker(drawn, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler on this machine, and a function that starts a worker in another folder."""
     distributed = pytest.importorskip("distributed")
-    source, options, expected = drawn
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=0, **local) as cluster:
-        address, scheduler = cluster.scheduler_address, cluster.scheduler
-        alone = (
-            "--nthreads",
-            1,
-            "--no-nanny",
-            "--no-dashboard",
-            "--host",
-            "127.0.0.1",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        )
-        workers = [command("distributed.cli.dask_worker", address, *alone) for _ in range(2)]
-        try:
-            wait_for(lambda: len(scheduler.workers) == 2)
-            run = command(
-                "visctx",
-                "extract",
-                source,
-                *options,
-                "--scheduler",
-                address,
-                "--out",
-                tmp_path / "f.npz",
-            )
-            wait_for(
-                lambda: (
-                    sum(bool(w.processing) for w in scheduler.workers.values()) == 2
-                    or run.poll() is not None
-                )
-            )
-            assert run.poll() is None
-            workers[0].kill()
-            assert run.wait() == 0
-        finally:
-            for worker in workers:
-                worker.kill()
+    alone = (
+        "--nthreads 1 --no-nanny --no-dashboard --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+    )
+    (tmp_path / "worker").mkdir()
+    workers = []
+    with distributed.LocalCluster(n_workers=0, **local) as running:
 
-    np.testing.assert_array_equal(np.load(tmp_path / "f.npz")["features"], expected)
+        def add_worker(*options):
+            arguments = running.scheduler_address, *alone.split(), *options
+            workers.append(
+                command("distributed.cli.dask_worker", *arguments, cwd=tmp_path / "worker")
+            )
+            wait_for(lambda: len(running.scheduler.workers) == len(workers))
+            return workers[-1]
+
+        yield running, add_worker
+        for worker in workers:
+            worker.kill()
+
+
+def start_on(running, drawn, *more):
+    """Start an extraction, and return once every worker is busy with it."""
+    source, options, _ = drawn
+    arguments = source, *options, "--scheduler", running.scheduler_address, *more
+    run = command("visctx", "extract", *arguments, stderr=subprocess.PIPE, text=True)
+    workers = running.scheduler.workers.values()
+    wait_for(lambda: all(worker.processing for worker in workers) or run.poll() is not None)
+    assert run.poll() is None
+    return run
+
+
+def test_a_cluster_survives_the_loss_of_a_worker(cluster, drawn, tmp_path):
+    running, add_worker = cluster
+    doomed, _ = add_worker(), add_worker()
+    run = start_on(running, drawn, "--out", tmp_path / "f.npz")
+
+    doomed.kill()
+
+    assert run.wait() == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "f.npz")["features"], drawn[2])
+
+
+def test_a_lost_scheduler_gives_a_message(cluster, drawn):
+    running, add_worker = cluster
+    add_worker()
+    run = start_on(running, drawn)
+
+    running.close()
+
+    errors = run.communicate()[1]
+    assert run.returncode == 1 and "stopped the work" in errors and "Traceback" not in errors
+
+
+def test_workers_find_relative_paths_and_must_have_our_version(
+    cli, cluster, folder, tmp_path, monkeypatch
+):
+    running, add_worker = cluster
+    add_worker()
+    monkeypatch.chdir(tmp_path)
+    remote = "--scheduler", running.scheduler_address
+
+    assert extracted(cli, "in", tmp_path / "f.npz", *GIST, *remote)[0] == 12
+
+    for change, cause in (
+        ("import visctx; visctx.__version__ = '0.0'", "has visctx 0.0"),
+        ("import sys; sys.modules['visctx'] = None", "cannot load visctx"),
+    ):
+        add_worker("--preload", change)
+        assert cause in cli("extract", "in", "--features", "gist96", *remote).err

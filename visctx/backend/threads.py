@@ -1,9 +1,12 @@
 """Work spread over the CPU cores by threads."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
 
 from visctx.errors import InputError
 
@@ -41,3 +44,43 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def process_wide(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager]:
+    """Like `contextmanager`, for a setting that all threads share.
+
+    The first to enter changes it and the last to leave restores it. If each did both, one that
+    left early would restore it under the others, and the last would restore the changed value.
+    """
+    lock, stack, users = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def held() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                stack.enter_context(contextmanager(change)())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    stack.close()
+
+    return held
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@process_wide
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread per caller, so that no sum depends on the number of cores."""
+    with _blas().limit(limits=1):
+        yield

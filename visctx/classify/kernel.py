@@ -1,29 +1,16 @@
 """Squared distances and the Gaussian kernel, from matrix products."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from visctx.backend import Array, Backend
-from visctx.backend.threads import ordered_map
+from visctx.backend.threads import one_blas_thread, ordered_map
 
 Result = TypeVar("Result")
 HOST = Backend()
 _ROWS_AT_ONCE = 512
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager:
-    """Keep BLAS to one thread per caller, so that no sum depends on the number of cores."""
-    return _libraries().limit(limits=1, user_api="blas")
 
 
 def by_rows(function: Callable[[slice], Result], count: int, jobs: int | None) -> Iterator[Result]:
@@ -37,16 +24,19 @@ class DistancesTo:
     """Squared distances from any rows to a fixed set of points, which stays on the device."""
 
     def __init__(self, points: np.ndarray, backend: Backend = HOST) -> None:
-        self.backend, self.points = backend, backend.xp.asarray(points)
-        self.energy = _energy(self.points, backend)
+        self.backend = backend
+        with backend.lane():
+            self.points = backend.xp.asarray(points)
+            self.energy = _energy(self.points, backend)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         xp = self.backend.xp
-        values = xp.asarray(rows)
-        distances = (-2 * values) @ self.points.T
-        distances += self.energy
-        distances += _energy(values, self.backend)[:, None]
-        return self.backend.download(xp.maximum(distances, 0, out=distances))
+        with self.backend.lane():
+            values = xp.asarray(rows)
+            distances = (-2 * values) @ self.points.T
+            distances += self.energy
+            distances += _energy(values, self.backend)[:, None]
+            return self.backend.download(xp.maximum(distances, 0, out=distances))
 
 
 def _energy(values: Array, backend: Backend) -> Array:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from visctx import progress
-from visctx.backend.threads import ordered_map
-from visctx.classify.kernel import gaussian, one_blas_thread
+from visctx.backend.threads import one_blas_thread, ordered_map
+from visctx.classify.kernel import gaussian
 from visctx.classify.metrics import mean_class_accuracy
 from visctx.classify.probabilities import DEFAULT_SHARPNESS, fit_sharpness
 from visctx.classify.svm import fit_svm

@@ -1,8 +1,12 @@
 """A one-against-one support vector machine on a precomputed kernel, trained by LIBSVM."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+from visctx.backend.threads import process_wide
 
 _MARGINS_AT_ONCE = 2**22
 
@@ -39,6 +43,14 @@ class Svm:
         return np.concatenate([margins.min(axis=2) for margins in parts])
 
 
+@process_wide
+def _small_classes_allowed() -> Iterator[None]:
+    """With under two rows per class, scikit-learn would suspect a regression in every fold."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")
+        yield
+
+
 def fit_svm(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[Svm, np.ndarray]:
     """Return the machine for the classes that occur in `labels`, and its support vectors' rows.
 
@@ -47,7 +59,7 @@ def fit_svm(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[Svm, n
     from sklearn import config_context
     from sklearn.svm import SVC
 
-    with config_context(assume_finite=True):
+    with config_context(assume_finite=True), _small_classes_allowed():
         svc = SVC(C=cost, kernel="precomputed", class_weight="balanced", random_state=0)
         svc.fit(kernel, labels)
     # For two classes only, scikit-learn reverses LIBSVM's signs.

@@ -49,6 +49,10 @@ class FilePicture:
             self._digest = file_digest(self.path)
         return self._digest
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's workers have working folders of their own."""
+        return {**vars(self), "path": self.path.absolute()}
+
     def _read_stamp(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns

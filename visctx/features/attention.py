@@ -19,9 +19,13 @@ def saliency(image: np.ndarray, *, device: str = "auto") -> np.ndarray:
     float32 array of shape (ceil(height / 16), ceil(width / 16)), from 0 to 1
     """
     backend = select(device)
-    xp = backend.xp
-    batch = backend.upload([check_image(image, early.LEAST_SIDE, "the saliency map")])
-    channels = {}
+    checked = check_image(image, early.LEAST_SIDE, "the saliency map")
+    with backend.lane():
+        return backend.download(_saliency(backend.upload([checked]), backend))
+
+
+def _saliency(batch: Array, backend: Backend) -> Array:
+    xp, channels = backend.xp, {}
     for level, planes in early.pyramids(batch, backend)[1].items():
         if level >= early.CENTRE_SURROUND[0][0]:
             oriented = backend.oriented_energy(planes[0, early.INTENSITY], early.ORIENTATION_TAPS)
@@ -29,7 +33,7 @@ def saliency(image: np.ndarray, *, device: str = "auto") -> np.ndarray:
     sums = _across_scales(channels, backend)
     orientation = _normalise(sums[early.INTENSITY + 1 :], _FLOOR, backend).sum(axis=0)
     conspicuity = xp.stack([sums[early.INTENSITY], sums[0] + sums[1], orientation])
-    return backend.download(_normalise(conspicuity, _FLOOR, backend).mean(axis=0))
+    return _normalise(conspicuity, _FLOOR, backend).mean(axis=0)
 
 
 def _across_scales(levels: dict[int, Array], backend: Backend) -> Array:

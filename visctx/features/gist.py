@@ -62,17 +62,18 @@ class Gist(Extractor):
     def maps(self, image: Any) -> dict[str, np.ndarray]:
         """The 34 maps of one image, by name, before they are averaged."""
         backend = select(self.device)
-        full, levels = early.pyramids(backend.upload([self._check(image)]), backend)
-        oriented = [
-            backend.oriented_energy(plane, early.ORIENTATION_TAPS)
-            for plane in _intensity_levels(full, levels)
-        ]
-        ordered = [
-            abs(backend.download(scale[0, channel]))
-            for scales in (oriented, early.contrasts(levels, backend))
-            for channel in range(scales[0].shape[1])
-            for scale in scales
-        ]
+        with backend.lane():
+            full, levels = early.pyramids(backend.upload([self._check(image)]), backend)
+            oriented = [
+                backend.oriented_energy(plane, early.ORIENTATION_TAPS)
+                for plane in _intensity_levels(full, levels)
+            ]
+            ordered = [
+                abs(backend.download(scale[0, channel]))
+                for scales in (oriented, early.contrasts(levels, backend))
+                for channel in range(scales[0].shape[1])
+                for scale in scales
+            ]
         return dict(zip(MAP_NAMES, ordered, strict=True))
 
     def _batch_function(self, backend: Backend) -> Callable[[Array], Array]:

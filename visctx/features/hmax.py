@@ -96,27 +96,37 @@ class Hmax(Extractor):
             self.patches_ = self._sample(X if isinstance(X, Sequence) else list(X))
         return self
 
+    def fit_transform(self, X: Iterable[np.ndarray], y: Any = None) -> np.ndarray:
+        """`fit`, then `transform`. `X` is listed first, since fitting would use up an iterator."""
+        images = X if isinstance(X, Sequence) else list(X)
+        return self.fit(images).transform(images)
+
     def s1(self, image: np.ndarray) -> np.ndarray:
         """Normalised filter responses of one image, (scales, 4, height, width), from 0 to 1."""
         backend = select(self.device)
-        grey = _grey(backend.upload([self._check(image)]), backend)
-        maps = (backend.normalised_responses(grey, gabor_filters(n)) for n in self._sizes())
-        return np.concatenate([backend.download(scale) for scale in maps])
+        with backend.lane():
+            grey = _grey(backend.upload([self._check(image)]), backend)
+            maps = (backend.normalised_responses(grey, gabor_filters(n)) for n in self._sizes())
+            return np.concatenate([backend.download(scale) for scale in maps])
 
     def c1(self, image: np.ndarray) -> list[np.ndarray]:
         """The bands of one image, each (4, rows, columns): S1 pooled over place and two scales."""
         backend = select(self.device)
-        bands = self._c1(backend.upload([self._check(image)]), backend)
-        return [backend.download(band[0]) for band in bands]
+        with backend.lane():
+            bands = self._c1(backend.upload([self._check(image)]), backend)
+            return [backend.download(band[0]) for band in bands]
 
     def s2(self, image: np.ndarray) -> list[np.ndarray]:
         """Each patch's squared distance at every cell: one (patches, rows, columns) per band."""
         backend = select(self.device)
-        dictionary = [backend.xp.asarray(patches) for patches in self._dictionary()]
-        return [
-            np.concatenate([backend.download(backend.distances(band, p)[0]) for p in dictionary])
-            for band in self._c1(backend.upload([self._check(image)]), backend)
-        ]
+        with backend.lane():
+            dictionary = [backend.xp.asarray(patches) for patches in self._dictionary()]
+            return [
+                np.concatenate(
+                    [backend.download(backend.distances(band, p)[0]) for p in dictionary]
+                )
+                for band in self._c1(backend.upload([self._check(image)]), backend)
+            ]
 
     @property
     def least_side(self) -> int:
@@ -169,8 +179,9 @@ class Hmax(Extractor):
             image = check_image(images[index], 0, "Hmax", f"Image {index}")
             if min(image.shape[:2]) < least:
                 return None
-            bands = self._c1(backend.upload([image]), backend, slice(band, band + 1))
-            return backend.download(bands[0][0])
+            with backend.lane():
+                bands = self._c1(backend.upload([image]), backend, slice(band, band + 1))
+                return backend.download(bands[0][0])
 
         # Only the drawn images are looked at, so that a lazy sequence of any length is cheap.
         rng = np.random.default_rng(self.seed)

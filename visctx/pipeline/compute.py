@@ -12,7 +12,7 @@ import numpy as np
 
 from visctx.backend import select
 from visctx.backend.recent import Recent
-from visctx.backend.threads import core_count, ordered_map
+from visctx.backend.threads import core_count, ordered_map, process_wide
 from visctx.datasets.subjects import Picture, Subjects, load_checked
 from visctx.errors import InputError
 from visctx.features.extractor import Extractor
@@ -78,10 +78,17 @@ def compute(
         _PIXELS_PER_TASK // pixels,
         -(-len(rows) // core_count(jobs)),
     )
+    with _one_opencv_thread():
+        yield from ordered_map(run, _tasks(subjects, rows, max(size, 1)), jobs)
+
+
+@process_wide
+def _one_opencv_thread() -> Iterator[None]:
+    """Our own threads fill the cores. OpenCV forbids changing its number while it works."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        yield from ordered_map(run, _tasks(subjects, rows, max(size, 1)), jobs)
+        yield
     finally:
         cv2.setNumThreads(threads)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from visctx.datasets.subjects import ArrayPicture, FilePicture, Picture, Subjects
 from visctx.datasets.windows import check_framing
@@ -72,7 +73,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Iterable[Any], y: Any, groups: Any = None) -> "ContextClassifier":
         """Train. Inner folds keep together each of the `groups`, and samples of equal images."""
         subjects = as_subjects(X, self.framing)
-        keys = [subjects.digests()]
+        keys, y = [subjects.digests()], column_or_1d(y, warn=True)
+        if type_of_target(y, input_name="y", raise_unknown=True) == "continuous":
+            raise InputError("y holds continuous values. Give each sample's class.")
         for name, values in (("y", y), ("groups", groups if groups is not None else keys[0])):
             if np.shape(values) != (len(subjects),):
                 raise InputError(
@@ -82,7 +85,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         keys += [] if groups is None else [[str(group) for group in groups]]
         self.model_ = fit_model(
             subjects,
-            np.asarray(y),
+            y,
             joined_groups(keys) if len(subjects) else np.empty(0),
             preset=self.preset,
             features=self.features,
@@ -113,7 +116,17 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         """Open a model file. `settings` are `device`, `jobs` and `cache`."""
         model = Model.load(path)
         trained = model.settings
-        loaded = cls(trained["preset"], framing=model.framing, seed=trained["seed"], **settings)
+        # These let a clone train as the original did. Files of version 1 may lack the last two.
+        stored = {"framing": model.framing, "seed": trained["seed"]}
+        if "patches" in trained:
+            stored["patches"] = trained["patches"]
+        if trained.get("features_given"):
+            # A stored dictionary does not say how it was sampled, so HMAX goes by its name.
+            features = model.features
+            stored["features"] = [
+                f.name if f.kind == "hmax" else (f.extractor, f.window) for f in features
+            ]
+        loaded = cls(trained["preset"], **stored, **settings)
         loaded.model_, loaded.classes_ = model, np.array(model.classes)
         return loaded
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 from visctx import __version__
 from visctx.datasets.dataset import CORNERS, HEADER, TRAIN, Dataset
@@ -20,7 +22,7 @@ from visctx.pipeline.compute import rows_by_picture
 from visctx.pipeline.engine import Engine
 from visctx.pipeline.feature import PAPER_FEATURES, Feature, pack, parse_features, unpack
 from visctx.storage import archive
-from visctx.storage.atomic import replacing
+from visctx.storage.atomic import replacing, write_json
 
 KIND, FORMAT_VERSION = "dictionary", 1
 _ROWS_PER_SHARE = 64  # shards take rows in runs, which suits the caches of drawn datasets
@@ -33,6 +35,7 @@ class Extraction:
     features: list[Feature]
     blocks: list[np.ndarray]
     table: pd.DataFrame  # `file`, and for a dataset its labels, boxes, groups and splits
+    settings: dict[str, Any]
 
     @property
     def values(self) -> np.ndarray:
@@ -47,18 +50,24 @@ class Extraction:
         return pd.concat([self.table, pd.DataFrame(self.values, columns=self.columns)], axis=1)
 
     def save(self, path: Path | str) -> None:
-        """Write ``.csv``, or ``.npz`` with the arrays `features`, `files` and `columns`."""
+        """Write ``.npz`` with `features`, `files`, `columns` and `settings`, or ``.csv``.
+
+        The settings of ``x.csv`` go to ``x.visctx.json``.
+        """
         path = check_output(Path(path))
-        if path.suffix.lower() == ".csv":
-            return write_csv(path, self.to_pandas())
-        arrays: dict[str, Any] = {"features": self.values, "columns": np.array(self.columns)}
         described = [feature.stored and feature.stored[0] for feature in self.features]
-        arrays["settings"] = json.dumps({"visctx_version": __version__, "features": described})
+        settings = {"visctx_version": __version__, **self.settings, "features": described}
+        if path.suffix.lower() == ".csv":
+            write_csv(path, self.to_pandas())
+            write_json(path.with_suffix(".visctx.json"), settings)
+            return
+        arrays: dict[str, Any] = {"features": self.values, "columns": np.array(self.columns)}
+        arrays["settings"] = json.dumps(settings)
         for name in ("file", "label", "group", "split"):
             arrays |= {f"{name}s": self.table[name].to_numpy(str)} if name in self.table else {}
         arrays |= {"boxes": self.table[CORNERS].to_numpy()} if "xmin" in self.table else {}
         with replacing(path) as scratch, scratch.open("wb") as file:
-            return np.savez(file, **arrays)
+            np.savez(file, **arrays)
 
     def __repr__(self) -> str:
         return f"<Extraction: {len(self.table)} rows of {len(self.columns)} values>"
@@ -121,7 +130,10 @@ def extract(
         fitted = engine.fit(wanted, subjects.take(pool), labels)
     rows = _shard_rows(subjects, index, count)
     blocks = engine.extract(subjects.take(rows), fitted)
-    return Extraction(fitted, blocks, table.iloc[rows].reset_index(drop=True))
+    sampled = {"patches": int(patches), "seed": int(seed)}
+    settings: dict[str, Any] = {"framing": subjects.framing, "shard": [int(index), int(count)]}
+    settings |= {"dictionary": str(dictionary)} if dictionary else sampled
+    return Extraction(fitted, blocks, table.iloc[rows].reset_index(drop=True), settings)
 
 
 def _shard_rows(subjects: Subjects, index: int, count: int) -> np.ndarray:
@@ -137,7 +149,9 @@ def learns(feature: Feature) -> bool:
     """Whether a feature's values depend on what it was fitted on."""
     if feature.is_built_in:
         return isinstance(feature.extractor, Hmax)
-    return feature.extractor.__sklearn_tags__().requires_fit
+    return (
+        not isinstance(feature.extractor, BaseEstimator) or get_tags(feature.extractor).requires_fit
+    )
 
 
 def _fitted_like(feature: Feature, stored: list[Feature], path: Path) -> Feature:

@@ -72,6 +72,7 @@ def fit_model(
     wanted = parse_features(features or default, seed=seed, patches=patches)
     fitted = engine.fit(wanted, subjects, numbers)
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
+    settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
         blocks = engine.extract(subjects, fitted)
         scalings = [scaling.standardise(block) for block in blocks]

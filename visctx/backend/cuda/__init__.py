@@ -11,8 +11,8 @@ from visctx.errors import InputError
 logger = logging.getLogger(__name__)
 
 _FIX = (
-    "It needs an NVIDIA driver and CuPy: install visctx with its 'cuda12' or 'cuda13' extra "
-    "(pip install cupy-cuda12x or cupy-cuda13x), or use --device cpu."
+    "It needs an NVIDIA driver, CuPy and the CUDA Toolkit. pip install 'cupy-cuda12x[ctk]' or "
+    "'cupy-cuda13x[ctk]' brings the last two; or use --device cpu."
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from queue import SimpleQueue
 from types import ModuleType
@@ -30,6 +30,8 @@ class CudaBackend(Backend):
 
     def __init__(self, xp: ModuleType) -> None:
         super().__init__(xp)
+        # CuPy's current device is per thread, and a new thread starts on device 0.
+        self._device = partial(xp.cuda.Device, xp.cuda.Device().id)
         self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
         self._streams: SimpleQueue[Any] = SimpleQueue()
         for _ in range(_STREAMS):
@@ -39,8 +41,9 @@ class CudaBackend(Backend):
     def lane(self) -> Iterator[None]:
         stream = self._streams.get()
         try:
-            with stream:
+            with self._device(), stream:
                 yield
+                stream.synchronize()  # what stays on the device may be read on another stream
         finally:
             self._streams.put(stream)
 
@@ -48,7 +51,9 @@ class CudaBackend(Backend):
         return self.xp.asnumpy(array)
 
     def batch_size(self, pixels: int) -> int:
-        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        with self._device():
+            free = self.xp.cuda.runtime.memGetInfo()[0]
+            free += self.xp.get_default_memory_pool().free_bytes()
         return max(1, min(free // (_STREAMS * _BYTES_PER_PIXEL), _LARGEST_BATCH) // pixels)
 
     def _launch(self, name: str, threads: int, *arguments: Any, side: int = 1) -> None:
@@ -63,8 +68,9 @@ class CudaBackend(Backend):
 
     def _constant(self, array: np.ndarray, dtype: type) -> Array:
         """Upload an array and wait for it, since other streams will read it."""
-        uploaded = self.xp.asarray(np.ascontiguousarray(array, dtype))
-        self.xp.cuda.get_current_stream().synchronize()
+        with self._device():
+            uploaded = self.xp.asarray(np.ascontiguousarray(array, dtype))
+            self.xp.cuda.get_current_stream().synchronize()
         return uploaded
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+
+from visctx.backend.threads import one_blas_thread
 
 _HIDDEN = 64
 _BATCH = 256
@@ -76,7 +77,7 @@ def training() -> Iterator[None]:
     """One BLAS thread per network, so that results do not depend on the number of cores."""
     from sklearn.exceptions import ConvergenceWarning
 
-    with threadpool_limits(1), warnings.catch_warnings():
+    with one_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the number of steps is fixed
         # scikit-learn answers Ctrl-C with a warning and a half-trained network.
         warnings.filterwarnings("error", "Training interrupted")
