@@ -7,12 +7,12 @@ they are repeated with noise, and widened by random mixtures to the 1,544 values
 model. That measures time and memory, and is not an accuracy to quote.
 """
 
-import resource
 import sys
 import tempfile
 import time
 
 import numpy as np
+from probe import peak_megabytes
 
 import visctx
 from visctx.classify.classifier import EXACT_ROWS, fit_classifier
@@ -38,9 +38,8 @@ for limit in (EXACT_ROWS,) if LARGE else (EXACT_ROWS, 0):
     classifier = fit_classifier([values], scaling, labels[train], items[train], exact_rows=limit)
     seconds = time.process_time() - start
     predicted = classifier.scores([features[tested]]).argmax(axis=1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(
         f"{len(train):,} rows, {classifier.route}: "
         f"{mean_class_accuracy(labels[tested], predicted):.2f}%, {seconds:.0f} s of CPU, "
-        f"peak so far {peak / (1e9 if sys.platform == 'darwin' else 1e6):.1f} GB"
+        f"peak so far {peak_megabytes() / 1000:.1f} GB"
     )

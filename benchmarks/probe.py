@@ -1,21 +1,30 @@
 """Time a piece of Python in a process of its own."""
 
+import inspect
 import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
-# The child reports on itself, so that its figures are its own.
-PROBE = """
-import atexit, json, sys, time
-def report():
+
+def peak_megabytes() -> float:
+    """This process's peak memory, or NaN where the system does not say."""
     try:
-        peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     except OSError:
-        peak = float("nan")
-    print("\\n" + json.dumps([time.process_time(), peak]), file=sys.stderr)
-atexit.register(report)
+        return float("nan")
+
+
+# The child reports on itself, so that its figures are its own.
+PROBE = f"""
+import atexit, json, sys, time
+from pathlib import Path
+{inspect.getsource(peak_megabytes)}
+atexit.register(
+    lambda: print("\\n" + json.dumps([time.process_time(), peak_megabytes()]), file=sys.stderr)
+)
 """
 VISCTX = "from visctx.cli import main; main()"
 

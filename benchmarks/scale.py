@@ -7,6 +7,7 @@ cache that the first left. The command line's time includes starting; Python's i
 after the imports. Memory is the process's peak, where the system reports it.
 """
 
+import json
 import os
 import sys
 import tempfile
@@ -36,9 +37,8 @@ def folder(count, side, classes=1):
 
 
 def labelled(count, classes):
-    return visctx.import_dataset(
-        folder(count, 128, classes), WORK / f"set-{count}-{classes}"
-    ).folder
+    images = folder(count, 128, classes)
+    return visctx.import_dataset(images, WORK / f"set-{count}-{classes}").folder
 
 
 def annotated(photographs, objects):
@@ -47,17 +47,37 @@ def annotated(photographs, objects):
         corners = rng.integers(1800, size=(objects, 2))
         lines += [f"{path},{k % 2},{x},{y},150,100" for k, (x, y) in enumerate(corners)]
     (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
-    return visctx.import_dataset(
-        WORK / "boxes.csv", WORK / f"boxes-{objects}", test_fraction=0
-    ).folder
+    target = WORK / f"boxes-{objects}"
+    return visctx.import_dataset(WORK / "boxes.csv", target, test_fraction=0).folder
+
+
+def outlined(photographs):
+    """Two classes of triangles, one in a corner of each photograph."""
+    paths = sorted(folder(photographs, 1000).rglob("*.jpg"))
+    outline = {"bbox": [40, 40, 80, 80], "segmentation": [[40, 40, 120, 60, 70, 120]]}
+    content = {
+        "images": [{"id": k, "file_name": str(path)} for k, path in enumerate(paths)],
+        "annotations": [
+            {"image_id": k, "category_id": k % 2, **outline} for k in range(len(paths))
+        ],
+    }
+    (WORK / "outlines.json").write_text(json.dumps(content), encoding="utf-8")
+    return visctx.import_dataset(WORK / "outlines.json", WORK / f"outlined-{photographs}").folder
 
 
 def model():
     if not (WORK / "model").exists():
-        visctx.train(
-            visctx.Dataset.open(labelled(100, 2)), preset="paper", engine=visctx.Engine(cache=None)
-        ).save(WORK / "model")
+        dataset = visctx.Dataset.open(labelled(100, 2))
+        visctx.train(dataset, preset="paper", engine=visctx.Engine(cache=None)).save(WORK / "model")
     return WORK / "model"
+
+
+def opened(source):
+    return f"visctx.Dataset.open(r'{source}')"
+
+
+def loaded():
+    return f"visctx.Model.load(r'{model()}')"
 
 
 def extract(source, features="hmax256,gist512", patches=1000):
@@ -66,55 +86,45 @@ def extract(source, features="hmax256,gist512", patches=1000):
 
 
 def train(source, preset):
-    call = f"visctx.train(visctx.Dataset.open(r'{source}'), preset='{preset}')"
+    call = f"visctx.train({opened(source)}, preset='{preset}')"
     return ["train", source, WORK / "trained", "--preset", preset], call
 
 
 def predict(source):
-    return [
-        "predict",
-        model(),
-        source,
-    ], f"visctx.predict(visctx.Model.load(r'{model()}'), [r'{source}'])"
+    return ["predict", model(), source], f"visctx.predict({loaded()}, [r'{source}'])"
 
 
 def evaluate(source):
-    call = (
-        f"visctx.evaluate(visctx.Model.load(r'{model()}'), visctx.Dataset.open(r'{source}'), "
-        "split='all').summary()"
-    )
+    call = f"visctx.evaluate({loaded()}, {opened(source)}, split='all').summary()"
     return ["evaluate", model(), source, "--split", "all"], call
 
 
+def export(source):
+    call = f"visctx.export_libsvm({loaded()}, r'{WORK / 'exported'}', {opened(source)})"
+    return ["export", model(), "--dataset", source, "--out", WORK / "exported"], call
+
+
 def imported(source):
-    return [
-        "dataset",
-        "import",
-        source,
-        WORK / "imported",
-    ], f"visctx.import_dataset(r'{source}', r'{WORK / 'imported'}')"
+    call = f"visctx.import_dataset(r'{source}', r'{WORK / 'imported'}')"
+    return ["dataset", "import", source, WORK / "imported"], call
+
+
+def compose(source):
+    call = f"visctx.compose_dataset({opened(source)}, r'{WORK / 'composed'}')"
+    return ["dataset", "compose", source, WORK / "composed"], call
+
+
+def show(source):
+    return ["dataset", "show", source, "--out", WORK / "sheet.png"], None
 
 
 def experiment(views):
-    source = visctx.render_dataset(
-        WORK / f"drawn-{views}", items=4, backgrounds=4, views=views
-    ).folder
+    source = visctx.render_dataset(WORK / f"drawn-{views}", items=4, backgrounds=4, views=views)
     settings = "visctx.Settings(experiments='p-context', features='gist256', draws=1)"
-    call = (
-        f"visctx.write_report(visctx.run_study(visctx.Dataset.open(r'{source}'), {settings}), "
-        f"r'{WORK / 'report'}')"
-    )
-    return [
-        "experiment",
-        "p-context",
-        source,
-        "--features",
-        "gist256",
-        "--draws",
-        1,
-        "--out",
-        WORK / "report",
-    ], call
+    study = f"visctx.run_study({opened(source.folder)}, {settings})"
+    options = "--features", "gist256", "--draws", 1, "--out", WORK / "report"
+    call = f"visctx.write_report({study}, r'{WORK / 'report'}')"
+    return ["experiment", "p-context", source.folder, *options], call
 
 
 CASES = {
@@ -144,6 +154,12 @@ CASES = {
     "predict 1,000 images": lambda: predict(folder(1000, 64, 2)),
     "evaluate 1,000 rows": lambda: evaluate(labelled(1000, 2)),
     "evaluate 100 rows": lambda: evaluate(labelled(100, 2)),
+    "export 100 rows": lambda: export(labelled(100, 2)),
+    "export 1,000 rows": lambda: export(labelled(1000, 2)),
+    "show, of 1,000 rows": lambda: show(labelled(1000, 2)),
+    "show, of 10,000 rows": lambda: show(labelled(10_000, 2)),
+    "compose from 60 photographs": lambda: compose(outlined(60)),
+    "compose from 600 photographs": lambda: compose(outlined(600)),
     "experiment p-context, 320 rows": lambda: experiment(2),
     "experiment p-context, 3,200 rows": lambda: experiment(20),
 }

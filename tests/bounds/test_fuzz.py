@@ -11,11 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.formats import samples
+from tests.formats import layouts, samples
 from tests.formats.samples import DETECTIONS, TRUTH, write
 from visctx.bounds import context_bound
 from visctx.errors import InputError
 
+EXAMPLES = int(os.environ.get("VISCTX_FUZZ", 25))
 PIECES = [
     *'",;:[]{}<>/&#-.\n\r\t \0',
     *["", "0", "1", "-1", "0.5", "1e308", "1e-320", "NaN", "null", "true", "[]", "{}", '""'],
@@ -38,8 +39,15 @@ CASES = [
 ]
 
 
+def damage(file, edits):
+    tokens = re.findall(r'"[^"]*"|[\w.]+|.', file.read_text("utf-8"), re.DOTALL)
+    for place, piece in edits:
+        tokens[place % len(tokens)] = piece
+    write(file, "".join(tokens))
+
+
 @pytest.mark.parametrize(("side", "writer"), CASES)
-@settings(max_examples=int(os.environ.get("VISCTX_FUZZ", 25)))
+@settings(max_examples=EXAMPLES)
 @given(edits=EDITS)
 def test_damaged_files_never_crash(tmp_path_factory, side, writer, edits):
     folder = tmp_path_factory.mktemp("fuzz") / "data"
@@ -54,10 +62,7 @@ def test_damaged_files_never_crash(tmp_path_factory, side, writer, edits):
     else:
         path = truth if side == "truth" else found
         file = min(path.iterdir()) if path.is_dir() else path
-    tokens = re.findall(r'"[^"]*"|[\w.]+|.', file.read_text("utf-8"), re.DOTALL)
-    for place, piece in edits:
-        tokens[place % len(tokens)] = piece
-    write(file, "".join(tokens))
+    damage(file, edits)
 
     try:
         result = context_bound(truth, found, permutations=1, jobs=1, **options)
@@ -65,3 +70,26 @@ def test_damaged_files_never_crash(tmp_path_factory, side, writer, edits):
         assert str(folder) in str(error) or "image name" in str(error)
     else:
         assert 0 <= json.loads(json.dumps(result.to_dict(), allow_nan=False))["map"] <= 100
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [
+        (layouts.voc, "ImageSets/Main/test.txt"),
+        (layouts.kitti, "ImageSets/val.txt"),
+        (layouts.ultralytics, "data.yaml"),
+        (layouts.roboflow, "data.yaml"),
+        (layouts.autosplit, "two.txt"),
+    ],
+)
+@settings(max_examples=EXAMPLES)
+@given(edits=EDITS)
+def test_damaged_splits_never_crash(tmp_path_factory, layout, name, edits):
+    folder = tmp_path_factory.mktemp("fuzz") / "data"
+    truth = layout(folder)
+    damage(folder / name, edits)
+
+    try:
+        assert 0 <= layouts.mean_ap(truth, layouts.hits(layouts.VAL)) <= 100
+    except InputError as error:
+        assert str(folder) in str(error) or "arrays" in str(error) or "row 0" in str(error)

@@ -32,7 +32,6 @@ def compute_on_cluster(
 ) -> Iterator[Computed]:
     try:
         from distributed import Client, KilledWorker
-        from distributed.client import ClosedClientError
     except ImportError:
         raise InputError(
             "A scheduler needs dask.distributed. Install visctx with its 'dask' extra."
@@ -50,7 +49,10 @@ def compute_on_cluster(
             yield from _results(client, subjects, features, needed, device)
         except KilledWorker as error:
             raise InputError(f"Workers keep dying: {error} Give them more memory.") from error
-        except (CancelledError, OSError, ClosedClientError) as error:
+        except Exception as error:
+            # What a closed client raises differs between releases of Dask.
+            if client.status == "running" and not isinstance(error, CancelledError | OSError):
+                raise
             raise InputError(
                 f"The cluster at {address} stopped the work ({error}). Finished rows are cached, "
                 "so the same command goes on from there."
