@@ -40,10 +40,8 @@ def presets() -> None:
     for name in ("vhr10", "scenes8", "caltech101"):
         data = dataset(name)
         rows = data.rows("train")
-        subjects, labels, groups = (
-            data.subjects.take(rows),
-            *(data.column(c)[rows] for c in ("label", "group")),
-        )
+        subjects = data.subjects.take(rows)
+        labels, groups = data.column("label")[rows], data.column("group")[rows]
 
         class OneDictionary(visctx.Engine):
             """The folds share the patches of all training rows, so HMAX is extracted once."""
@@ -55,11 +53,8 @@ def presets() -> None:
         predicted = np.empty((2, len(rows)), int)
         for k, preset in enumerate(("paper", "tuned")):
             for part in range(3):
-                inner, held, engine = (
-                    np.flatnonzero(fold != part),
-                    np.flatnonzero(fold == part),
-                    OneDictionary(),
-                )
+                inner, held = np.flatnonzero(fold != part), np.flatnonzero(fold == part)
+                engine = OneDictionary()
                 model = fit_model(
                     subjects.take(inner), labels[inner], groups[inner], preset=preset, engine=engine
                 )

@@ -66,10 +66,7 @@ def trials(seed: int) -> Iterator[tuple[str, Finding]]:
 def one_cup_per_image(truth: Boxes, found: Boxes) -> tuple[Boxes, Boxes]:
     """Keep the images that have one cup, so that "another cup" marks exactly the strays."""
     single = np.bincount(truth.image[truth.label == 0], minlength=len(truth.image_names)) == 1
-    truth, found = (
-        b.select(single[b.image]).with_images(np.flatnonzero(single)) for b in (truth, found)
-    )
-    return truth, found
+    return truth.only_images(single), found.only_images(single)
 
 
 def as_videos(

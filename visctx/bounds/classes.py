@@ -6,8 +6,8 @@ import numpy as np
 
 from visctx.errors import InputError, some
 from visctx.formats.boxes import Boxes
+from visctx.formats.class_lists import numbers_of_results
 from visctx.formats.names import find_classes, name_order, natural_key
-from visctx.formats.yolo import numbers_of_results
 
 
 def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:

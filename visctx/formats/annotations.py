@@ -10,6 +10,11 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats import yolo
 from visctx.formats.boxes import LAYOUTS, Boxes, Layout
+from visctx.formats.class_lists import (
+    YAML_SUFFIXES,
+    numbers_of_results,
+    read_names,
+)
 from visctx.formats.coco import read_coco
 from visctx.formats.csv_boxes import read_csv_boxes
 from visctx.formats.files import IMAGE_SUFFIXES, read_bytes, walk
@@ -106,7 +111,7 @@ def _read(
     keypoints: int = 0,
 ) -> Boxes:
     kind, root, files, others = _recognise(path, scored)
-    if path.suffix.lower() in yolo.YAML_SUFFIXES:
+    if path.suffix.lower() in YAML_SUFFIXES:
         names = names or path
     if kind == "voc":
         return read_voc(files, root, others)
@@ -140,9 +145,9 @@ def _read(
 
 
 def _named(boxes: Boxes, path: Path) -> Boxes:
-    names = yolo.read_names(path).names
-    from_ultralytics = path.suffix.lower() in yolo.YAML_SUFFIXES and "0" in names
-    keys = (from_ultralytics and yolo.numbers_of_results(boxes)) or boxes.class_names
+    names = read_names(path).names
+    from_ultralytics = path.suffix.lower() in YAML_SUFFIXES and "0" in names
+    keys = (from_ultralytics and numbers_of_results(boxes)) or boxes.class_names
     if unknown := [key for key in keys if key not in names]:
         raise InputError(
             f"{boxes.origin} has the classes {some(unknown)}, which {path} does not name "
@@ -157,7 +162,7 @@ def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], 
         raise InputError(f"{path} does not exist.")
     root = path
     if path.is_file():
-        if path.suffix.lower() not in yolo.YAML_SUFFIXES:
+        if path.suffix.lower() not in YAML_SUFFIXES:
             return _file_format(path), path.parent, [path], []
         root, files = yolo.dataset_files(path)
     else:

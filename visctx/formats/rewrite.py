@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from visctx.errors import InputError
 from visctx.formats.boxes import Boxes
+from visctx.formats.class_lists import lists_names
 from visctx.formats.coco import load_json
 from visctx.formats.files import read_text, walk
 from visctx.formats.lines import label_files, split_lines
 from visctx.formats.tables import read_table, split_records
-from visctx.formats.yolo import lists_names
 from visctx.storage.atomic import claim_folder, refuse_overwriting, write_bytes, write_text
 
 

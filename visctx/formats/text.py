@@ -11,6 +11,11 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats import yolo
 from visctx.formats.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
+from visctx.formats.class_lists import (
+    ClassList,
+    find_names,
+    read_names,
+)
 from visctx.formats.lines import Lines, read_lines
 from visctx.formats.names import find_classes, plain_id
 
@@ -52,7 +57,7 @@ def read_text_boxes(
         numbered = all(_CLASS_NUMBER.fullmatch(name) for name in keys)
         listed = None
         if numbered:
-            listed = yolo.read_names(names) if names else yolo.find_names(root)
+            listed = read_names(names) if names else find_names(root)
         if not numbered and len(lines.numbers[0]) in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
             fields = _kitti(lines)
         else:
@@ -195,7 +200,7 @@ def _score_column(values: np.ndarray, lines: Lines) -> int:
     return 6
 
 
-def _classes(lines: Lines, listed: yolo.ClassList | None, numbered: bool) -> dict[str, Any]:
+def _classes(lines: Lines, listed: ClassList | None, numbered: bool) -> dict[str, Any]:
     label, keys = number(lines.name)
     if not numbered:
         return {"label": label, "class_names": keys}

@@ -1,81 +1,15 @@
-"""What surrounds YOLO labels: data.yaml, names files, and the twin folder of pictures."""
+"""Where a YOLO data set keeps things: the folders of its data.yaml, and the twin of pictures."""
 
-import math
 import os
-import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from visctx.errors import InputError, some
-from visctx.formats.boxes import Boxes
-from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, is_hidden, read_text, walk
-from visctx.formats.names import same_stem, tidy
+from visctx.formats.class_lists import YAML_SUFFIXES, lists_names, load_yaml
+from visctx.formats.files import IMAGE_SUFFIXES, is_hidden, walk
 
-YAML_SUFFIXES = (".yaml", ".yml")
 PICTURE_FOLDERS = {"labels": "images", "label_2": "image_2"}  # by label folder: YOLO, KITTI
-_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
-_MAX_YAML_BYTES = 2**20
-_LEVELS_UP = 2  # from labels/val to the root of a data set
-
-
-@dataclass(frozen=True)
-class ClassList:
-    """The class that each number of a label file stands for."""
-
-    path: Path
-    names: dict[str, str]
-    keypoints: int = 0  # how many numbers after a line's box are keypoints, and not a polygon
-
-
-def read_names(path: Path) -> ClassList:
-    """Read `names` from a data.yaml, or a text file with one name per line."""
-    listed: Any
-    if path.suffix.lower() in YAML_SUFFIXES:
-        config = _load_yaml(path)
-        listed = config.get("names") or [str(k) for k in range(_count(path, config, "nc"))]
-    else:
-        config, listed = {}, read_text(path, MAX_SMALL_BYTES).rstrip().splitlines()
-    pairs = enumerate(listed) if isinstance(listed, list) else None
-    names = dict(pairs) if pairs else listed
-    if not names or not isinstance(names, dict):
-        raise InputError(f'{path} lists no class names. Give "names", or one name per line.')
-    for key, name in names.items():
-        if not str(key).isdecimal() or not isinstance(name, str) or not name.strip():
-            raise InputError(f"{path}: class {key} needs a whole number and a name. Correct it.")
-    cleaned = {str(k): tidy(name) for k, name in names.items()}
-    return ClassList(path, cleaned, _count(path, config, "kpt_shape"))
-
-
-def _count(path: Path, config: dict[str, Any], key: str) -> int:
-    """A number, or the product of a list of numbers. It is 0 if the key is absent."""
-    given = config.get(key) or "0"
-    factors = given if isinstance(given, list) else [given]
-    if not all(isinstance(text, str) and re.fullmatch("[0-9]{1,4}", text) for text in factors):
-        raise InputError(f'{path}: "{key}" takes whole numbers below 10,000. Correct it.')
-    return math.prod(map(int, factors))
-
-
-def find_names(folder: Path) -> ClassList | None:
-    """Read the nearest names file in `folder` or the two folders above it."""
-    folder = folder.resolve()
-    for level in [folder, *folder.parents][: _LEVELS_UP + 1]:
-        try:
-            files = sorted(level.iterdir())
-        except PermissionError:
-            break
-        lists = [read_names(file) for file in files if lists_names(file)]
-        if any(other.names != lists[0].names for other in lists):
-            raise InputError(
-                f"{level} has names files that differ: {some(n.path.name for n in lists)}. "
-                "Choose one with --names."
-            )
-        if lists:
-            return max(lists, key=lambda found: found.keypoints)
-    return None
 
 
 def find_config(source: Path) -> Path | None:
@@ -89,7 +23,7 @@ def find_config(source: Path) -> Path | None:
 
 def dataset_root(yaml_file: Path) -> Path:
     """Return the folder that a data.yaml describes: its `path` if that exists, else its own."""
-    root = yaml_file.parent / str(_load_yaml(yaml_file).get("path") or "")
+    root = yaml_file.parent / str(load_yaml(yaml_file).get("path") or "")
     return root if _exists(root) else yaml_file.parent
 
 
@@ -108,7 +42,7 @@ def dataset_files(yaml_file: Path) -> tuple[Path, list[Path]]:
 
 def split_entries(yaml_file: Path) -> list[tuple[str, Path]]:
     """The folders of pictures, and the lists of them, that a data.yaml gives under each key."""
-    config, root, entries = _load_yaml(yaml_file), dataset_root(yaml_file), []
+    config, root, entries = load_yaml(yaml_file), dataset_root(yaml_file), []
     for key in ("train", "val", "validation", "test"):
         given = config.get(key) or []
         for text in given if isinstance(given, list) else [given]:
@@ -128,24 +62,6 @@ def _exists(path: Path) -> bool:
 def label_folder(pictures: Path) -> Path:
     """Where the labels of a folder of pictures lie, unless they lie beside them."""
     return _twin(pictures, {"images": "labels"}) or pictures
-
-
-def numbers_of_results(results: Boxes) -> tuple[str, ...] | None:
-    """The YOLO class of each category of Ultralytics' ``predictions.json``; None for other files.
-
-    It counts categories from 1, or on COCO itself uses COCO's ids. Its mark is a file name beside
-    an image id that repeats the name's stem.
-    """
-    ids = results.class_ids or ()
-    images = zip(results.image_names, results.image_ids or (), strict=False)
-    marked = all(name != key and same_stem(name, key) for name, key in images)
-    numbered = ids == results.class_names and all(re.fullmatch("[1-9][0-9]{0,8}", k) for k in ids)
-    if not (results.format == "coco" and results.score is not None and marked and numbered):
-        return None
-    numbers = [int(key) for key in ids]
-    if set(numbers) <= set(_COCO_IDS) and max(numbers, default=0) > len(_COCO_IDS):
-        return tuple(str(_COCO_IDS.index(number)) for number in numbers)
-    return tuple(str(number - 1) for number in numbers)
 
 
 def find_pictures(labels: Sequence[Path]) -> tuple[list[Path | None], list[Path]]:
@@ -168,29 +84,3 @@ def _twin(folder: Path, twins: dict[str, str]) -> Path | None:
     parts = folder.absolute().parts
     last = max((i for i, part in enumerate(parts) if part in twins), default=None)
     return None if last is None else Path(*parts[:last], twins[parts[last]], *parts[last + 1 :])
-
-
-def lists_names(file: Path) -> bool:
-    name = file.name.lower()
-    if is_hidden(name):
-        return False
-    if not name.endswith(YAML_SUFFIXES):
-        return name.endswith((".names", ".labels")) or name == "classes.txt"
-    try:
-        return "names" in _load_yaml(file)
-    except (InputError, OSError):
-        return file.stem.lower() in ("data", "dataset")  # any other file is someone else's
-
-
-def _load_yaml(path: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        # BaseLoader builds only text, lists and mappings, so a class named "no" stays text.
-        config = yaml.load(read_text(path, _MAX_YAML_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path} is not valid YAML ({cause}). Correct it.") from None
-    if not isinstance(config, dict):
-        raise InputError(f'{path} is not a data.yaml, which has the key "names".')
-    return config

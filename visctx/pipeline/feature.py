@@ -148,7 +148,6 @@ def _from_name(name: str) -> Feature:
 
 def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Feature:
     """The inverse of `Feature.stored`. Only built-in and installed extractors can be named."""
-
     parameters, learned = join_state(description, arrays)
     extractor = build(description["kind"], parameters)
     vars(extractor).update(learned)

@@ -1,0 +1,117 @@
+"""What YOLO's class numbers stand for: data.yaml, names files, and Ultralytics' category ids."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from visctx.errors import InputError, some
+from visctx.formats.boxes import Boxes
+from visctx.formats.files import MAX_SMALL_BYTES, is_hidden, read_text
+from visctx.formats.names import same_stem, tidy
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+_MAX_YAML_BYTES = 2**20
+_LEVELS_UP = 2  # from labels/val to the root of a data set
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """The class that each number of a label file stands for."""
+
+    path: Path
+    names: dict[str, str]
+    keypoints: int = 0  # how many numbers after a line's box are keypoints, and not a polygon
+
+
+def read_names(path: Path) -> ClassList:
+    """Read `names` from a data.yaml, or a text file with one name per line."""
+    listed: Any
+    if path.suffix.lower() in YAML_SUFFIXES:
+        config = load_yaml(path)
+        listed = config.get("names") or [str(k) for k in range(_count(path, config, "nc"))]
+    else:
+        config, listed = {}, read_text(path, MAX_SMALL_BYTES).rstrip().splitlines()
+    pairs = enumerate(listed) if isinstance(listed, list) else None
+    names = dict(pairs) if pairs else listed
+    if not names or not isinstance(names, dict):
+        raise InputError(f'{path} lists no class names. Give "names", or one name per line.')
+    for key, name in names.items():
+        if not str(key).isdecimal() or not isinstance(name, str) or not name.strip():
+            raise InputError(f"{path}: class {key} needs a whole number and a name. Correct it.")
+    cleaned = {str(k): tidy(name) for k, name in names.items()}
+    return ClassList(path, cleaned, _count(path, config, "kpt_shape"))
+
+
+def _count(path: Path, config: dict[str, Any], key: str) -> int:
+    """A number, or the product of a list of numbers. It is 0 if the key is absent."""
+    given = config.get(key) or "0"
+    factors = given if isinstance(given, list) else [given]
+    if not all(isinstance(text, str) and re.fullmatch("[0-9]{1,4}", text) for text in factors):
+        raise InputError(f'{path}: "{key}" takes whole numbers below 10,000. Correct it.')
+    return math.prod(map(int, factors))
+
+
+def find_names(folder: Path) -> ClassList | None:
+    """Read the nearest names file in `folder` or the two folders above it."""
+    folder = folder.resolve()
+    for level in [folder, *folder.parents][: _LEVELS_UP + 1]:
+        try:
+            files = sorted(level.iterdir())
+        except PermissionError:
+            break
+        lists = [read_names(file) for file in files if lists_names(file)]
+        if any(other.names != lists[0].names for other in lists):
+            raise InputError(
+                f"{level} has names files that differ: {some(n.path.name for n in lists)}. "
+                "Choose one with --names."
+            )
+        if lists:
+            return max(lists, key=lambda found: found.keypoints)
+    return None
+
+
+def lists_names(file: Path) -> bool:
+    name = file.name.lower()
+    if is_hidden(name):
+        return False
+    if not name.endswith(YAML_SUFFIXES):
+        return name.endswith((".names", ".labels")) or name == "classes.txt"
+    try:
+        return "names" in load_yaml(file)
+    except (InputError, OSError):
+        return file.stem.lower() in ("data", "dataset")  # any other file is someone else's
+
+
+def load_yaml(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        # BaseLoader builds only text, lists and mappings, so a class named "no" stays text.
+        config = yaml.load(read_text(path, _MAX_YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path} is not valid YAML ({cause}). Correct it.") from None
+    if not isinstance(config, dict):
+        raise InputError(f'{path} is not a data.yaml, which has the key "names".')
+    return config
+
+
+def numbers_of_results(results: Boxes) -> tuple[str, ...] | None:
+    """The YOLO class of each category of Ultralytics' ``predictions.json``; None for other files.
+
+    It counts categories from 1, or on COCO itself uses COCO's ids. Its mark is a file name beside
+    an image id that repeats the name's stem.
+    """
+    ids = results.class_ids or ()
+    images = zip(results.image_names, results.image_ids or (), strict=False)
+    marked = all(name != key and same_stem(name, key) for name, key in images)
+    numbered = ids == results.class_names and all(re.fullmatch("[1-9][0-9]{0,8}", k) for k in ids)
+    if not (results.format == "coco" and results.score is not None and marked and numbered):
+        return None
+    numbers = [int(key) for key in ids]
+    if set(numbers) <= set(_COCO_IDS) and max(numbers, default=0) > len(_COCO_IDS):
+        return tuple(str(_COCO_IDS.index(number)) for number in numbers)
+    return tuple(str(number - 1) for number in numbers)
