@@ -21,7 +21,7 @@ from tests.formats.layouts import (
 )
 from tests.formats.samples import write
 from visctx import InputError, import_dataset
-from visctx.bounds import Boxes, Rescorer, fit_rescorer, read_detections, read_truth
+from visctx.bounds import Boxes, Rescorer, context_bound, fit_rescorer, read_detections, read_truth
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -75,6 +75,12 @@ def test_folders_in_image_names_declare_splits_and_tables_may_cover_all_of_them(
 
     assert mean_ap(truth, hits(names[2:]), context=table, groups=groups) == 100
     assert mean_ap(truth, hits(["1", "2"]), split="val") == 100
+
+
+def test_equal_scores_are_taken_in_the_order_of_file_names_as_coco_ids_would_be():
+    truth = Boxes.from_arrays(["labels/val/1", "2.jpg"], ["cat", "dog"], [[10, 10, 30, 30]] * 2)
+
+    assert context_bound(truth, hits("21"), rule="coco", permutations=0).classes[0].ap == 100
 
 
 def test_missing_kitti_results_need_a_list(cli, tmp_path):

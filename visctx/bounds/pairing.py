@@ -136,18 +136,23 @@ def pair_up(
         raise InputError(f"{truth.origin}: the truth has no objects to find, so nothing to score.")
     coverage.warn_of_bare_images(truth, detections)
     _report_classes(truth, detections)
-    ids = truth.image_ids or truth.image_names
     return Pair(
         truth=truth,
         detections=detections,
         as_read=as_read,
         regions=regions,
         rule=rule or ("coco" if truth.format in ("coco", "yolo") else "voc"),
-        tie_rank=np.argsort(name_order(ids)),
+        tie_rank=np.argsort(name_order(truth.image_ids or _stand_in_ids(truth.image_names))),
         group=None if groups is None else _find_groups(groups, truth, find_images),
         find_images=find_images,
         split=None if split is None else str(split),
     )
+
+
+def _stand_in_ids(names: Sequence[str]) -> Sequence[str]:
+    """Converters make an image's id from its file's name, so folders count only if they must."""
+    files = [name.rpartition("/")[2] for name in names]
+    return files if len(set(files)) == len(files) else names
 
 
 def _renumbering(kept: np.ndarray) -> np.ndarray:
