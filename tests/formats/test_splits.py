@@ -68,7 +68,7 @@ def test_one_folder_for_training_and_validation_is_split_anew(tmp_path):
 
 
 def test_folders_in_image_names_declare_splits_and_tables_may_cover_all_of_them(tmp_path):
-    names = ["train/1", "train/2", "val/1", "val/2"]
+    names = [f"/home/test/{name}" for name in ("train/1", "train/2", "val/1", "val/2")]
     truth = Boxes.from_arrays(names, ["cat"] * 4, [[10, 10, 30, 30]] * 4)
     table = write(tmp_path / "light.csv", "image,light\nval/1,1\nval/2,2\ntrain/1,3\ntrain/2,4")
     groups = dict(zip(names[::-1], "abcc", strict=True))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from visctx.errors import InputError
@@ -48,13 +48,16 @@ def declared_splits(boxes: Boxes) -> list[str]:
     for split, images in _declarations(boxes):
         for image in images:
             splits[image] = splits[image] or split
-    of_folder = cache(_split_of_folder)
-    folders = (name.replace("\\", "/").rpartition("/")[0] for name in boxes.image_names)
-    return [split or of_folder(folder) for split, folder in zip(splits, folders, strict=True)]
+    return [a or b for a, b in zip(splits, _by_folders(boxes.image_names), strict=True)]
 
 
-def _split_of_folder(folder: str) -> str:
-    return next(filter(None, map(split_named, folder.split("/"))), "")
+def _by_folders(names: Sequence[str]) -> list[str]:
+    """The outermost folder that names a split. One that all paths share does not count."""
+    folders = [tuple(name.replace("\\", "/").split("/")[:-1]) for name in names]
+    levels = zip(*set(folders), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
+    named = {own: next(filter(None, map(split_named, own[shared:])), "") for own in set(folders)}
+    return [named[own] for own in folders]
 
 
 def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:

@@ -17,14 +17,14 @@ from visctx.formats.boxes import MAX_RELATIVE, Boxes
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import read_header
 from visctx.formats.names import ImageIndex, folders_agree
-from visctx.formats.splits import TRAIN, declared_splits
+from visctx.formats.splits import declared_splits
 from visctx.formats.tables import read_table
 
 logger = logging.getLogger(__name__)
 
 
 def from_annotations(source: Path, images: Path | None, *, own_split: bool) -> pd.DataFrame:
-    """With `own_split`, the rows get the split that the source declares, if it holds any out."""
+    """With `own_split`, the rows get the split that the source declares, if it has several."""
     truth = read_truth(source)
     if truth.crowd.any():
         logger.info(f"{truth.crowd.sum()} crowd or DontCare regions are left out.")
@@ -32,7 +32,7 @@ def from_annotations(source: Path, images: Path | None, *, own_split: bool) -> p
     if not len(truth):
         raise InputError(f"{source} has no objects. Give annotations with boxes.")
     splits = np.array(declared_splits(truth))[truth.image] if own_split else np.empty(0, str)
-    own_split = TRAIN in splits and len(set(splits) - {""}) > 1
+    own_split = len(set(splits) - {""}) > 1
     if own_split and (unlisted := splits == "").any():
         names = some(dict.fromkeys(truth.image_names[k] for k in truth.image[unlisted]), 3)
         logger.warning(
