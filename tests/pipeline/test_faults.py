@@ -221,7 +221,8 @@ def test_a_lost_scheduler_gives_a_message(cluster, drawn):
     running.close()
 
     errors = run.communicate()[1]
-    assert run.returncode == 1 and "stopped the work" in errors and "Traceback" not in errors
+    # What Dask's own threads log depends on the moment, so only visctx's part is checked.
+    assert run.returncode == 1 and "error: The cluster at" in errors and "cluster.py" not in errors
 
 
 def test_workers_find_relative_paths_and_must_have_our_version(

@@ -67,7 +67,7 @@ def _without_tracebacks() -> Iterator[None]:
         return not record.exc_info
 
     with ExitStack() as stack:
-        for name in ("distributed.batched", "distributed.client"):
+        for name in ("distributed.batched", "distributed.client", "tornado.application"):
             logging.getLogger(name).addFilter(plain)
             stack.callback(logging.getLogger(name).removeFilter, plain)
         yield
