@@ -10,11 +10,7 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats import yolo
 from visctx.formats.boxes import LAYOUTS, Boxes, Layout
-from visctx.formats.class_lists import (
-    YAML_SUFFIXES,
-    numbers_of_results,
-    read_names,
-)
+from visctx.formats.class_lists import YAML_SUFFIXES, numbers_of_results, read_names
 from visctx.formats.coco import read_coco
 from visctx.formats.csv_boxes import read_csv_boxes
 from visctx.formats.files import IMAGE_SUFFIXES, read_bytes, walk

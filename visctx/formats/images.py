@@ -19,6 +19,15 @@ MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _PNG_METADATA = (b"eXIf", b"exif\0", b"XML:com.adobe.xmp")  # chunk names and keywords
 _WHITE_IS_ZERO = 0
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # MAX_PIXELS takes the place of Pillow's warning, which starts lower.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -47,21 +56,21 @@ def read_image(path: Path | str) -> np.ndarray:
     Transparent pixels are shown on white. Deep images are scaled from 16 bits, or from 12, 10 or
     8 if their values fit, as cameras store them; floats from 0 to 1 are scaled from 1.
     """
-    with _opened(Path(path)) as image:
+    with _opened(Path(path)) as stored:
+        image = _upright(stored, stored)
         if image.mode.startswith(("I", "F")):
             grey = _eight_bits(np.asarray(image))
             # Pillow inverts such TIFF files only up to 8 bits.
-            if getattr(image, "tag_v2", {}).get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
+            if getattr(stored, "tag_v2", {}).get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
                 grey = 255 - grey
-            pixels = np.dstack([grey] * 3)
-        elif image.has_transparency_data:
+            return np.dstack([grey] * 3)
+        if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
-            pixels = np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
-        else:
-            pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
-            if image.format in ("PNG", "TIFF") and image.mode == "RGB" and pixels.max() < 16:
-                pixels = _deep_colour(Path(path))
-        return _upright(pixels, image)
+            return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
+        pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        if stored.format in ("PNG", "TIFF") and image.mode == "RGB" and pixels.max() < 16:
+            return np.array(_upright(Image.fromarray(_deep_colour(Path(path))), stored))
+        return pixels
 
 
 def read_opacity(path: Path) -> np.ndarray | None:
@@ -69,7 +78,7 @@ def read_opacity(path: Path) -> np.ndarray | None:
     with _opened(path) as image:
         if not image.has_transparency_data:
             return None
-        return _upright(np.array(image.convert("RGBA").getchannel("A")), image)
+        return np.array(_upright(image.convert("RGBA").getchannel("A"), image))
 
 
 def read_header(path: Path) -> tuple[int, int, int]:
@@ -99,13 +108,11 @@ def _orientation(image: Image.Image) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _upright(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
-    """Turn stored pixels. `ImageOps.exif_transpose` also rewrites the tags, which can fail."""
-    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoders turn a TIFF
-    swapped = pixels.swapaxes(0, 1) if orientation >= 5 else pixels
-    down = -1 if orientation in (3, 4, 7, 8) else 1
-    across = -1 if orientation in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(swapped[::down, ::across])
+def _upright(image: Image.Image, stored: Image.Image) -> Image.Image:
+    """Turn `image` as `stored` asks. `ImageOps.exif_transpose` rewrites tags, which can fail."""
+    stored.load()
+    orientation = 1 if stored.format == "TIFF" else _orientation(stored)  # decoders turn a TIFF
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def _deep_colour(path: Path) -> np.ndarray:

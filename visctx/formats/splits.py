@@ -71,10 +71,10 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
     stems = {folder.resolve(): own for folder, own in by_folder.items()}
 
     config = yolo.find_config(boxes.path) if boxes.format == "yolo" else None
-    entries = yolo.split_entries(config) if config else []
+    entries = yolo.read_config(config)[1] if config else []
     for split, entry in _in_precedence([(_NAMES[key], entry) for key, entry in entries]):
         if entry.is_file():
-            yield split, _listed(entry, stems)
+            yield from _listed([(split, entry)], stems)
         else:
             both = entry.resolve(), yolo.label_folder(entry).resolve()
             inside = (folder for folder in stems if any(map(folder.is_relative_to, both)))
@@ -85,10 +85,10 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
         for root in (folder, *folder.parents[: 1 + (folder.parent.name in _INNER_FOLDERS)]):
             scopes[root][folder] = own
     for root in sorted(scopes, key=lambda root: -len(root.parts)):
-        for split, file in _in_precedence(list(_lists_in(root))):
-            # KITTI's test images have no labels, and the same names as its training images.
-            if (split, boxes.format) != (TEST, "kitti"):
-                yield split, _listed(file, scopes[root])
+        # KITTI's test images have no labels, and the same names as its training images.
+        lists = [found for found in _lists_in(root) if (found[0], boxes.format) != (TEST, "kitti")]
+        if lists:
+            yield from _listed(_in_precedence(lists), scopes[root])
 
 
 def _in_precedence(entries: Sequence[tuple[str, Path]]) -> list[tuple[str, Path]]:
@@ -102,13 +102,15 @@ def _lists_in(root: Path) -> Iterator[tuple[str, Path]]:
                 yield split, file
 
 
-def _listed(file: Path, stems: _Stems) -> list[int]:
-    """The images that a list names. It may name others too, and its paths may be out of date."""
+def _listed(lists: Sequence[tuple[str, Path]], stems: _Stems) -> Iterator[tuple[str, list[int]]]:
+    """The images that each list names. It may name others too, and its paths may be out of date."""
     images = [image for own in stems.values() for image in own]
     paths = [folder / stem for folder, own in stems.items() for stem in own.values()]
-    index, found = ImageIndex([path.as_posix() for path in paths]), []
-    for name in read_list(file):
-        with suppress(InputError):  # a name that fits several images declares nothing
-            if (k := index.find(name)) >= 0 and folders_agree(name, paths[k]):
-                found.append(images[k])
-    return found
+    index = ImageIndex([path.as_posix() for path in paths])
+    for split, file in lists:
+        found = []
+        for name in read_list(file):
+            with suppress(InputError):  # a name that fits several images declares nothing
+                if (k := index.find(name)) >= 0 and folders_agree(name, paths[k]):
+                    found.append(images[k])
+        yield split, found

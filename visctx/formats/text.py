@@ -11,11 +11,7 @@ import numpy as np
 from visctx.errors import InputError, some
 from visctx.formats import yolo
 from visctx.formats.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
-from visctx.formats.class_lists import (
-    ClassList,
-    find_names,
-    read_names,
-)
+from visctx.formats.class_lists import ClassList, find_names, read_names
 from visctx.formats.lines import Lines, read_lines
 from visctx.formats.names import find_classes, plain_id
 
@@ -62,7 +58,8 @@ def read_text_boxes(
             fields = _kitti(lines)
         else:
             keypoints = (listed.keypoints if listed else 0) or keypoints
-            keypoints *= numbered and any(len(numbers) > 5 for numbers in lines.numbers)
+            if not (numbered and any(len(numbers) > 5 for numbers in lines.numbers)):
+                keypoints = 0  # plain boxes
             masks = _reduce_to_boxes(lines, keypoints) if numbered else None
             score_column = score_column or (6 if masks or keypoints else None)
             fields = _plain(lines, layout, score_column, option, numbered)

@@ -21,16 +21,10 @@ def find_config(source: Path) -> Path | None:
     return configs[0] if len(configs) == 1 else None
 
 
-def dataset_root(yaml_file: Path) -> Path:
-    """Return the folder that a data.yaml describes: its `path` if that exists, else its own."""
-    root = yaml_file.parent / str(load_yaml(yaml_file).get("path") or "")
-    return root if _exists(root) else yaml_file.parent
-
-
 def dataset_files(yaml_file: Path) -> tuple[Path, list[Path]]:
     """The root of the data set that a data.yaml describes, and the files in it."""
-    root = dataset_root(yaml_file)
-    entries = [entry for _, entry in split_entries(yaml_file) if not entry.is_file()]
+    root, declared = read_config(yaml_file)
+    entries = [entry for _, entry in declared if not entry.is_file()]
     base = os.path.normpath(root.absolute())
     if all(Path(os.path.normpath(entry.absolute())).is_relative_to(base) for entry in entries):
         return root, walk(root)
@@ -40,9 +34,14 @@ def dataset_files(yaml_file: Path) -> tuple[Path, list[Path]]:
     return Path(os.path.commonpath(folders) if one_drive else ""), list(files)
 
 
-def split_entries(yaml_file: Path) -> list[tuple[str, Path]]:
-    """The folders of pictures, and the lists of them, that a data.yaml gives under each key."""
-    config, root, entries = load_yaml(yaml_file), dataset_root(yaml_file), []
+def read_config(yaml_file: Path) -> tuple[Path, list[tuple[str, Path]]]:
+    """A data.yaml's root, and the folders of pictures or lists of them under each split's key.
+
+    The root is its `path` if that exists, and else its own folder.
+    """
+    config, entries = load_yaml(yaml_file), []
+    root = yaml_file.parent / str(config.get("path") or "")
+    root = root if _exists(root) else yaml_file.parent
     for key in ("train", "val", "validation", "test"):
         given = config.get(key) or []
         for text in given if isinstance(given, list) else [given]:
@@ -51,7 +50,7 @@ def split_entries(yaml_file: Path) -> list[tuple[str, Path]]:
             places = (root / written.removeprefix("../"), root / written)
             found = (place for place in places if _exists(place) or _exists(label_folder(place)))
             entries += [(key, place) for place in islice(found, 1)]
-    return entries
+    return root, entries
 
 
 def _exists(path: Path) -> bool:

@@ -73,7 +73,8 @@ def boxes_in(source: Path, images: Sequence[Path]) -> tuple[list[Path], np.ndarr
     table = boxes_table(boxes, files)
     if bare := sorted(set(images) - set(table["path"])):
         logger.warning(f"{source} has no boxes in {some(bare, 3)}.")
-    table = usable_boxes(table, np.array([read_header(path)[:2] for path in table["path"]]))
+    sizes = {path: read_header(path)[:2] for path in set(table["path"])}
+    table = usable_boxes(table, np.array([sizes[path] for path in table["path"]]))
     return table["path"].tolist(), table[CORNERS].to_numpy()
 
 
