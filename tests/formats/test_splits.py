@@ -119,6 +119,8 @@ def test_a_data_yaml_may_give_only_the_number_of_classes(tmp_path):
     write(tmp_path / "labels/a.txt", "1 .5 .5 .5 .5")
 
     assert read_truth(write(tmp_path / "data.yaml", "nc: 3")).class_names == ("0", "1", "2")
+    with pytest.raises(InputError, match="below 10,000"):
+        read_truth(write(tmp_path / "data.yaml", "nc: [200, 200]"))
 
 
 def test_pose_results_take_their_keypoints_from_the_truth(tmp_path):

@@ -36,6 +36,7 @@ def test_a_composed_dataset_and_a_dictionary_of_version_1_give_their_features():
 def test_a_model_of_version_1_loads_as_an_estimator():
     classifier = visctx.ContextClassifier.load(STORED / "model")
 
+    assert (classifier.features, classifier.patches) == (None, 1000)  # the file records neither
     assert classifier.predict([STORED / "images/s0.png"])[0] in classifier.classes_
 
 

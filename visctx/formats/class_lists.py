@@ -49,9 +49,10 @@ def _count(path: Path, config: dict[str, Any], key: str) -> int:
     """A number, or the product of a list of numbers. It is 0 if the key is absent."""
     given = config.get(key) or "0"
     factors = given if isinstance(given, list) else [given]
-    if not all(isinstance(text, str) and re.fullmatch("[0-9]{1,4}", text) for text in factors):
-        raise InputError(f'{path}: "{key}" takes whole numbers below 10,000. Correct it.')
-    return math.prod(map(int, factors))
+    whole = all(isinstance(text, str) and re.fullmatch("[0-9]{1,4}", text) for text in factors)
+    if not whole or (count := math.prod(map(int, factors))) >= 10_000:
+        raise InputError(f'{path}: "{key}" must come to a whole number below 10,000. Correct it.')
+    return count
 
 
 def find_names(folder: Path) -> ClassList | None:
