@@ -218,12 +218,11 @@ def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Box
 def _without_regions(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     """Split off KITTI's regions, and drop the classes that its detectors need not report."""
     names = np.array([name.lower() for name in truth.class_names])
-    kitti = truth.format == "kitti"
+    kitti = np.full(len(names), truth.format == "kitti")
     silent = kitti & (np.bincount(detections.label, minlength=len(names)) == 0)
-    # The reader marks DontCare as a crowd.
-    region = (kitti & truth.crowd) | (silent & (names == "van"))[truth.label]
-    dropped = (silent & np.isin(names, _KITTI_UNSCORED))[truth.label]
-    return truth.select(~(region | dropped)), truth.select(region)
+    region = (kitti & (names == "dontcare")) | (silent & (names == "van"))
+    dropped = silent & np.isin(names, _KITTI_UNSCORED)
+    return truth.select(~(region | dropped)[truth.label]), truth.select(region[truth.label])
 
 
 def _report_classes(truth: Boxes, detections: Boxes) -> None:
