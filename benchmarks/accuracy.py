@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import visctx
-from visctx.classify.metrics import mean_class_accuracy
-from visctx.pipeline.training import fit_model
-from visctx.stats.bootstrap import interval, resampled_means
-from visctx.stats.folds import grouped_folds
+from visctx.metrics.accuracy import mean_class_accuracy
+from visctx.metrics.folds import grouped_folds
+from visctx.metrics.intervals import interval, resampled_means
+from visctx.models.training import fit_model
 
 DATA, WORK = Path(sys.argv[1]), Path(sys.argv[2])
 SEEDS = (0, 1, 2)

@@ -16,8 +16,8 @@ from probe import peak_megabytes
 
 import visctx
 from visctx.classify.classifier import EXACT_ROWS, fit_classifier
-from visctx.classify.metrics import mean_class_accuracy
 from visctx.classify.scaling import standardise
+from visctx.metrics.accuracy import mean_class_accuracy
 
 LARGE, rng = sys.argv[1] == "large", np.random.default_rng(0)
 with tempfile.TemporaryDirectory() as scratch:

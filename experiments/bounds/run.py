@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from visctx.bounds import BoundResult, context_bound, read_detections, read_truth, validate_rescorer
-from visctx.bounds.matching import ERROR_TYPES
 from visctx.formats.tables import write_csv
+from visctx.metrics.matching import ERROR_TYPES
 
 DETECTORS = {
     "VOC2007 MobileNet-YOLOv3": (

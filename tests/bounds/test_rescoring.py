@@ -136,10 +136,10 @@ def test_a_version_1_file_still_gives_the_scores_that_it_gave():
 
 
 def test_a_newer_or_damaged_file_is_refused(tmp_path):
-    meta, arrays = archive.load(FIXTURES / "rescorer-v1.npz", "rescorer", 1)
-    archive.save(tmp_path / "new", "rescorer", 2, meta | {"format_version": 2}, arrays)
+    meta, arrays = archive.load(FIXTURES / "rescorer-v1.npz", "rescorer")
+    archive.save(tmp_path / "new", "rescorer", meta | {"format_version": 2}, arrays)
     with pytest.raises(InputError, match="Upgrade visctx"):
         Rescorer.load(tmp_path / "new")
-    archive.save(tmp_path / "bad", "rescorer", 1, meta, arrays | {"slope": np.ones(1)})
+    archive.save(tmp_path / "bad", "rescorer", meta, arrays | {"slope": np.ones(1)})
     with pytest.raises(InputError, match="damaged"):
         Rescorer.load(tmp_path / "bad")

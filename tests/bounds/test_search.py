@@ -7,9 +7,9 @@ import pytest
 
 from tests.bounds.videos import filmed
 from visctx.bounds import Boxes, bin_ap, context_bound, simulate
-from visctx.bounds.matching import Matcher
-from visctx.bounds.pairing import pair_up
 from visctx.bounds.relations import Context, Relation
+from visctx.formats.joining.pairing import pair_up
+from visctx.metrics.matching import Matcher
 
 
 def plain_relations(box, objects, names):

@@ -5,11 +5,11 @@ from sklearn.svm import SVC
 from visctx.classify import scaling
 from visctx.classify.classifier import fit_classifier, search_rows
 from visctx.classify.kernel import HOST, gaussian, pairwise_distances
-from visctx.classify.metrics import calibration_error, mean_class_accuracy
 from visctx.classify.search import Folds
 from visctx.classify.svm import fit_svm
 from visctx.classify.weighting import weigh_blocks
-from visctx.stats.bootstrap import interval, resampled_means
+from visctx.metrics.accuracy import calibration_error, mean_class_accuracy
+from visctx.metrics.intervals import interval, resampled_means
 
 
 def blobs(rows, classes=4, seed=0, spread=1.0):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from tests.pictures import picture, save
+from tests.images import picture, save
 from visctx import InputError, read_image
 from visctx.datasets.windows import cut_window
 from visctx.formats.images import list_images, read_header

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import visctx
-from tests.pictures import SHAPES, class_folders, picture, save, scenes, write_manifest
+from tests.images import SHAPES, class_folders, picture, save, scenes, write_manifest
 from visctx import InputError, import_dataset
 from visctx.datasets.dataset import CORNERS
 from visctx.datasets.masks import outline_mask, read_mask
-from visctx.stats.folds import assign_parts, grouped_folds
+from visctx.metrics.folds import assign_parts, grouped_folds
 
 
 def write_coco(root, rows, size=(300, 200)):

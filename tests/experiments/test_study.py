@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
 import visctx
-from tests.pictures import class_folders
+from tests.images import class_folders
 from visctx import InputError, Settings
 from visctx.datasets.drawn import DrawnPicture
 from visctx.experiments.claims import Claims, verdict
@@ -22,7 +22,7 @@ from visctx.experiments.runner import Outcome
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import EXPERIMENTS, read_settings
 from visctx.experiments.trials import Draw
-from visctx.stats.bootstrap import crossed_weights, interval
+from visctx.metrics.intervals import crossed_weights, interval
 
 SMALL = Settings(
     experiments=("window", "p-context"),

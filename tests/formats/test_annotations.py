@@ -7,11 +7,11 @@ from PIL import Image
 
 from tests.formats import samples
 from tests.formats.samples import DETECTIONS, TRUTH, write
+from visctx.annotations.boxes import MAX_CLASSES, Boxes
 from visctx.errors import InputError
 from visctx.formats import files
-from visctx.formats.annotations import annotation_format, read_detections, read_truth
-from visctx.formats.boxes import Boxes
 from visctx.formats.names import ImageIndex
+from visctx.formats.reading import annotation_format, read_detections, read_truth
 from visctx.formats.rewrite import write_scores
 from visctx.formats.sizes import with_sizes
 
@@ -172,7 +172,7 @@ def test_limits_are_refused_before_parsing(tmp_path, monkeypatch):
         file.truncate(files.MAX_SMALL_BYTES + 1)
     with pytest.raises(InputError, match="limit"):
         read_truth(tmp_path / "big.xml")
-    n = files.MAX_CLASSES + 1
+    n = MAX_CLASSES + 1
     with pytest.raises(InputError, match="classes; the limit"):
         Boxes.from_arrays([0] * n, range(n), np.ones((n, 4)))
     monkeypatch.setattr(files, "MAX_ROWS", 2)

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from visctx.annotations.boxes import Boxes
 from visctx.bounds.analysis import context_bound
 from visctx.bounds.cells import ap_bound, bin_ap
 from visctx.bounds.quantity import quantity_bound
 from visctx.bounds.results import BoundResult, Finding
 from visctx.bounds.simulation import simulate
-from visctx.formats.annotations import read_detections, read_truth
-from visctx.formats.boxes import Boxes
 from visctx.formats.csv_boxes import write_boxes
+from visctx.formats.reading import read_detections, read_truth
 from visctx.formats.rewrite import write_scores
 
 if TYPE_CHECKING:

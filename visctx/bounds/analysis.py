@@ -9,12 +9,21 @@ from typing import Any, Literal
 import numpy as np
 
 from visctx import progress
+from visctx.annotations.boxes import Boxes
+from visctx.annotations.overlap import packed
 from visctx.backend.threads import ordered_map
 from visctx.bounds import chance
 from visctx.bounds.cells import MAX_EXACT_CELLS
 from visctx.bounds.class_study import ClassStudy
 from visctx.bounds.context_table import Quantities, read_quantities
-from visctx.bounds.matching import (
+from visctx.bounds.quantity import Ranked, check_counts
+from visctx.bounds.relations import Context
+from visctx.bounds.results import BoundResult, ClassResult, Finding
+from visctx.errors import InputError
+from visctx.formats.joining.pairing import Groups, Pair, Rule, Source, pair_up
+from visctx.formats.sizes import Sizes
+from visctx.metrics.average_precision import Ranking
+from visctx.metrics.matching import (
     COCO_THRESHOLDS,
     ERROR_TYPES,
     FALSE,
@@ -24,15 +33,6 @@ from visctx.bounds.matching import (
     check_iou,
     error_types,
 )
-from visctx.bounds.overlap import packed
-from visctx.bounds.pairing import Groups, Pair, Rule, Source, pair_up
-from visctx.bounds.precision import Ranking
-from visctx.bounds.quantity import Ranked, check_counts
-from visctx.bounds.relations import Context
-from visctx.bounds.results import BoundResult, ClassResult, Finding
-from visctx.errors import InputError
-from visctx.formats.boxes import Boxes
-from visctx.formats.sizes import Sizes
 
 logger = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from visctx.annotations.overlap import SIDE
 from visctx.bounds.cells import Cells, confidence_bins, split_aps
 from visctx.bounds.chance import Verdict
-from visctx.bounds.matching import ERROR_TYPES, FALSE, LEFT_OUT, TRUE
-from visctx.bounds.overlap import SIDE
 from visctx.bounds.relations import Context, Holding
 from visctx.bounds.results import Capacity, Example, Finding
 from visctx.bounds.search import Search, Winner, accuracies
+from visctx.metrics.matching import ERROR_TYPES, FALSE, LEFT_OUT, TRUE
 
 RANDOM_CONTEXTS = 10
 

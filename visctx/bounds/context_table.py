@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from visctx.bounds.matching import earlier_equals
-from visctx.bounds.pairing import UNSCORED, Pair
+from visctx.annotations.boxes import MAX_RELATIVE, geometry
 from visctx.errors import InputError, some
-from visctx.formats.boxes import MAX_RELATIVE, geometry
 from visctx.formats.csv_boxes import box_columns
+from visctx.formats.joining.pairing import UNSCORED, Pair
 from visctx.formats.names import find_classes
 from visctx.formats.tables import Table, read_table
+from visctx.metrics.matching import earlier_equals
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visctx.bounds.overlap import REACH, SIDE, list_relations, packed
-from visctx.formats.boxes import Boxes
+from visctx.annotations.boxes import Boxes
+from visctx.annotations.overlap import REACH, SIDE, list_relations, packed
 
 _SPARE = 2 * (1 + SIDE * SIDE)  # absent relations kept: a search's 50, and one class's 50
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from visctx.bounds.matching import earlier_equals
+from visctx.metrics.matching import earlier_equals
 
 Shuffle = Callable[[np.random.Generator], np.ndarray]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visctx.formats.boxes import Boxes
+from visctx.annotations.boxes import Boxes
 
 _NAMES = ("cup", "plate", "chair", "lamp", "book", "plant")
 _IMAGE = np.array([640.0, 480.0])

@@ -7,9 +7,9 @@ import numpy as np
 from visctx import progress
 from visctx.backend import Backend
 from visctx.classify.kernel import DistancesTo, by_rows, gaussian
-from visctx.classify.metrics import mean_class_accuracy
 from visctx.classify.probabilities import fit_sharpness
 from visctx.classify.search import Choice, Folds
+from visctx.metrics.accuracy import mean_class_accuracy
 
 LANDMARKS = 8192
 _PENALTIES = (0.1, 1.0, 0.01, 0.001)

@@ -8,10 +8,10 @@ import numpy as np
 from visctx import progress
 from visctx.backend.threads import one_blas_thread, ordered_map
 from visctx.classify.kernel import gaussian
-from visctx.classify.metrics import mean_class_accuracy
 from visctx.classify.probabilities import DEFAULT_SHARPNESS, fit_sharpness
 from visctx.classify.svm import fit_svm
-from visctx.stats.folds import grouped_folds
+from visctx.metrics.accuracy import mean_class_accuracy
+from visctx.metrics.folds import grouped_folds
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from visctx.formats.boxes import Boxes
+    from visctx.annotations.boxes import Boxes
 
 
 class RuleName(StrEnum):
@@ -72,7 +72,7 @@ def read_both(
     names: Path | None,
     detection_names: Path | None,
 ) -> tuple["Boxes", "Boxes"]:
-    from visctx.formats.annotations import read_detections, read_truth
+    from visctx.formats.reading import read_detections, read_truth
 
     true_boxes = read_truth(truth, layout=value_of(truth_layout), names=names)
     return true_boxes, read_detections(

@@ -11,7 +11,7 @@ app = typer.Typer(no_args_is_help=True, help="Show or free the cache of finished
 @app.command()
 def info(as_json: Json = False) -> None:
     """Show where the cache is and how much it holds. VISCTX_CACHE moves it."""
-    from visctx.pipeline.cache import Cache
+    from visctx.extraction.cache import Cache
 
     usage = Cache().usage()
     if as_json:
@@ -25,7 +25,7 @@ def info(as_json: Json = False) -> None:
 @app.command()
 def clear(as_json: Json = False) -> None:
     """Delete what visctx has cached. It is computed again when it is needed."""
-    from visctx.pipeline.cache import Cache
+    from visctx.extraction.cache import Cache
 
     cache = Cache()
     usage = cache.usage()

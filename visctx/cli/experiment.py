@@ -134,7 +134,7 @@ def _run(
     from visctx.datasets.dataset import Dataset
     from visctx.datasets.making import render_dataset
     from visctx.experiments.study import run_study
-    from visctx.pipeline.engine import Engine
+    from visctx.extraction.engine import Engine
     from visctx.report.study import KIND, write_report
     from visctx.storage.atomic import claim_folder
 

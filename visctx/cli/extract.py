@@ -42,9 +42,9 @@ def extract(
 ) -> None:
     """Compute features (by default hmax256,gist512) into the cache and, with --out, a file."""
     from visctx.datasets.dataset import MANIFEST
-    from visctx.pipeline import extraction
-    from visctx.pipeline.cache import Cache
-    from visctx.pipeline.engine import Engine
+    from visctx.extraction import export as extraction
+    from visctx.extraction.cache import Cache
+    from visctx.extraction.engine import Engine
     from visctx.storage.archive import check_target
     from visctx.storage.atomic import refuse_overwriting
 

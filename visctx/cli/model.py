@@ -36,9 +36,9 @@ def train(
 ) -> None:
     """Train a classifier of objects in their context."""
     from visctx.datasets.dataset import Dataset
-    from visctx.pipeline import training
-    from visctx.pipeline.engine import Engine
-    from visctx.pipeline.model import KIND
+    from visctx.extraction.engine import Engine
+    from visctx.models import training
+    from visctx.models.model import KIND
     from visctx.storage.archive import check_target
 
     check_target(model, KIND)
@@ -79,9 +79,9 @@ def evaluate(
 ) -> None:
     """Score a model on any dataset that has its class names."""
     from visctx.datasets.dataset import Dataset
-    from visctx.pipeline import evaluation
-    from visctx.pipeline.engine import Engine
-    from visctx.pipeline.model import Model
+    from visctx.extraction.engine import Engine
+    from visctx.models import evaluation
+    from visctx.models.model import Model
     from visctx.storage.atomic import claim_folder
 
     opened = Model.load(model), Dataset.open(dataset)
@@ -89,7 +89,7 @@ def evaluate(
         claim_folder(out, evaluation.KIND)
     result = evaluation.evaluate(*opened, split=split, seed=seed, engine=Engine(device.value, jobs))
     if out:
-        from visctx.report.confusion import write_evaluation
+        from visctx.report.evaluation import write_evaluation
 
         write_evaluation(result, out)
     summary = result.summary()
@@ -120,9 +120,9 @@ def export(
 ) -> None:
     """Write the trained SVM, and features, in LIBSVM's own formats."""
     from visctx.datasets.dataset import Dataset
-    from visctx.pipeline.engine import Engine
-    from visctx.pipeline.libsvm import export_libsvm
-    from visctx.pipeline.model import Model
+    from visctx.extraction.engine import Engine
+    from visctx.models.libsvm import export_libsvm
+    from visctx.models.model import Model
 
     opened = Dataset.open(dataset) if dataset else None
     written = export_libsvm(Model.load(model), out, opened, Engine(device.value, jobs))

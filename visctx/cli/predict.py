@@ -39,9 +39,9 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify whole images, given boxes, or the places that draw attention."""
-    from visctx.pipeline import prediction
-    from visctx.pipeline.engine import Engine
-    from visctx.pipeline.model import Model
+    from visctx.extraction.engine import Engine
+    from visctx.models import prediction
+    from visctx.models.model import Model
     from visctx.storage.atomic import claim_folder
 
     if explain and not out:

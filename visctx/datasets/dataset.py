@@ -14,7 +14,7 @@ import pandas as pd
 from visctx import __version__
 from visctx.datasets import design
 from visctx.datasets.drawn import DrawnPicture, Studio
-from visctx.datasets.subjects import Subjects
+from visctx.datasets.samples import Subjects
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text, walk

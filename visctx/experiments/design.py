@@ -10,10 +10,10 @@ from visctx.datasets.dataset import MANIFEST, TEST, Dataset
 from visctx.datasets.design import CONTEXT, SPLITS, TRAIN, UNIFORM
 from visctx.datasets.drawn import DrawnPicture
 from visctx.datasets.importing.splits import check_study
-from visctx.datasets.subjects import Subjects
+from visctx.datasets.samples import Subjects
 from visctx.errors import InputError, some
 from visctx.experiments.settings import FeatureSet
-from visctx.pipeline.training import number_classes
+from visctx.models.training import number_classes
 
 STANDARD, UNIFORM_DICTIONARY, MIN_MAX = "standard", "uniform-dictionary", "min-max"
 

@@ -16,8 +16,8 @@ from visctx.classify.classifier import EXACT_ROWS, SEARCH_ROWS
 from visctx.classify.search import Choice
 from visctx.classify.svm import Svm
 from visctx.errors import InputError
-from visctx.experiments.bench import Bench
 from visctx.experiments.design import MIN_MAX, Probe, Training
+from visctx.experiments.features import Bench
 from visctx.experiments.plan import Pair
 from visctx.experiments.settings import FeatureSet
 from visctx.experiments.trials import Draw, Machine

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from visctx.classify.metrics import confusion_matrix, mean_class_accuracy
 from visctx.experiments.design import Design, Probe, Training
 from visctx.experiments.plan import Pair
 from visctx.experiments.runner import Outcome
-from visctx.stats.bootstrap import crossed_weights, interval, resampled_means
+from visctx.metrics.accuracy import confusion_matrix, mean_class_accuracy
+from visctx.metrics.intervals import crossed_weights, interval, resampled_means
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,16 @@ from visctx import __version__
 from visctx.classify.search import Choice
 from visctx.datasets.dataset import Dataset
 from visctx.experiments.anova import f_tests
-from visctx.experiments.bench import Bench
 from visctx.experiments.claims import Claims
 from visctx.experiments.design import Design, Probe, Training
+from visctx.experiments.features import Bench
 from visctx.experiments.plan import Pair, Plan
 from visctx.experiments.published import published
 from visctx.experiments.runner import Runner
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
-from visctx.pipeline.engine import Engine
-from visctx.pipeline.feature import parse_features
+from visctx.extraction.engine import Engine
+from visctx.extraction.feature import parse_features
 
 
 def condition(training: Training, probe: Probe) -> dict[str, Any]:

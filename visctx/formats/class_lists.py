@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError, some
-from visctx.formats.boxes import Boxes
 from visctx.formats.files import MAX_SMALL_BYTES, is_hidden, read_text
 from visctx.formats.names import same_stem, tidy
 

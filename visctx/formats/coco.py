@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from visctx.annotations.boxes import Boxes, Layout, geometry, known_sizes, number
 from visctx.errors import InputError, some
-from visctx.formats.boxes import Boxes, Layout, geometry, known_sizes, number
 from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.tables import to_flag, to_number

@@ -4,8 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from visctx.annotations.boxes import (
+    LAYOUTS,
+    MAX_RELATIVE,
+    Boxes,
+    Layout,
+    geometry,
+    known_sizes,
+    number,
+)
 from visctx.errors import InputError, some
-from visctx.formats.boxes import LAYOUTS, MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
 from visctx.formats.names import tidy
 from visctx.formats.tables import Table, read_table, write_csv
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError
-from visctx.formats.boxes import Boxes
 from visctx.formats.class_lists import lists_names
 from visctx.formats.coco import load_json
 from visctx.formats.files import read_text, walk

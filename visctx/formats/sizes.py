@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from visctx.annotations.boxes import Boxes, known_sizes
 from visctx.errors import InputError, some
-from visctx.formats.boxes import Boxes, known_sizes
 from visctx.formats.images import list_images, read_header
 from visctx.formats.names import ImageIndex
 from visctx.formats.tables import read_table

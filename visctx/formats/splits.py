@@ -7,13 +7,13 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
+from visctx.annotations.boxes import Boxes
+from visctx.annotations.splits import TEST, TRAIN, VALIDATION
 from visctx.errors import InputError
 from visctx.formats import yolo
-from visctx.formats.boxes import Boxes
 from visctx.formats.files import read_text
 from visctx.formats.names import ImageIndex, folders_agree
 
-TRAIN, VALIDATION, TEST = "train", "val", "test"
 _NAMES = {
     **dict.fromkeys(("train", "training", "trainval"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from visctx.annotations.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
 from visctx.errors import InputError, some
 from visctx.formats import yolo
-from visctx.formats.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
 from visctx.formats.class_lists import ClassList, find_names, read_names
 from visctx.formats.lines import Lines, read_lines
 from visctx.formats.names import find_classes, plain_id

@@ -8,8 +8,8 @@ import numpy as np
 from defusedxml import DefusedXmlException
 from defusedxml import ElementTree as GuardedTree
 
+from visctx.annotations.boxes import Boxes, known_sizes, number
 from visctx.errors import InputError
-from visctx.formats.boxes import Boxes, known_sizes, number
 from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, read_bytes
 from visctx.formats.names import tidy
 from visctx.formats.tables import to_flag, to_number

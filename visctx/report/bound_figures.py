@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from visctx.annotations.overlap import CELL_HEIGHTS, REACH
 from visctx.bounds.cells import Cells
-from visctx.bounds.matching import ERROR_TYPES
-from visctx.bounds.overlap import CELL_HEIGHTS, REACH
 from visctx.bounds.results import BoundResult, ClassResult, Example, Finding
+from visctx.metrics.matching import ERROR_TYPES
 from visctx.report.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure, style
 
 MAX_CLASSES = 100  # along one axis

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from visctx.bounds.overlap import REACH
+from visctx.annotations.overlap import REACH
 from visctx.bounds.results import BoundResult, plain
 from visctx.errors import InputError
 from visctx.report import bound_figures as draw

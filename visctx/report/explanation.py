@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from visctx.datasets.subjects import Subjects, load_checked
-from visctx.features.attention import CELL, saliency
+from visctx.datasets.samples import Subjects, load_checked
+from visctx.extraction.compute import rows_by_picture
+from visctx.extraction.engine import Engine
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
-from visctx.pipeline.compute import rows_by_picture
-from visctx.pipeline.engine import Engine
-from visctx.pipeline.model import Model
-from visctx.pipeline.prediction import KIND, OBJECT_WINDOW, Predictions, contributions
+from visctx.features.saliency import CELL, saliency
+from visctx.models.model import Model
+from visctx.models.prediction import KIND, OBJECT_WINDOW, Predictions, contributions
 from visctx.report.figures import BLACK, BLUE, GREY, ORANGE, YELLOW, new_figure, save_figure, style
 from visctx.storage.atomic import claim_folder
 

@@ -9,8 +9,8 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from visctx.datasets.dataset import Dataset
-from visctx.datasets.subjects import Windows
-from visctx.pipeline.evaluation import Evaluation
+from visctx.datasets.samples import Windows
+from visctx.models.evaluation import Evaluation
 
 _GAP, _LINE = 4, 15  # pixels
 

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from visctx.datasets.design import CONTEXT
-from visctx.datasets.subjects import Windows
+from visctx.datasets.samples import Windows
 from visctx.experiments.plan import Pair
 from visctx.experiments.study import Study
-from visctx.report.confusion import draw_confusion, side_for
+from visctx.report.evaluation import draw_confusion, side_for
 from visctx.report.figures import (
     BLACK,
     BLUE,

@@ -13,14 +13,15 @@ from visctx import __version__
 from visctx.errors import InputError
 from visctx.storage.atomic import replacing
 
+#: The newest format of each kind of file. Other kinds are cache entries, which have version 1.
+FORMAT_VERSIONS = {"model": 1, "dictionary": 1, "rescorer": 1}
 _HEADER = "visctx.json"
 
 
-def save(
-    path: Path, kind: str, version: int, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> None:
+def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write a zip of ``visctx.json`` and one ``.npy`` per array; `numpy.load` opens it too."""
     check_target(path, kind)
+    version = FORMAT_VERSIONS.get(kind, 1)
     header = {"kind": kind, "format_version": version, "visctx_version": __version__, **meta}
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1, allow_nan=False))
@@ -29,8 +30,8 @@ def save(
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the JSON and the arrays of a `kind` of file whose format is at most `version`."""
+def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the JSON and the arrays of a file. Another `kind` or a newer format is refused."""
     found = kind_of(path)
     if found != kind:
         what = f"a visctx {found}" if found else "not a visctx file, or is damaged"
@@ -38,7 +39,7 @@ def load(path: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str,
     try:
         with np.load(path, allow_pickle=False) as archive:
             meta = json.loads(archive[_HEADER])
-            check_version(path, meta["format_version"], version)
+            check_version(path, meta["format_version"], FORMAT_VERSIONS.get(kind, 1))
             return meta, {name: archive[name] for name in archive.files if name != _HEADER}
     except InputError:
         raise

@@ -10,16 +10,16 @@ from scipy.special import expit
 
 from visctx import progress
 from visctx.backend.threads import ordered_map
-from visctx.bounds.matching import LEFT_OUT, TRUE, Matcher, check_iou
-from visctx.bounds.pairing import Groups, Pair, Rule, Source, pair_up
-from visctx.bounds.precision import Ranking
-from visctx.bounds.rescoring.cues import PER_WATCHED, Scale, cues, standardised, watched_classes
+from visctx.bounds.rescoring.features import PER_WATCHED, Scale, cues, standardised, watched_classes
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.rescorer import Blend, Rescorer
 from visctx.errors import InputError
+from visctx.formats.joining.pairing import Groups, Pair, Rule, Source, pair_up
 from visctx.formats.sizes import Sizes
-from visctx.stats.bootstrap import resample_weights
-from visctx.stats.folds import grouped_folds
+from visctx.metrics.average_precision import Ranking
+from visctx.metrics.folds import grouped_folds
+from visctx.metrics.intervals import resample_weights
+from visctx.metrics.matching import LEFT_OUT, TRUE, Matcher, check_iou
 
 logger = logging.getLogger(__name__)
 

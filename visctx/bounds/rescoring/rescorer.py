@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from visctx import __version__
-from visctx.bounds.rescoring.cues import Scale, cue_count, cues, standardised
+from visctx.annotations.boxes import Boxes
+from visctx.bounds.rescoring.features import Scale, cue_count, cues, standardised
 from visctx.bounds.rescoring.network import Network
 from visctx.errors import InputError, some
-from visctx.formats.annotations import read_detections
-from visctx.formats.boxes import Boxes
 from visctx.formats.names import find_classes
+from visctx.formats.reading import read_detections
 from visctx.storage import archive
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-KIND, FORMAT_VERSION = "rescorer", 1
+KIND = "rescorer"
 _CLASS_KEYS = ("name", "written", "id", "inner_gain")
 _READING_KEYS = ("format", "relative", "layout", "score_column")
 
@@ -130,11 +130,11 @@ class Rescorer:
         meta = {"classes": self.classes, "reading": self.reading, "settings": self.settings}
         arrays = {name: getattr(self, name) for name in ("watched", "centre", "spread")}
         arrays |= asdict(self.network) | asdict(self.blend)
-        archive.save(Path(path), KIND, FORMAT_VERSION, meta | {"scale": asdict(self.scale)}, arrays)
+        archive.save(Path(path), KIND, meta | {"scale": asdict(self.scale)}, arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "Rescorer":
-        meta, arrays = archive.load(Path(path), KIND, FORMAT_VERSION)
+        meta, arrays = archive.load(Path(path), KIND)
         try:
             keypoints = int(meta["reading"].get("keypoints", 0))  # version 1 may lack it
             rescorer = cls(

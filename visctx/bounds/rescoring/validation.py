@@ -9,13 +9,13 @@ import numpy as np
 
 from visctx import __version__
 from visctx.backend.threads import ordered_map
-from visctx.bounds.matching import check_iou
-from visctx.bounds.pairing import Groups, Rule, Source, pair_up
-from visctx.bounds.rescoring.cues import OWN_CUES
+from visctx.bounds.rescoring.features import OWN_CUES
 from visctx.bounds.rescoring.fitting import INNER_FOLDS, Lesson, Plan
 from visctx.bounds.rescoring.network import Network, training
+from visctx.formats.joining.pairing import Groups, Rule, Source, pair_up
 from visctx.formats.sizes import Sizes
-from visctx.stats.bootstrap import interval
+from visctx.metrics.intervals import interval
+from visctx.metrics.matching import check_iou
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 
 from visctx.backend.recent import Recent
+from visctx.datasets.composed.backgrounds import Ground
 from visctx.datasets.composed.cutouts import Cutout
-from visctx.datasets.composed.grounds import Ground
 from visctx.datasets.design import FLAT_COLOURS
 from visctx.datasets.stage import HEIGHT, SPRITE_SIZE, WIDTH, Sprite, flat_ground, read_only
 from visctx.errors import InputError, some

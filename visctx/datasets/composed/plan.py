@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from visctx import progress
+from visctx.datasets.composed.backgrounds import Ground, Survey, sides_to_try
 from visctx.datasets.composed.compositor import VIEWS, save_parts
 from visctx.datasets.composed.cutouts import MIN_SIDE, Cutout, cut_out
-from visctx.datasets.composed.grounds import Ground, Survey, sides_to_try
 from visctx.datasets.composed.sources import Photograph, by_turns
 from visctx.datasets.design import (
     FLAT_COLOURS,
@@ -26,7 +26,7 @@ from visctx.datasets.design import (
 from visctx.datasets.stage import WIDTH
 from visctx.datasets.windows import BOX_SIDE
 from visctx.errors import InputError, check_count, some
-from visctx.stats.folds import assign_parts
+from visctx.metrics.folds import assign_parts
 
 logger = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from visctx.datasets import design
 from visctx.datasets.dataset import CORNERS, MANIFEST, OUTLINES, TEST, TRAIN, Dataset, relative_path
 from visctx.datasets.importing import annotated, sources, splits
 from visctx.datasets.masks import find_masks
-from visctx.datasets.subjects import check_size
+from visctx.datasets.samples import check_size
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, and_more, some
-from visctx.formats.annotations import annotation_format
 from visctx.formats.images import file_digest, read_header
-from visctx.stats.groups import joined_groups
+from visctx.formats.reading import annotation_format
+from visctx.metrics.groups import joined_groups
 from visctx.storage.atomic import claim_folder, refuse_overwriting
 
 logger = logging.getLogger(__name__)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from visctx.annotations.boxes import MAX_RELATIVE, Boxes
 from visctx.datasets.dataset import CORNERS
 from visctx.datasets.importing.sources import locate
 from visctx.errors import InputError, some
-from visctx.formats.annotations import annotation_format, read_detections, read_truth
-from visctx.formats.boxes import MAX_RELATIVE, Boxes
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import read_header
 from visctx.formats.names import ImageIndex, folders_agree
+from visctx.formats.reading import annotation_format, read_detections, read_truth
 from visctx.formats.splits import declared_splits
 from visctx.formats.tables import read_table
 

@@ -16,10 +16,10 @@ import pandas as pd
 from visctx.datasets.dataset import CORNERS, TRAIN
 from visctx.datasets.design import SPLITS
 from visctx.errors import InputError, some
-from visctx.formats.annotations import read_truth
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.images import images_in, list_images
 from visctx.formats.names import ImageIndex, class_key, folders_agree
+from visctx.formats.reading import read_truth
 from visctx.formats.splits import split_named
 from visctx.formats.tables import read_table
 

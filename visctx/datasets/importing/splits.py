@@ -15,7 +15,7 @@ from visctx.formats.images import read_image
 from visctx.formats.names import ImageIndex, folders_agree
 from visctx.formats.splits import VALIDATION
 from visctx.formats.tables import read_groups
-from visctx.stats.folds import assign_parts
+from visctx.metrics.folds import assign_parts
 
 logger = logging.getLogger(__name__)
 

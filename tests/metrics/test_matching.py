@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from tests.formats.samples import write
+from visctx.bounds import Boxes, context_bound
+from visctx.formats.joining.pairing import pair_up
+from visctx.metrics.matching import FALSE, LEFT_OUT, TRUE, Matcher
+
+
+def assert_equals_pycocotools(truth, detections):
+    reference = COCO(str(truth))
+    run = COCOeval(reference, reference.loadRes(str(detections)), "bbox")
+    run.params.areaRng, run.params.maxDets = run.params.areaRng[:1], [100]
+    run.evaluate()
+    run.accumulate()
+    aps = 100 * run.eval["precision"][..., 0, 0].mean(axis=1)
+    names = [reference.cats[key]["name"] for key in run.params.catIds]
+    expected = {
+        n: [ap[0], ap[5], ap.mean()] for n, ap in zip(names, aps.T, strict=True) if ap[0] >= 0
+    }
+
+    result = context_bound(truth, detections, iou=[0.5, 0.75], permutations=0)
+
+    assert {row.name for row in result.classes} == set(expected)
+    for row, strict in zip(result.classes, result.other_ious[0].classes, strict=True):
+        assert [row.ap, strict.ap, row.ap_50_95] == pytest.approx(expected[row.name], abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_coco_ap_equals_pycocotools_with_crowds_ties_and_crowded_images(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    ids, step = [100, 9, 20][: 1 + seed % 3], [1, 0.1][seed % 2]
+
+    def entry():
+        # A coarse grid gives many IoUs that tie, or that equal a threshold.
+        box = (step * np.append(rng.integers(0, 4, 2), rng.integers(3, 7, 2))).tolist()
+        return {
+            "image_id": int(rng.choice(ids)),
+            "category_id": int(rng.choice([1, 7])),
+            "bbox": box,
+        }
+
+    content = {
+        "info": {},
+        "images": [{"id": key} for key in ids],
+        "categories": [{"id": key, "name": f"c{key}"} for key in (7, 1, 3)],
+        "annotations": [
+            entry() | {"id": k, "area": 1, "iscrowd": int(k % 9 == 0)} for k in range(1, 41)
+        ],
+    }
+    results = [entry() | {"score": int(rng.integers(6)) / 5} for _ in range(260)]
+    assert_equals_pycocotools(
+        write(tmp_path / "t.json", json.dumps(content)),
+        write(tmp_path / "d.json", json.dumps(results)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "detections"),
+    [
+        ("coco-val2017", "instances.json", "yolov4.json"),
+        ("cocoapi-100", "instances_val2014_100.json", "instances_val2014_fakebbox100_results.json"),
+    ],
+)
+def test_coco_ap_equals_pycocotools_on_real_data(real_data, name, truth, detections):
+    assert_equals_pycocotools(real_data(name) / truth, real_data(name) / detections)
+
+
+def marks(truth, boxes, classes, rule="voc"):
+    found = Boxes.from_arrays("a" * len(boxes), classes, boxes, -np.arange(len(boxes)))
+    return Matcher(pair_up(truth, found, rule=rule)).marks(0.5).tolist()
+
+
+def test_the_voc_rule_takes_the_nearest_box_even_if_it_is_taken_and_the_coco_rule_a_free_one():
+    truth = Boxes.from_arrays("aa", "xx", [[0, 0, 20, 20], [4, 0, 24, 20]])
+    boxes = [[0, 0, 20, 20], [1, 0, 21, 20]]
+    assert marks(truth, boxes, "xx") == [TRUE, FALSE]
+    assert marks(truth, boxes, "xx", "coco") == [TRUE, TRUE]
+
+
+def test_the_voc_rule_adds_a_pixel_and_leaves_out_difficult_boxes():
+    truth = Boxes.from_arrays("aa", "xx", [[0, 0, 9, 9], [50, 0, 59, 9]], difficult=[False, True])
+    boxes = [[0, 0, 9, 4], [50, 0, 59, 9]]
+    assert marks(truth, boxes, "xx") == [TRUE, LEFT_OUT]
+    assert marks(truth, boxes, "xx", "coco") == [FALSE, LEFT_OUT]
+
+
+def test_kitti_regions_excuse_strays_and_unreported_classes_are_dropped():
+    spots = [[100 * k, 0, 100 * k + 50, 50] for k in range(4)]
+    truth = Boxes.from_arrays("aaaa", ["Car", "DontCare", "Van", "Truck"], spots, format="kitti")
+    assert marks(truth, spots, ["Car"] * 4) == [TRUE, LEFT_OUT, LEFT_OUT, FALSE]
+    assert marks(truth, [*spots, spots[2]], ["Car"] * 4 + ["Van"])[2:] == [FALSE, FALSE, TRUE]
+
+    def scored(*classes):
+        found = Boxes.from_arrays("aa", classes, [spots[0], spots[3]], [1, 1])
+        return {r.name: r.errors for r in context_bound(truth, found, permutations=0).classes}
+
+    assert scored("Car", "Car") == {"Car": {"background": 1, "other_class": 0, "localisation": 0}}
+    assert list(scored("Car", "Truck")) == ["Car", "Truck"]

@@ -1,0 +1,1 @@
+"""The table of boxes, and the overlap of boxes and masks."""

@@ -1,0 +1,360 @@
+"""The one table that carries objects, with their shapes and groups, from reader to metric."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from visctx.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Layout = Literal["xyxy", "xywh", "cxcywh"]
+LAYOUTS: dict[Layout, str] = {
+    "xyxy": "left top right bottom",
+    "xywh": "left top width height",
+    "cxcywh": "centre-x centre-y width height",
+}
+MAX_CLASSES = 20_000
+MAX_COORDINATE = 1e9
+MAX_RELATIVE = 2.0  # relative boxes may reach past the image; beyond this, values are pixels
+
+_Key = TypeVar("_Key", bound=Hashable)
+_PER_BOX = ("image", "label", "xyxy", "score", "difficult", "crowd", "area", "source", "line")
+_PER_IMAGE = ("image_names", "image_ids", "image_sources", "image_files")
+
+
+def _unset() -> Any:
+    return field(default_factory=lambda: np.empty(0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Boxes:
+    """Annotated or detected objects as parallel arrays, with their images and classes.
+
+    Attributes
+    ----------
+    image, label : int arrays of shape (n,)
+        Indices into `image_names` and `class_names`.
+    xyxy : float64 array of shape (n, 4)
+        Left, top, right, bottom: in pixels, or in shares of the image's size if `relative`.
+    score : float64 array of shape (n,), or None
+    difficult, crowd : bool arrays of shape (n,)
+    masks : tuple of length n, or None
+        Each object's shape: a list of flat polygons in the units of `xyxy`, COCO's run-length
+        dict, the path of a mask image, or None.
+    columns : dict of arrays of shape (n,)
+        Whatever else the source says about each object, such as its `split` or `item`.
+    whole_images : bool
+        Whether a row of `xyxy` may be NaN, which stands for the whole image.
+    area : float64 array of shape (n,)
+        Width times height. Readers give it where the file states sizes, which corners round.
+    image_names : tuple of str
+        File names as the annotations write them. Formats that write none give the picture's
+        path below the folder that was read, or else the label file's, without its suffix.
+    image_sizes : float64 array of shape (len(image_names), 2)
+        Width and height in pixels; NaN where unknown.
+    image_groups : array of shape (len(image_names),), or None
+        Images of one group, such as the frames of a video, never straddle a split or a fold.
+    image_sources : tuple of Path or None
+        The annotation file that lists each image.
+    image_files : tuple of Path or None
+        Each picture, where the reader came across it (VOC, YOLO, KITTI and text folders).
+    image_ids, class_ids : tuples of str, or None
+        What the file numbers them by. Where it gives numbers alone, the names repeat the ids.
+    path : Path or None
+        The file or folder that was read.
+    sources, source, line
+        Box `i` stands in file `sources[source[i]]`, at line or entry `line[i]`, counted from 1.
+    format : str
+        "coco", "voc", "yolo", "kitti", "text", "voc-results", "csv" or "arrays".
+    given_layout, assumed_layout : str or None
+        How the four numbers were read, if the caller said so, or else if the file did not.
+    score_column : int or None
+        In a text file, the score's place on its line, counted from the end (-1 is last).
+    keypoints : int
+        How many keypoint numbers followed each YOLO box, and were dropped.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> corners = [[0, 0, 9, 9], [20, 20, 40, 50]]
+    >>> boxes = visctx.Boxes.from_arrays(["a.jpg", "a.jpg"], ["cup", "plate"], corners)
+    >>> boxes
+    <Boxes: 2 boxes, 1 images, 2 classes, arrays>
+    >>> boxes.extent.tolist()
+    [[9.0, 9.0], [20.0, 30.0]]
+    """
+
+    image: np.ndarray
+    label: np.ndarray
+    xyxy: np.ndarray
+    image_names: tuple[str, ...]
+    class_names: tuple[str, ...]
+    score: np.ndarray | None = None
+    difficult: np.ndarray = _unset()  # noqa: RUF009
+    crowd: np.ndarray = _unset()  # noqa: RUF009
+    masks: tuple[Any, ...] | None = None
+    area: np.ndarray = _unset()  # noqa: RUF009
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    whole_images: bool = False
+    relative: bool = False
+    image_sizes: np.ndarray = _unset()  # noqa: RUF009
+    image_groups: np.ndarray | None = None
+    image_sources: tuple[Path | None, ...] = ()
+    image_files: tuple[Path | None, ...] = ()
+    image_ids: tuple[str, ...] | None = None
+    class_ids: tuple[str, ...] | None = None
+    path: Path | None = None
+    sources: tuple[Path, ...] = ()
+    source: np.ndarray = _unset()  # noqa: RUF009
+    line: np.ndarray = _unset()  # noqa: RUF009
+    format: str = "arrays"
+    given_layout: Layout | None = None
+    assumed_layout: Layout | None = None
+    score_column: int | None = None
+    keypoints: int = 0
+
+    def __post_init__(self) -> None:
+        n, n_images = np.size(self.image), len(self.image_names)
+        self._store("xyxy", np.float64, (n, 4))
+        self._store("image", np.int64, (n,))
+        self._store("label", np.int64, (n,))
+        self._store("difficult", bool, (n,), False)
+        self._store("crowd", bool, (n,), False)
+        self._store("source", np.int64, (n,), 0)
+        self._store("line", np.int64, (n,), np.arange(1, n + 1))
+        self._store("image_sizes", np.float64, (n_images, 2), np.nan)
+        for name in ("image_sources", "image_files"):
+            object.__setattr__(self, name, getattr(self, name) or (None,) * n_images)
+        if len(self.class_names) > MAX_CLASSES:
+            raise InputError(
+                f"{self.origin} has {len(self.class_names):,} classes; the limit is "
+                f"{MAX_CLASSES:,}. Check that the class column holds classes."
+            )
+        self._refuse((self.image < 0) | (self.image >= n_images), "the image index is unknown")
+        self._refuse((self.label < 0) | (self.label >= len(self.class_names)), "unknown class")
+        usable = (np.abs(self.xyxy) <= MAX_COORDINATE).all(axis=1)
+        if self.whole_images:
+            usable |= np.isnan(self.xyxy).all(axis=1)
+        self._refuse(~usable, "a coordinate is missing, infinite or beyond a billion")
+        self._store("area", np.float64, (n,), self.extent.prod(axis=1))
+        if self.score is not None:
+            self._store("score", np.float64, (n,))
+            self._refuse(~(np.abs(self.score) < 1e100), "the score is missing, NaN or huge")
+
+    def _store(self, name: str, dtype: type, shape: tuple[int, ...], default: Any = None) -> None:
+        array: np.ndarray = np.ascontiguousarray(getattr(self, name), dtype=dtype)
+        if not array.size and (default is not None or 0 in shape):
+            array = np.full(shape, 0 if default is None else default, dtype=dtype)
+        if array.shape != shape:
+            raise InputError(f"Boxes: {name} has shape {array.shape}, but {shape} is expected.")
+        object.__setattr__(self, name, array)
+
+    def _refuse(self, bad: np.ndarray, cause: str) -> None:
+        if bad.any():
+            raise InputError(f"{self.place(int(bad.argmax()))}: {cause}. Correct or remove it.")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: Iterable[object],
+        classes: Iterable[object],
+        boxes: ArrayLike,
+        scores: ArrayLike | None = None,
+        *,
+        layout: Layout = "xyxy",
+        **fields: Any,
+    ) -> "Boxes":
+        """Build a table from one image name, class name, box and score per row.
+
+        `fields` sets other attributes, such as `difficult`, `crowd` or `relative`.
+        """
+        image, image_names = number(map(str, _plain(images)))
+        label, class_names = number(map(str, _plain(classes)))
+        return cls(
+            image=image,
+            label=label,
+            **geometry(boxes, layout),
+            score=None if scores is None else np.asarray(scores),
+            image_names=image_names,
+            class_names=class_names,
+            **fields,
+        )
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.image_names)} images, {len(self.class_names)} classes"
+        return f"<Boxes: {len(self)} boxes, {counts}, {self.format}>"
+
+    @property
+    def scores(self) -> np.ndarray:
+        """`score`, for code that needs detections."""
+        if self.score is None:
+            raise InputError(
+                f"{self.origin}: there are no scores. Give truth first, detections second."
+            )
+        return self.score
+
+    @property
+    def extent(self) -> np.ndarray:
+        """Widths and heights, of shape (n, 2)."""
+        return self.xyxy[:, 2:] - self.xyxy[:, :2]
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each box's class name, of shape (n,)."""
+        return np.array(self.class_names, dtype=object)[self.label]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Each box's group, of shape (n,). Without `image_groups`, each image is a group."""
+        return self.image if self.image_groups is None else self.image_groups[self.image]
+
+    @property
+    def origin(self) -> str:
+        """The file or folder that was read, for messages."""
+        return str(self.path or next(iter(self.sources), "arrays"))
+
+    def place(self, row: int) -> str:
+        """Where a box was read, for messages: ``labels/a.txt, line 3``."""
+        if not self.sources:
+            return f"row {self.line[row] - 1}"
+        unit = {"coco": "entry", "voc": "object"}.get(self.format, "line")
+        return f"{self.sources[self.source[row]]}, {unit} {self.line[row]}"
+
+    def select(self, rows: np.ndarray) -> "Boxes":
+        """Keep the boxes that a mask or an index array picks. All images and classes stay."""
+        rows = np.arange(len(self))[rows]
+        kept = {n: getattr(self, n)[rows] for n in _PER_BOX if getattr(self, n) is not None}
+        masks = self.masks and tuple(self.masks[row] for row in rows)
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, masks=masks, columns=columns, **kept)
+
+    def with_columns(self, **columns: ArrayLike) -> "Boxes":
+        """Add or replace `columns`, each of one value per box."""
+        added = {name: np.array(values, dtype=object) for name, values in columns.items()}
+        return replace(self, columns={**self.columns, **added})
+
+    def with_groups(self, groups: np.ndarray) -> "Boxes":
+        """Set `image_groups` from one group per box. The boxes of an image must agree."""
+        image_groups = np.zeros(len(self.image_names), groups.dtype)
+        image_groups[self.image] = groups
+        self._refuse(image_groups[self.image] != groups, "its image is also in another group")
+        return replace(self, image_groups=image_groups)
+
+    def with_images(self, order: Sequence[int] | np.ndarray) -> "Boxes":
+        """List the images in another order. Only images without boxes may be left out."""
+        position = np.full(len(self.image_names), -1)
+        position[order] = np.arange(len(order))
+        lists = {name: getattr(self, name) for name in _PER_IMAGE}
+        moved: Any = {n: items and tuple(items[i] for i in order) for n, items in lists.items()}
+        moved["image_groups"] = None if self.image_groups is None else self.image_groups[order]
+        moved["image_sizes"] = self.image_sizes[order]
+        return replace(self, image=position[self.image], **moved)
+
+    def only_images(self, kept: np.ndarray) -> "Boxes":
+        """Keep the images that a mask picks, and their boxes."""
+        if kept.all():
+            return self
+        return self.select(kept[self.image]).with_images(np.flatnonzero(kept))
+
+    def on_images_of(self, other: "Boxes", position: np.ndarray) -> "Boxes":
+        """Refer to the images of `other`, among which image `i` has the index ``position[i]``."""
+        lists = {
+            name: getattr(other, name) for name in (*_PER_IMAGE, "image_sizes", "image_groups")
+        }
+        return replace(self, image=position[self.image], **lists)
+
+    def with_classes(self, renamed: Sequence[str], class_names: tuple[str, ...]) -> "Boxes":
+        """Refer to `class_names`, among which class `k` is called ``renamed[k]``."""
+        index = {name: k for k, name in enumerate(class_names)}
+        position = np.array([index.get(name, -1) for name in renamed], dtype=np.int64)
+        return replace(self, label=position[self.label], class_names=class_names, class_ids=None)
+
+    def check_sizes(self) -> None:
+        """Refuse a true box of negative size, which means that its columns were misread."""
+        negative = (self.extent < 0).any(axis=1)
+        if negative.any():
+            row = int(negative.argmax())
+            width, height = self.extent[row]
+            layout = self.given_layout or self.assumed_layout or "xyxy"
+            fix = "Correct it" + (", or give --truth-layout" if self.assumed_layout else "")
+            raise InputError(
+                f"{self.place(row)}: the box has a negative size ({width:g} by {height:g}). "
+                f'Boxes are read as "{LAYOUTS[layout]}". {fix}.'
+            )
+
+    def in_pixels(self, image_sizes: ArrayLike | None = None) -> "Boxes":
+        """Scale relative boxes and polygons by each image's (width, height)."""
+        sizes = self.image_sizes if image_sizes is None else np.asarray(image_sizes, dtype=float)
+        if not self.relative:
+            return replace(self, image_sizes=sizes)
+        scale = np.tile(sizes[self.image], 2)
+        self._refuse(np.isnan(scale[:, 0]), "the box is relative, and its image's size is unknown")
+        xyxy = self.xyxy * scale
+        # Labels are written with six decimals, which cannot tell these from whole pixels.
+        xyxy = np.where(np.abs(xyxy - xyxy.round()) <= 1e-6 * scale, xyxy.round(), xyxy)
+        masks = self.masks and tuple(
+            mask and [(np.reshape(ring, (-1, 2)) * size[:2]).ravel().tolist() for ring in mask]
+            for mask, size in zip(self.masks, scale, strict=True)
+        )
+        return replace(
+            self, xyxy=xyxy, area=np.empty(0), masks=masks, image_sizes=sizes, relative=False
+        )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row per box: image, class, corners, score if any, and the two flags."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "image": np.array(self.image_names, dtype=object)[self.image],
+                "class": self.labels,
+                **dict(zip(("xmin", "ymin", "xmax", "ymax"), self.xyxy.T, strict=True)),
+                **({} if self.score is None else {"score": self.score}),
+                "difficult": self.difficult,
+                "crowd": self.crowd,
+            }
+        )
+
+
+def _plain(values: Any) -> Iterable[object]:
+    """Python values from an array or a tensor, whose elements would print with their type."""
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+def number(keys: Iterable[_Key]) -> tuple[np.ndarray, tuple[_Key, ...]]:
+    """Number keys in order of first appearance. Return each key's number, and the distinct keys."""
+    seen: dict[_Key, int] = {}
+    numbers = [seen.setdefault(key, len(seen)) for key in keys]
+    return np.array(numbers, dtype=np.int64), tuple(seen)
+
+
+def geometry(values: ArrayLike, layout: Layout) -> dict[str, Any]:
+    """Return the `xyxy` and `area` of `Boxes` from four numbers per box in a layout."""
+    if layout not in LAYOUTS:
+        raise InputError(f"Unknown layout {layout!r}. Choose from {', '.join(LAYOUTS)}.")
+    given = np.asarray(values, dtype=np.float64)
+    given = given if given.size else given.reshape(0, 4)
+    if given.ndim != 2 or given.shape[1] != 4:
+        raise InputError(f"Boxes have shape {given.shape}, but (n, 4) is expected.")
+    first, second = given[:, :2], given[:, 2:]
+    with np.errstate(invalid="ignore", over="ignore"):  # Boxes refuses these, with their place
+        extent = second - first if layout == "xyxy" else second
+        corner = first - extent / 2 if layout == "cxcywh" else first
+        xyxy = given if layout == "xyxy" else np.hstack([corner, corner + extent])
+        return {"xyxy": xyxy, "area": extent[:, 0] * extent[:, 1]}
+
+
+def known_sizes(sizes: Sequence[Sequence[float]] | np.ndarray) -> np.ndarray:
+    """Return (width, height) rows with NaN for the zeros that tools write when they do not know."""
+    array = np.array(sizes, dtype=np.float64).reshape(-1, 2)
+    array[~((array > 0) & (array <= MAX_COORDINATE)).all(axis=1)] = np.nan
+    return array

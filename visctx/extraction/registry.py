@@ -1,0 +1,39 @@
+"""The extractors that a name can mean: the built-in ones, and installed plug-ins."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from visctx.errors import InputError
+
+ENTRY_POINTS = "visctx.extractors"
+BUILT_IN = {
+    "colour": "visctx.features.colour:Colour",
+    "spin": "visctx.features.spin:Spin",
+    "gist": "visctx.features.gist:Gist",
+    "hmax": "visctx.features.hmax:Hmax",
+    "hog": "visctx.features.hog:Hog",
+    "size": "visctx.features.box_size:BoxSize",
+}
+
+
+@cache
+def plug_ins() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+
+
+def entry_point(kind: str) -> EntryPoint | None:
+    if kind in BUILT_IN:
+        return EntryPoint(kind, BUILT_IN[kind], ENTRY_POINTS)
+    return plug_ins().get(kind)
+
+
+def build(kind: str, parameters: Mapping[str, Any]) -> Any:
+    point = entry_point(kind)
+    if point is None:
+        raise InputError(f"The extractor '{kind}' is a plug-in. Install the package that has it.")
+    try:
+        return point.load()(**parameters)
+    except ImportError as error:
+        raise InputError(f"The plug-in '{kind}' cannot be loaded: {error}. Install it.") from error

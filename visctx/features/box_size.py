@@ -1,0 +1,18 @@
+"""The size of an object's box as a feature."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+
+class BoxSize(TransformerMixin, BaseEstimator):
+    """The logarithms of the longer and the shorter side of each image, which is an object's box."""
+
+    def fit(self, X: Any, y: Any = None) -> "BoxSize":
+        return self
+
+    def transform(self, X: Iterable[np.ndarray]) -> np.ndarray:
+        sides = [sorted(image.shape[:2], reverse=True) for image in X]
+        return np.log(np.array(sides, np.float32))

@@ -1,0 +1,1 @@
+"""Joining ground truth with detections, by image and by class."""

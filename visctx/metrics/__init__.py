@@ -1,0 +1,1 @@
+"""Matching and AP by each rule, error types, accuracy, folds and intervals."""

@@ -1,0 +1,1 @@
+"""Predictors and their adapters, presets, training, evaluation and prediction."""

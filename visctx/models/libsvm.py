@@ -1,0 +1,74 @@
+"""A model and its features in LIBSVM's own text formats."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visctx.classify.svm import Svm
+from visctx.datasets.dataset import Dataset
+from visctx.errors import InputError
+from visctx.extraction.engine import Engine
+from visctx.formats.names import find_classes
+from visctx.formats.tables import write_csv
+from visctx.models.model import Model
+from visctx.storage.atomic import claim_folder, replacing
+
+
+def export_libsvm(
+    model: Model, folder: Path | str, dataset: Dataset | None = None, engine: Engine | None = None
+) -> list[Path]:
+    """Write ``svm.model``, ``classes.csv`` and, for each split of `dataset`, ``<split>.libsvm``.
+
+    Features are written as the SVM sees them, already scaled. Classes are numbered from 1, and a
+    class that the model does not know is 0.
+    """
+    classifier, folder = model.classifier, Path(folder)
+    svm = classifier.machine
+    if not isinstance(svm, Svm):
+        raise InputError(
+            f"This model is a {classifier.route}, which LIBSVM cannot express. Train on fewer rows "
+            "to get an exact SVM, or take the features from 'visctx extract'."
+        )
+    claim_folder(folder, "export")
+    numbers = range(1, len(model.classes) + 1)
+    header = [
+        "svm_type c_svc",
+        "kernel_type rbf",
+        f"gamma {classifier.choice.gamma!r}",
+        f"nr_class {len(numbers)}",
+        f"total_sv {len(classifier.vectors)}",
+        f"rho {_spaced(svm.rho.tolist())}",
+        f"label {_spaced(numbers)}",
+        f"nr_sv {_spaced(svm.counts.tolist())}",
+        "SV",
+    ]
+    written = [folder / "svm.model", folder / "classes.csv"]
+    _write_rows(written[0], header, map(_spaced, svm.coefficients.T.tolist()), classifier.vectors)
+    write_csv(written[1], pd.DataFrame({"number": numbers, "class": model.classes}))
+    if dataset is not None:
+        subjects = dataset.subjects.framed(model.framing)
+        values = classifier.scaling((engine or Engine()).extract(subjects, model.features))
+        labels = 1 + np.array(
+            find_classes(dataset.column("label"), [str(c) for c in model.classes])
+        )
+        for k, split in enumerate(dataset.splits):
+            rows, plain = dataset.rows(split), split.replace("-", "").isalnum()
+            written.append(folder / f"{split if plain else f'split{k}'}.libsvm")
+            _write_rows(written[-1], [], map(str, labels[rows]), values[rows])
+    for earlier in set(folder.glob("*.libsvm")) - set(written):
+        earlier.unlink()  # scaled for another model
+    return written
+
+
+def _spaced(values: Iterable[float]) -> str:
+    return " ".join(map(repr, values))
+
+
+def _write_rows(path: Path, header: list[str], leads: Iterable[str], values: np.ndarray) -> None:
+    template = " ".join(f"{index}:%.9g" for index in range(1, values.shape[1] + 1))
+    with replacing(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in header)
+        for lead, row in zip(leads, values, strict=True):
+            file.write(f"{lead} {template % tuple(row.tolist())}\n")

@@ -1,1 +1,0 @@
-"""From datasets and extractors to stored features, trained models and predictions."""

@@ -1,0 +1,62 @@
+"""Confusion matrices as pictures, and the files of an evaluation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visctx.formats.images import write_image
+from visctx.formats.tables import write_csv
+from visctx.models.evaluation import KIND, Evaluation
+from visctx.report.figures import new_figure, save_figure, style
+from visctx.report.sheets import mistakes_sheet
+from visctx.storage.atomic import claim_folder, write_json
+
+_MOST_NUMBERED, _MOST_NAMED = 20, 150  # classes
+
+
+def side_for(classes: int) -> float:
+    """Inches that one matrix needs for its labels to be legible."""
+    return float(np.clip(1.6 + 0.27 * min(classes, 20) + 0.09 * max(classes - 20, 0), 3.4, 18))
+
+
+@style()
+def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title: str) -> Any:
+    """Draw each row's shares, in percent, and return the image for a colour bar."""
+    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    size = 8 if len(classes) <= _MOST_NUMBERED else 6
+    if len(classes) <= _MOST_NAMED:
+        names = [str(name)[:24] for name in classes]
+        slant = {"rotation": 50 if size == 8 else 90, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(range(len(names)), names, fontsize=size, **slant)
+        axes.set_yticks(range(len(names)), names, fontsize=size)
+    if len(classes) <= _MOST_NUMBERED:
+        for row, column in np.argwhere(shares >= 0.5):
+            share = shares[row, column]
+            colour = "white" if share > 55 else "black"
+            axes.text(column, row, f"{share:.0f}", ha="center", va="center", size=7, color=colour)
+    axes.set(xlabel="Predicted", ylabel="True", title=title)
+    axes.spines[:].set(visible=True, color="#bbbbbb")
+    return image
+
+
+@style()
+def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
+    """Write the confusion matrix, the predictions, the worst mistakes and the summary."""
+    folder = Path(folder)
+    claim_folder(folder, KIND)
+    confusion, classes = evaluation.confusion(), evaluation.model.classes
+    title = f"Mean class accuracy {evaluation.mean_class_accuracy:.1f}% on '{evaluation.split}'"
+    if evaluation.training_rows:
+        title += f"\n(includes {evaluation.training_rows} training rows)"
+    side = side_for(len(classes)) + 0.8
+    figure, axes = new_figure(side + 0.8, side)
+    image = draw_confusion(axes, confusion.to_numpy(), classes, title)
+    figure.colorbar(image, ax=axes, shrink=0.6, label="Percent of the true class")
+    save_figure(figure, folder / "confusion.png")
+    write_csv(folder / "confusion.csv", confusion.reset_index(allow_duplicates=True))
+    write_csv(folder / "predictions.csv", evaluation.to_pandas())
+    write_image(folder / "mistakes.png", mistakes_sheet(evaluation))
+    write_json(folder / "evaluation.json", evaluation.summary())

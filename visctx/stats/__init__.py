@@ -1,1 +1,0 @@
-"""Groups, grouped folds and bootstrap intervals."""
