@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from visctx import __version__
-from visctx.classify import metrics
 from visctx.datasets.dataset import CORNERS, TEST, Dataset
 from visctx.datasets.design import ALL_NEW
 from visctx.datasets.samples import Subjects
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
+from visctx.metrics import accuracy as metrics
 from visctx.metrics.intervals import interval, resampled_means
 from visctx.models.model import Model
 
