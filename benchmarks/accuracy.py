@@ -40,13 +40,13 @@ def presets() -> None:
     for name in ("vhr10", "scenes8", "caltech101"):
         data = dataset(name)
         rows = data.rows("train")
-        subjects = data.subjects.take(rows)
+        samples = data.samples.take(rows)
         labels, groups = data.column("label")[rows], data.column("group")[rows]
 
         class OneDictionary(visctx.Engine):
             """The folds share the patches of all training rows, so HMAX is extracted once."""
 
-            def fit(self, features, training, labels=None, whole=subjects):
+            def fit(self, features, training, labels=None, whole=samples):
                 return super().fit(features, whole)
 
         truth, fold = np.unique(labels, return_inverse=True)[1], grouped_folds(labels, groups, 3, 1)
@@ -55,10 +55,9 @@ def presets() -> None:
             for part in range(3):
                 inner, held = np.flatnonzero(fold != part), np.flatnonzero(fold == part)
                 engine = OneDictionary()
-                model = fit_model(
-                    subjects.take(inner), labels[inner], groups[inner], preset=preset, engine=engine
-                )
-                predicted[k, held] = model.probabilities(subjects.take(held), engine).argmax(axis=1)
+                settings = {"preset": preset, "features": None, "patches": 1000, "seed": 0}
+                model = fit_model(samples.take(inner), labels[inner], **settings, engine=engine)
+                predicted[k, held] = model.probabilities(samples.take(held), engine).argmax(axis=1)
         paper, tuned = (mean_class_accuracy(truth, row) for row in predicted)
         print(
             f"{name}: paper {paper:.1f}, tuned {tuned:.1f};",
@@ -69,7 +68,7 @@ def presets() -> None:
 def score(data: visctx.Dataset, label: str, **settings: object) -> np.ndarray:
     model = visctx.train(data, **settings)
     result = visctx.evaluate(model, data)
-    summary, sample = result.summary(), result.subjects.take(np.arange(100))
+    summary, sample = result.to_dict(), result.samples.take(np.arange(100))
     model.probabilities(sample.take(np.arange(2)), visctx.Engine(cache=None))
     start = time.process_time()
     model.probabilities(sample, visctx.Engine(cache=None, jobs=1))
@@ -110,7 +109,7 @@ def attention() -> None:
     reached = np.zeros((2, len(counts)))
     for name, rows in data.table.groupby("image"):
         salient = visctx.saliency(visctx.read_image(data.path(name)))
-        boxes = data.subjects.boxes[rows.index, None]
+        boxes = data.samples.boxes.xyxy[rows.index, None]
         # Random maps go through the same inhibition, so their places are as spread out.
         for k, maps in enumerate(([salient], rng.random((20, *salient.shape)))):
             for places in (visctx.fixations(one, counts[-1])[:, ::-1] for one in maps):

@@ -15,7 +15,7 @@ import numpy as np
 from probe import peak_megabytes
 
 import visctx
-from visctx.classify.classifier import EXACT_ROWS, fit_classifier
+from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
 from visctx.classify.scaling import standardise
 from visctx.metrics.accuracy import mean_class_accuracy
 
@@ -28,16 +28,16 @@ tested = np.array([item[-2:] in ("09", "10") for item in items])
 train = np.resize(rng.permutation(np.flatnonzero(~tested)), 100_000 if LARGE else EXACT_ROWS)
 if LARGE:
     features = np.hstack([features, features @ rng.standard_normal((544, 1000), "f4")])
-values = features[train]
+values, test = features[train], {"gist": features[tested]}
 if LARGE:
     values += 0.1 * features.std(axis=0) * rng.standard_normal(values.shape, "f4")
 
 for limit in (EXACT_ROWS,) if LARGE else (EXACT_ROWS, 0):
     start = time.process_time()
-    scaling = standardise(values)
-    classifier = fit_classifier([values], scaling, labels[train], items[train], exact_rows=limit)
+    inputs = [(Block.of({"gist": values}, {"gist": standardise(values)}),)]
+    (classifier,) = fit_classifiers(inputs, labels[train], items[train], exact_rows=limit)
     seconds = time.process_time() - start
-    predicted = classifier.scores([features[tested]]).argmax(axis=1)
+    predicted = class_probabilities([classifier.with_support_only()], test)[0].argmax(axis=1)
     print(
         f"{len(train):,} rows, {classifier.route}: "
         f"{mean_class_accuracy(labels[tested], predicted):.2f}%, {seconds:.0f} s of CPU, "

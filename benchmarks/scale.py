@@ -95,7 +95,7 @@ def predict(source):
 
 
 def evaluate(source):
-    call = f"visctx.evaluate({loaded()}, {opened(source)}, split='all').summary()"
+    call = f"visctx.evaluate({loaded()}, {opened(source)}, split='all').to_dict()"
     return ["evaluate", model(), source, "--split", "all"], call
 
 

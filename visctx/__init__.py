@@ -17,6 +17,7 @@ _HOMES = {
     "Hog": "features.hog",
     "InputError": "errors",
     "Model": "models.model",
+    "Predictor": "models.predictor",
     "Rescorer": "bounds",
     "Settings": "experiments.settings",
     "Spin": "features.spin",

@@ -5,7 +5,17 @@ from numbers import Integral
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, the place, the cause and the fix."""
+    """Bad input. The message names the file, the place, the cause and the fix.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> try:
+    ...     visctx.read_image("absent.jpg")
+    ... except visctx.InputError as error:
+    ...     print(error)
+    absent.jpg does not exist. Restore it, or correct its name.
+    """
 
 
 def some(names: Iterable[object], limit: int = 5) -> str:

@@ -3,9 +3,9 @@ import pytest
 from sklearn.svm import SVC
 
 from visctx.classify import scaling
-from visctx.classify.classifier import fit_classifier, search_rows
+from visctx.classify.classifier import Block, class_probabilities, fit_classifiers
 from visctx.classify.kernel import HOST, gaussian, pairwise_distances
-from visctx.classify.search import Folds
+from visctx.classify.search import Folds, search_rows
 from visctx.classify.svm import fit_svm
 from visctx.classify.weighting import weigh_blocks
 from visctx.metrics.accuracy import calibration_error, mean_class_accuracy
@@ -20,7 +20,33 @@ def blobs(rows, classes=4, seed=0, spread=1.0):
 
 def trained(values, labels, groups=None, **options):
     groups = np.arange(len(labels)) if groups is None else groups
-    return fit_classifier([values], scaling.standardise(values), labels, groups, **options)
+    block = Block.of({"x": values}, {"x": scaling.standardise(values)})
+    return fit_classifiers([(block,)], labels, groups, **options)[0]
+
+
+def probabilities_of(classifier, values):
+    return class_probabilities([classifier], {"x": values})[0]
+
+
+def test_classifiers_fitted_together_share_distances_and_equal_those_fitted_alone(monkeypatch):
+    (values, labels), new = blobs(200), blobs(50, seed=1)[0]
+    training, new = ({"a": own[:, :3], "b": own[:, 3:]} for own in (values, new))
+    scalings = {name: scaling.standardise(own) for name, own in training.items()}
+    a, b = (Block.of(training, {name: scalings[name]}) for name in "ab")
+    groups, computed = np.arange(200), []
+
+    def counted(vectors, *settings):
+        computed.append(vectors.shape[1])
+        return pairwise_distances(vectors, *settings)
+
+    monkeypatch.setattr("visctx.classify.classifier.pairwise_distances", counted)
+    together = fit_classifiers([(a,), (b,), (a, b)], labels, groups, jobs=2)
+
+    assert sorted(computed) == [3, 5]
+    blocks = a, b, Block.of(training, scalings)  # the last is a and b concatenated
+    for block, shared in zip(blocks, class_probabilities(together, new), strict=True):
+        alone = fit_classifiers([(block,)], labels, groups)[0].with_support_only()
+        np.testing.assert_allclose(shared, class_probabilities([alone], new)[0], atol=2e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -39,7 +65,7 @@ def test_margins_are_libsvms_decision_values(classes):
 def test_probabilities_are_calibrated_on_new_rows():
     classifier, (values, labels) = trained(*blobs(800)), blobs(4000, seed=1)
 
-    probabilities = classifier.probabilities([values])
+    probabilities = probabilities_of(classifier, values)
 
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert 75 < mean_class_accuracy(labels, probabilities.argmax(axis=1)) < 85
@@ -53,8 +79,8 @@ def test_near_copies_in_one_group_do_not_inflate_the_validation():
     noise = np.random.default_rng(0).normal(size=(60, 20)).astype(np.float32)
     values, labels = np.repeat(noise, 5, axis=0), np.repeat(np.arange(60) % 2, 5)
 
-    assert trained(values, labels).choice.accuracy > 95
-    assert trained(values, labels, np.repeat(np.arange(60), 5)).choice.accuracy < 70
+    assert trained(values, labels).hyperparameters.accuracy > 95
+    assert trained(values, labels, np.repeat(np.arange(60), 5)).hyperparameters.accuracy < 70
 
 
 def test_constant_features_and_rounding_noise_are_not_magnified():
@@ -66,7 +92,7 @@ def test_constant_features_and_rounding_noise_are_not_magnified():
     assert scaled[:, 0].std() == pytest.approx(1) and np.abs(scaled[:, 1:]).max() < 1e-3
     assert scaling.standardise(block)([np.array([[0, 50, 0]])])[0, 1] == 0
     flat = trained(np.ones((20, 3), np.float32), np.arange(20) % 2)
-    np.testing.assert_allclose(flat.probabilities([np.ones((1, 3))]), [[0.5, 0.5]], atol=0.01)
+    np.testing.assert_allclose(probabilities_of(flat, np.ones((1, 3))), [[0.5, 0.5]], atol=0.01)
 
 
 def test_one_example_in_a_class_and_one_group_still_train(caplog):
@@ -75,8 +101,8 @@ def test_one_example_in_a_class_and_one_group_still_train(caplog):
 
     for groups in (None, np.zeros(41)):
         classifier = trained(values, labels, groups)
-        assert (classifier.probabilities([values]).argmax(axis=1) == labels).all()
-    assert classifier.choice.accuracy is None and "not calibrated" in caplog.text
+        assert (probabilities_of(classifier, values).argmax(axis=1) == labels).all()
+    assert classifier.hyperparameters.accuracy is None and "not calibrated" in caplog.text
 
 
 def test_the_route_for_large_sets_is_close_to_the_exact_one(monkeypatch):
@@ -86,11 +112,12 @@ def test_the_route_for_large_sets_is_close_to_the_exact_one(monkeypatch):
     exact, large = trained(*training), trained(*training, exact_rows=1000)
 
     scores = [
-        mean_class_accuracy(labels, c.scores([values]).argmax(axis=1)) for c in (exact, large)
+        mean_class_accuracy(labels, probabilities_of(c, values).argmax(axis=1))
+        for c in (exact, large)
     ]
-    assert (large.route, len(large.vectors)) == ("Nystrom kernel ridge", 300)
+    assert (large.route, len(large.support)) == ("Nystrom kernel ridge", 300)
     assert scores[1] > scores[0] - 1
-    assert calibration_error(large.probabilities([values]), labels) < 6
+    assert calibration_error(probabilities_of(large, values), labels) < 6
 
 
 def test_the_search_sample_keeps_rare_classes():

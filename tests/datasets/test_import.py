@@ -11,8 +11,9 @@ from PIL import Image
 import visctx
 from tests.images import SHAPES, class_folders, picture, save, scenes, write_manifest
 from visctx import InputError, import_dataset
-from visctx.datasets.dataset import CORNERS
-from visctx.datasets.masks import outline_mask, read_mask
+from visctx.annotations.boxes import CORNERS
+from visctx.annotations.masks import outline_mask
+from visctx.formats.mask_images import read_mask
 from visctx.metrics.folds import assign_parts, grouped_folds
 
 
@@ -113,7 +114,7 @@ def test_class_folders_with_litter_still_open_after_a_move(tmp_path):
     dataset = visctx.Dataset.open(tmp_path / "new" / "set")
 
     assert (len(dataset), dataset.classes, dataset.framing) == (16, list(SHAPES), "whole")
-    assert len(set(dataset.subjects.digests())) == 16
+    assert len(set(dataset.samples.digests())) == 16
 
 
 def test_a_given_split_is_kept_except_for_copies_of_training_files(tmp_path, caplog):
@@ -181,10 +182,10 @@ def test_boxes_drawn_on_the_stored_pixels_follow_the_exif_rotation(tmp_path):
         save(tmp_path / f"{orientation}.png", stored, exif=exif)
     rows = [(f"{orientation}.png", "bar", (30, 20, 130, 60)) for orientation in (5, 6, 7, 8)]
 
-    subjects = import_dataset(write_coco(tmp_path, rows), tmp_path / "set").subjects
+    samples = import_dataset(write_coco(tmp_path, rows), tmp_path / "set").samples
 
-    for row, own in enumerate(subjects.pictures):
-        inside = subjects.cut(row, own.load(), 0)
+    for row, own in enumerate(samples.images):
+        inside = samples.window(row, own.load(), 0)
         assert inside.shape == (100, 40, 3) and inside.min() == 255
 
 
@@ -226,7 +227,7 @@ def test_bad_sources_get_one_message(tmp_path, cli):
 
 def test_a_pattern_gives_the_four_splits_and_finds_the_flat_backgrounds(tmp_path, cli):
     drawn = visctx.render_dataset(tmp_path / "drawn", classes=2, items=4, backgrounds=4, views=1)
-    for row, own in zip(drawn.table.itertuples(), drawn.subjects.pictures, strict=True):
+    for row, own in zip(drawn.table.itertuples(), drawn.samples.images, strict=True):
         name = (
             f"{row.label}-i{row.item[-2:]}-b{row.background.replace('-', '_')}-c00-r{row.view}.jpg"
         )
@@ -270,12 +271,47 @@ def test_written_frames_are_the_drawn_ones_and_outlive_the_renderer(tmp_path):
         header["recipe"]["version"] = 0
         (tmp_path / name / "dataset.json").write_text(json.dumps(header))
 
-    stored = visctx.Dataset.open(tmp_path / "set").subjects.pictures[0]
+    stored = visctx.Dataset.open(tmp_path / "set").samples.images[0]
 
     assert stored.name.endswith(".png")
-    np.testing.assert_array_equal(stored.load(), drawn.subjects.pictures[0].load())
+    np.testing.assert_array_equal(stored.load(), drawn.samples.images[0].load())
     with pytest.raises(InputError, match="pixels differ"):
         visctx.extract(tmp_path / "bare")
+
+
+def test_a_dataset_carries_shapes_and_groups_to_its_samples(tmp_path):
+    rows = scenes(tmp_path / "images", 2)
+    coco = json.loads(write_coco(tmp_path, rows).read_text())
+    coco["annotations"][4]["segmentation"] = [[10, 20, 40, 20, 40, 30, 10, 30]]
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    import_dataset(tmp_path / "coco.json", tmp_path / "set")
+
+    samples = visctx.Dataset.open(tmp_path / "set").samples.take(np.array([4, 0, 5]))
+
+    pixels, groups = samples.images[0].load(), samples.boxes.groups
+    assert samples.boxes.labels.tolist() == [rows[k][1] for k in (4, 0, 5)]
+    assert groups[0] == groups[2] != groups[1]
+    assert samples.mask(0, pixels)[20:30, 10:40].all() and samples.mask(0, pixels).sum() == 300
+    assert samples.mask(2, pixels) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (",", ";", "needs one column named label"),
+        ("label", "class", "needs one column named label"),
+        (",train", ",Train", 'line \\d+: split cannot be "Train"'),
+        (".0,", ".0x,", "line 2: xmin cannot be"),
+        (".png,", ".png,,", "line 2: 9 cells under 8 headers"),
+    ],
+)
+def test_a_datasets_own_manifest_is_read_without_guessing(tmp_path, old, new, cause):
+    dataset = import_dataset(write_csv(tmp_path, scenes(tmp_path / "images", 3)), tmp_path / "set")
+    manifest = dataset.folder / "manifest.csv"
+    manifest.write_text(manifest.read_text().replace(old, new))
+
+    with pytest.raises(InputError, match=cause):
+        visctx.Dataset.open(dataset.folder)
 
 
 def test_run_length_masks_match_pycocotools():
@@ -336,4 +372,4 @@ def test_cut_outs_with_mask_images_compose_on_flat_colours(real_data, tmp_path, 
     ).json
 
     assert len(info["classes"]) == 8 and len(set(info["splits"].values())) == 1
-    assert visctx.Dataset.open(tmp_path / "set").subjects.pictures[0].load().shape == (720, 960, 3)
+    assert visctx.Dataset.open(tmp_path / "set").samples.images[0].load().shape == (720, 960, 3)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from visctx.datasets.design import SPLITS
+from visctx.annotations.splits import STUDY_SPLITS
 from visctx.datasets.rendered import CLASSES, VERSION, Renderer, RenderRecipe, camera, manifest
 from visctx.datasets.rendered.canvas import SIZE
 from visctx.datasets.rendered.shading import rasterise
@@ -54,7 +54,7 @@ def tiles(renderer):
 
 def test_the_full_database_has_the_papers_size(full):
     assert len(full) == len(full.drop_duplicates(["item", "background", "view"])) == 28_800
-    assert full["split"].value_counts().to_dict() == dict.fromkeys(SPLITS, 7_200)
+    assert full["split"].value_counts().to_dict() == dict.fromkeys(STUDY_SPLITS, 7_200)
     assert set(full.groupby(["label", "split", "background_kind"]).size()) == {360}
     assert full["label"].nunique() == 10
 
@@ -73,7 +73,7 @@ def test_nothing_new_is_in_training(full, column, also_learned):
     used = full.groupby("split")[column].agg(set)
 
     assert used["train"] == used[also_learned]
-    for split in set(SPLITS) - {"train", also_learned}:
+    for split in set(STUDY_SPLITS) - {"train", also_learned}:
         assert not used["train"] & used[split]
 
 

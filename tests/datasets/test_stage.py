@@ -6,25 +6,25 @@ import pytest
 
 from visctx.backend.recent import Recent
 from visctx.datasets.design import split_of
-from visctx.datasets.stage import Sprite, composite, flat_ground
+from visctx.datasets.stage import Sprite, composite, flat_background
 
 
 def test_splits_are_named_as_in_the_paper():
     names = split_of([True, True, False, False], [True, False, True, False])
 
-    assert names.tolist() == ["train", "learned-item", "learned-background", "all-new"]
+    assert names == ["train", "learned-item", "learned-background", "all-new"]
 
 
 def test_a_sprite_covers_and_shades_only_the_centre_of_a_copy():
     alpha, shadow = np.full((256, 256), 0.5, "f4"), np.full((256, 256), 0.2, "f4")
     sprite = Sprite(alpha[..., None] * np.float32([200, 0, 40]), alpha, shadow)
 
-    frame = composite(flat_ground((100, 100, 100)), sprite)
+    frame = composite(flat_background((100, 100, 100)), sprite)
 
     assert (frame[232:488, 352:608] == (140, 40, 60)).all()
     frame[232:488, 352:608] = 100
     assert (frame == 100).all()
-    assert (flat_ground((100, 100, 100)) == 100).all()
+    assert (flat_background((100, 100, 100)) == 100).all()
 
 
 def test_threads_that_ask_together_compute_once():

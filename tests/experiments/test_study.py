@@ -14,14 +14,14 @@ from sklearn.preprocessing import FunctionTransformer
 import visctx
 from tests.images import class_folders
 from visctx import InputError, Settings
-from visctx.datasets.drawn import DrawnPicture
+from visctx.datasets.drawn import DrawnImage
+from visctx.experiments import runner
 from visctx.experiments.claims import Claims, verdict
-from visctx.experiments.design import Design, Probe
+from visctx.experiments.design import Design, TestCondition
 from visctx.experiments.plan import Plan
 from visctx.experiments.runner import Outcome
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import EXPERIMENTS, read_settings
-from visctx.experiments.trials import Draw
 from visctx.metrics.intervals import crossed_weights, interval
 
 SMALL = Settings(
@@ -58,28 +58,30 @@ def test_draws_have_the_papers_size_and_only_learned_items_and_backgrounds(full)
     assert not np.array_equal(full.draw(50, 0), full.draw(50, 1))
 
 
-def test_nothing_new_reaches_the_dictionary_the_scaler_the_choice_of_c_or_the_machine(
+def test_nothing_new_reaches_the_dictionary_the_scaler_the_choice_of_c_or_the_svm(
     dataset, monkeypatch
 ):
-    """Whatever is learned stays the same, bit for bit, when the other pictures turn to noise."""
-    load, fit = DrawnPicture.load, Draw.fit
+    """Whatever is learned stays the same, bit for bit, when the other images turn to noise."""
+    load, fit = DrawnImage.load, runner.fit_classifiers
 
     def learned(spoiled):
         record = []
 
-        def spy(self, *arguments):
-            machines = fit(self, *arguments)
-            # The scaled HMAX values depend on the dictionary and on the scaler.
-            record.extend(values.tobytes() for values in self.values.values())
-            record.extend((m.choice, m.svm.coefficients.tobytes()) for m in machines.values())
-            return machines
+        def spy(*arguments, **options):
+            classifiers = fit(*arguments, **options)
+            for classifier in classifiers:
+                # The scaled HMAX values depend on the dictionary and on the scaler.
+                record.extend(block.vectors.tobytes() for block in classifier.blocks)
+                record.append(classifier.hyperparameters)
+                record.append(classifier.solution.coefficients.tobytes())
+            return classifiers
 
         noise = np.random.default_rng(0).integers(256, size=(720, 960, 3), dtype=np.uint8)
-        pictures = {dataset.subjects.pictures[row] for row in spoiled}
+        images = {dataset.samples.images[row] for row in spoiled}
         monkeypatch.setattr(
-            DrawnPicture, "load", lambda self: noise if self in pictures else load(self)
+            DrawnImage, "load", lambda self: noise if self in images else load(self)
         )
-        monkeypatch.setattr(Draw, "fit", spy)
+        monkeypatch.setattr(runner, "fit_classifiers", spy)
         study = visctx.run_study(dataset, SMALL, engine=visctx.Engine(cache=None))
         return record, [row["accuracy"] for row in study.results]
 
@@ -90,13 +92,30 @@ def test_nothing_new_reaches_the_dictionary_the_scaler_the_choice_of_c_or_the_ma
     assert plain[0] != learned(train[:1])[0]
 
 
-def test_a_second_run_trains_nothing_and_gives_the_same(dataset, monkeypatch):
-    first = visctx.run_study(dataset, SMALL, engine=visctx.Engine(jobs=1))
-    monkeypatch.delattr(Draw, "fit")
-    engine = visctx.Engine(jobs=2)
+def test_an_interrupted_study_trains_only_what_is_left_and_gives_the_same(dataset, monkeypatch):
+    fit, draws = runner.fit_classifiers, []
 
-    assert visctx.run_study(dataset, SMALL, engine=engine).summary == first.summary
-    assert engine.tally["computed"] == 0
+    def run(stop_after=None, **settings):
+        def counted(*arguments, **options):
+            if len(draws) == stop_after:
+                raise KeyboardInterrupt
+            draws.append(options["known"])
+            return fit(*arguments, **options)
+
+        draws.clear()
+        monkeypatch.setattr(runner, "fit_classifiers", counted)
+        engine = visctx.Engine(**settings)
+        summary = visctx.run_study(dataset, SMALL, engine=engine).to_dict()
+        return summary, len(draws), engine.tally["computed"]
+
+    expected, all_draws, computed = run(cache=None)
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_after=3, jobs=1)
+
+    assert all_draws == 4 and computed > 0
+    assert run(jobs=2) == (expected, 1, 0)
+    assert None not in draws[0]  # the last draw takes its hyperparameters from the cache
+    assert run() == (expected, 0, 0)
 
 
 def test_the_whole_report(dataset, cli, tmp_path):
@@ -147,11 +166,11 @@ def test_the_whole_report(dataset, cli, tmp_path):
 
 
 def test_controls_change_what_they_say_and_nothing_else(dataset):
-    design, home = Design(dataset, 0), Probe("all-new", "context")
+    design, main_test = Design(dataset, 0), TestCondition("all-new", "context")
 
     def first(**change):
-        subjects = design.subjects(replace(home, **change))
-        return subjects.cut(0, subjects.pictures[0].load(), 512).astype(int)
+        samples = design.samples(replace(main_test, **change))
+        return samples.window(0, samples.images[0].load(), 512).astype(int)
 
     plain, middle = first(), np.s_[128:384, 128:384]
     for control in ("no-object", "blur", "noise"):
@@ -160,8 +179,8 @@ def test_controls_change_what_they_say_and_nothing_else(dataset):
     assert np.ptp(first(control="no-surround")[:128]) == 0
     np.testing.assert_array_equal(first(shift=20)[:, :-20], plain[:, 20:])
     owners = dict(zip(dataset.column("background"), dataset.column("label"), strict=True))
-    moved = design.subjects(replace(home, control="incongruent")).pictures
-    assert all(not picture.item.startswith(owners[picture.background]) for picture in moved)
+    moved = design.samples(replace(main_test, control="incongruent")).images
+    assert all(not image.item.startswith(owners[image.background]) for image in moved)
 
 
 def test_an_ordinary_dataset_runs_what_it_can_and_explains_the_rest(cli, tmp_path):
@@ -205,22 +224,32 @@ def test_planted_effects_get_their_verdicts(full, gain, expected):
     """Context adds `gain` points from 10 percent on, and so does each thing the paper favours."""
     settings, outcomes, rng = Settings(p_context=(0, 10, 100)), {}, np.random.default_rng(0)
     plan = Plan(full, settings)
-    for training, probe in {pair for name in settings.experiments for pair in plan.pairs(name)}:
-        learned_map = (probe.test_set, probe.background) == ("learned-background", "context")
+    for training, test in {pair for name in settings.experiments for pair in plan.pairs(name)}:
+        learned_map = (test.test_set, test.background) == ("learned-background", "context")
         favoured = {"hmax256": 0.3, "gist512": -0.3 if learned_map else 0.3, "hmax256+gist512": 0.6}
         effect = favoured.get("+".join(training.features), 0)
-        effect += (training.p_context > 0) * (0.8 if probe.background == "context" else -0.3)
-        loss = 3 - gain / 10 if probe.shift else 0
-        truth = full.labels[full.rows(probe)]
+        effect += (training.p_context > 0) * (0.8 if test.background == "context" else -0.3)
+        loss = 3 - gain / 10 if test.shift else 0
+        truth = full.labels[full.rows(test)]
         wrong = (
             truth + rng.integers(1, 6 - gain // 10 * (len(training.features) - 1), len(truth))
         ) % 10
         hit = (np.arange(len(truth)) * 0.6180339887) % 1 < (50 + gain * effect - loss) / 100
-        outcomes[training, probe] = Outcome([np.where(hit, truth, wrong)])
+        outcomes[training, test] = Outcome([np.where(hit, truth, wrong)])
 
     verdicts = [claim["verdict"] for claim in Claims(Scores(full, outcomes), settings).judge()]
 
     assert verdicts == [expected, "holds" if gain > 0 else "undecided", *[expected] * 6]
+
+
+def test_only_a_condition_that_was_not_run_leaves_a_claim_untested(full, monkeypatch):
+    for features in ("gist256", "hmax256+gist512"):
+        claims = Claims(Scores(full, {}), Settings(features=features))
+        assert {claim["verdict"] for claim in claims.judge()} == {"not tested"}
+
+    monkeypatch.setattr(Scores, "accuracy", lambda *_: {}["a fault in the code"])
+    with pytest.raises(KeyError):
+        claims.judge()
 
 
 def test_one_failed_contrast_fails_a_claim():
@@ -231,8 +260,12 @@ def test_one_failed_contrast_fails_a_claim():
 @pytest.mark.parametrize("spreads", [(1, 0, 0), (0, 1, 0), (1, 1, 0.5), (0, 0, 1)])
 def test_intervals_cover_the_truth_with_five_items_and_three_backgrounds(spreads):
     """Items, backgrounds and their pairs vary in difficulty around a true accuracy of 50."""
-    labels, items, grounds = np.indices((10, 5, 3)).reshape(3, -1)
-    weights, rng, covered = crossed_weights(labels, items, grounds, 0), np.random.default_rng(0), []
+    labels, items, backgrounds = np.indices((10, 5, 3)).reshape(3, -1)
+    weights, rng, covered = (
+        crossed_weights(labels, items, backgrounds, 0),
+        np.random.default_rng(0),
+        [],
+    )
     for _ in range(1000):
         shapes = (10, 5, 1), (10, 1, 3), (10, 5, 3)
         ease = sum(

@@ -137,21 +137,22 @@ def drawn(tmp_path_factory):
 @pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")
 def test_an_interrupted_run_resumes(cli, drawn, tmp_path):
     source, options, expected = drawn
+
+    def shards():
+        return len(list(tmp_path.glob("cache/features/gist*/[0-9a-f]*.npy")))
+
+    earlier = 0
     for stop in (signal.SIGINT, signal.SIGKILL):
-        shards = len(list(tmp_path.glob("cache/features/gist*/[0-9a-f]*.npy")))
         run = command("visctx", "extract", source, *options, "--jobs", 1, stderr=subprocess.PIPE)
-        wait_for(
-            lambda n=shards, r=run: (
-                len(list(tmp_path.glob("cache/features/gist*/[0-9a-f]*.npy"))) > n
-                or r.poll() is not None
-            )
-        )
+        wait_for(lambda n=earlier, r=run: shards() > n or r.poll() is not None)
         run.send_signal(stop)
         assert b"Traceback" not in run.communicate()[1]
+        assert run.returncode != 0, "the run ended before it could be interrupted"
+        earlier = shards()
 
     computed, values, _ = extracted(cli, source, tmp_path / "f.npz", *options)
 
-    assert computed < len(expected)
+    assert 0 < computed < len(expected)
     np.testing.assert_array_equal(values, expected)
 
 

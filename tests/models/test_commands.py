@@ -11,7 +11,7 @@ import pytest
 
 import visctx
 from tests.images import SHAPES, class_folders, write_manifest
-from visctx.datasets import samples as subjects
+from visctx.datasets import samples
 
 SMALL = ("--patches", 16)
 
@@ -114,20 +114,20 @@ def test_attention_finds_an_object_and_explains_it(job, cli, tmp_path):
 
 
 def test_an_explanation_credits_the_part_that_carries_the_class(job):
-    from visctx.models.prediction import contributions
+    from visctx.models.contributions import contributions
 
     dataset = visctx.Dataset.open(job.dataset)
     model = visctx.train(dataset, preset="paper", features="hog256,colour1024")
     row = dataset.rows("test")[:1]
 
-    given = contributions(model, dataset.subjects.take(row), visctx.Engine())
+    given = contributions(model, dataset.samples.take(row), visctx.Engine())
 
     truth = {
         name: p[model.classes.index(dataset.column("label")[row][0])] for name, p in given.items()
     }
     assert truth["object"] > 0.8 and max(truth["context"], truth["neither"]) < 0.6
     np.testing.assert_allclose(
-        given["both"], model.probabilities(dataset.subjects.take(row), visctx.Engine())[0]
+        given["both"], model.probabilities(dataset.samples.take(row), visctx.Engine())[0]
     )
 
 
@@ -157,8 +157,8 @@ def test_a_models_dictionary_gives_the_features_that_it_was_trained_on(job, cli)
 
 
 def test_each_photograph_is_decoded_once(job, monkeypatch, tmp_path):
-    reads, read = [], subjects.read_image
-    monkeypatch.setattr(subjects, "read_image", lambda path: reads.append(path) or read(path))
+    reads, read = [], samples.read_image
+    monkeypatch.setattr(samples, "read_image", lambda path: reads.append(path) or read(path))
     crowd = [("s0.png", "bar", (k, 50, k + 40, 90)) for k in range(70)]
     manifest = write_manifest(tmp_path / "m.csv", job.rows + crowd, prefix=f"{job.root}/images/")
 
@@ -191,16 +191,17 @@ def test_libsvm_gives_the_same_decision_values_and_votes(cli, tmp_path, shapes):
 
     model = visctx.Model.load(tmp_path / "model")
     result, own = visctx.evaluate(model, dataset), model.classifier
-    values = own.scaling(visctx.Engine().extract(result.subjects, model.features))
-    margins = own.machine.margins(gaussian(DistancesTo(own.vectors)(values), own.choice.gamma))
+    values = own.blocks[0].scale(model.feature_values(result.samples, visctx.Engine()))
+    distances = DistancesTo(own.blocks[0].vectors)(values)
+    margins = own.solution.margins(gaussian(distances, own.hyperparameters.gamma))
     np.testing.assert_allclose(decisions, margins[:, *np.triu_indices(len(shapes), 1)], atol=1e-4)
     assert (votes, truth) == ((result.predicted + 1).tolist(), (result.truth + 1).tolist())
 
 
 def test_a_model_that_libsvm_cannot_express_is_refused(job, cli, tmp_path, monkeypatch):
-    from visctx.classify.classifier import fit_classifier
+    from visctx.classify.classifier import fit_classifiers
 
-    monkeypatch.setitem(fit_classifier.__kwdefaults__, "exact_rows", 10)
+    monkeypatch.setitem(fit_classifiers.__kwdefaults__, "exact_rows", 10)
     trained = cli("train", job.dataset, tmp_path / "model", "--features", "gist128")
 
     assert "Nystrom" in trained.out

@@ -92,7 +92,7 @@ def test_pairs_of_image_and_box_give_the_command_lines_model(job):
     dataset = visctx.Dataset.open(job.dataset)
     samples = [
         (p.load(), box)
-        for p, box in zip(dataset.subjects.pictures, dataset.subjects.boxes, strict=True)
+        for p, box in zip(dataset.samples.images, dataset.samples.boxes.xyxy, strict=True)
     ]
     rows = dataset.rows("train")
 
@@ -143,15 +143,3 @@ def test_a_registered_plug_in_is_stored_by_name(job, cli, tmp_path, plug_ins):
     plug_ins.clear()
     registry.plug_ins.cache_clear()
     assert "Install the package" in cli("evaluate", tmp_path / "model", job.dataset).err
-
-
-def test_results_display_in_notebooks_and_convert_to_pandas(job):
-    model, dataset = visctx.Model.load(job.model), visctx.Dataset.open(job.dataset)
-    results = [
-        visctx.evaluate(model, dataset),
-        visctx.predict(model, [job.root / "images"], boxes=job.root / "objects.csv"),
-        visctx.extract(dataset, features="colour64"),
-    ]
-
-    assert [len(result.to_pandas()) for result in results] == [9, 45, 45]
-    assert all("ring" in result._repr_html_() for result in [*results, dataset])

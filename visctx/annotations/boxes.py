@@ -19,6 +19,7 @@ LAYOUTS: dict[Layout, str] = {
     "xywh": "left top width height",
     "cxcywh": "centre-x centre-y width height",
 }
+CORNERS = ["xmin", "ymin", "xmax", "ymax"]  # the names of `xyxy` as columns of a table
 MAX_CLASSES = 20_000
 MAX_COORDINATE = 1e9
 MAX_RELATIVE = 2.0  # relative boxes may reach past the image; beyond this, values are pixels

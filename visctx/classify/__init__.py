@@ -1,1 +1,1 @@
-"""Scaling, kernels, support vector machines, probabilities and metrics."""
+"""From feature values to class probabilities: scaling, the Gaussian kernel and the SVM."""

@@ -27,27 +27,28 @@ class DistancesTo:
         self.backend = backend
         with backend.lane():
             self.points = backend.xp.asarray(points)
-            self.energy = _energy(self.points, backend)
+            self.squared_norms = _squared_norms(self.points, backend)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         xp = self.backend.xp
         with self.backend.lane():
             values = xp.asarray(rows)
             distances = (-2 * values) @ self.points.T
-            distances += self.energy
-            distances += _energy(values, self.backend)[:, None]
+            distances += self.squared_norms
+            distances += _squared_norms(values, self.backend)[:, None]
             return self.backend.download(xp.maximum(distances, 0, out=distances))
 
 
-def _energy(values: Array, backend: Backend) -> Array:
+def _squared_norms(values: Array, backend: Backend) -> Array:
     return backend.xp.einsum("ij,ij->i", values, values)
 
 
 def pairwise_distances(values: np.ndarray, jobs: int | None, backend: Backend = HOST) -> np.ndarray:
-    """The symmetric float32 matrix of squared distances between the rows of `values`."""
+    """Return the symmetric float32 matrix of squared distances between the rows of `values`."""
     distances = np.empty((len(values), len(values)), np.float32)
 
     def fill(rows: slice) -> None:
+        # Only the lower triangle is computed. The square on the diagonal is made symmetric.
         block = DistancesTo(values[rows], backend)(values[rows.start :])
         corner = np.tril(block[: block.shape[1]], -1)
         block[: block.shape[1]] = corner + corner.T
@@ -58,6 +59,7 @@ def pairwise_distances(values: np.ndarray, jobs: int | None, backend: Backend = 
 
 
 def gaussian(distances: np.ndarray, gamma: float, dtype: type = np.float32) -> np.ndarray:
+    """Return the RBF kernel ``exp(-gamma * distances)`` of squared distances."""
     kernel = np.multiply(distances, -gamma, dtype=dtype)
     # Far points would give subnormal numbers, which are very slow to multiply.
     return np.exp(np.maximum(kernel, -50, out=kernel), out=kernel)

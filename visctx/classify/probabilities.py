@@ -1,33 +1,33 @@
-"""Class probabilities from scores. One sharpness serves all classes, so the order is kept."""
+"""Class probabilities from scores, by temperature scaling, which keeps the order of the classes."""
 
 import numpy as np
 
-DEFAULT_SHARPNESS = 2.5  # where nothing can be held out: 99% at the margin between two classes
+#: For when no rows can be held out. It gives 99% at the margin between two classes.
+DEFAULT_INVERSE_TEMPERATURE = 2.5
 
 
-def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
-    odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)).astype(float))
+def softmax(scores: np.ndarray, inverse_temperature: float) -> np.ndarray:
+    """Return float64 probabilities from scores of shape (rows, classes)."""
+    odds = np.exp(inverse_temperature * (scores - scores.max(axis=1, keepdims=True)).astype(float))
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The sharpness under which held-out `scores` give their `labels` the greatest likelihood.
+def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Return the inverse temperature that minimises the log loss of held-out `scores`.
 
-    As in Platt's method, one row's worth of belief goes to the runner-up, so that a few rows
-    without a mistake do not lead to certainty.
+    As in Platt scaling, the labels are smoothed: a weight of 1 / (rows + 2) goes to each row's
+    best wrong class, so that a few rows without a mistake do not lead to certainty.
     """
     from scipy.optimize import minimize_scalar
     from scipy.special import logsumexp
 
-    rows, doubt = np.arange(len(labels)), 1 / (len(labels) + 2)
-    rivals = scores.astype(float)
-    rivals[rows, labels] = -np.inf
-    target = ((1 - doubt) * scores[rows, labels] + doubt * rivals.max(axis=1)).mean()
+    rows, smoothing = np.arange(len(labels)), 1 / (len(labels) + 2)
+    wrong_scores = scores.astype(float)
+    wrong_scores[rows, labels] = -np.inf
+    target = ((1 - smoothing) * scores[rows, labels] + smoothing * wrong_scores.max(axis=1)).mean()
 
-    def loss(log_sharpness: float) -> float:
-        sharpness = np.exp(log_sharpness)
-        return float(
-            logsumexp(sharpness * scores.astype(float), axis=1).mean() - sharpness * target
-        )
+    def log_loss(logarithm: float) -> float:
+        factor = np.exp(logarithm)
+        return float(logsumexp(factor * scores.astype(float), axis=1).mean() - factor * target)
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-5, 7), method="bounded").x))
+    return float(np.exp(minimize_scalar(log_loss, bounds=(-5, 7), method="bounded").x))

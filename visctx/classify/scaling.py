@@ -25,16 +25,16 @@ class Scaling:
         return values
 
     def weighted(self, weight: float) -> "Scaling":
-        """The same scaling, with squared distances multiplied by `weight`."""
+        """Return the same scaling, with squared distances multiplied by `weight`."""
         return Scaling(self.offset, self.gain * np.sqrt(weight), self.rooted)
 
 
 def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
-    """Zero mean and unit deviation, with a floor under the deviation.
+    """Scale each column to zero mean and unit standard deviation, with a floor under the latter.
 
     Flat backgrounds make some features nearly constant, and the floor keeps their rounding noise
     from being magnified. A feature that is constant says nothing, and becomes 0 on all rows: the
-    colour of a photograph must not upset a model that has only seen grey ones.
+    colour of an image must not upset a model that has only seen grey ones.
     """
     rooted = np.full(block.shape[1], root)
     mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in _chunks(block)) / len(block)
@@ -46,14 +46,14 @@ def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
 
 
 def min_max(block: np.ndarray) -> Scaling:
-    """Each feature from -1 to 1, as LIBSVM's ``svm-scale`` does. Constant features become 0."""
+    """Scale each column from -1 to 1, as LIBSVM's ``svm-scale`` does. A constant becomes 0."""
     low, high = block.min(axis=0).astype(float), block.max(axis=0).astype(float)
     span = np.where(high - low > _ROUNDING * np.abs(high), high - low, np.inf)
     return Scaling((low + high) / 2, 2 / span, np.zeros(len(low), bool))
 
 
 def join(scalings: Sequence[Scaling]) -> Scaling:
-    """The scaling of the blocks side by side."""
+    """Return the scaling of several blocks side by side."""
     fields = zip(*((part.offset, part.gain, part.rooted) for part in scalings), strict=True)
     return Scaling(*map(np.concatenate, fields))
 

@@ -8,7 +8,7 @@ import numpy as np
 from visctx import progress
 from visctx.backend.threads import one_blas_thread, ordered_map
 from visctx.classify.kernel import gaussian
-from visctx.classify.probabilities import DEFAULT_SHARPNESS, fit_sharpness
+from visctx.classify.probabilities import DEFAULT_INVERSE_TEMPERATURE, fit_inverse_temperature
 from visctx.classify.svm import fit_svm
 from visctx.metrics.accuracy import mean_class_accuracy
 from visctx.metrics.folds import grouped_folds
@@ -16,17 +16,20 @@ from visctx.metrics.folds import grouped_folds
 logger = logging.getLogger(__name__)
 
 FOLDS = 5
-# In order of preference among equals. Gamma is a width over the mean squared distance.
-WIDTHS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125, 8.0)
+SEARCH_ROWS = 5_000
+# The grid, in order of preference among equals. Gamma is in units of 1 / mean squared distance.
+GAMMAS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125, 8.0)
 COSTS = (16.0, 4.0, 64.0, 1.0, 256.0)
-_ABSENT = -1e3  # the score of a class that a fold's machine has not seen
+_ABSENT = -1e3  # the score of a class that a fold's SVM has not seen
 
 
 @dataclass(frozen=True)
-class Choice:
+class Hyperparameters:
+    """What cross-validation chose, and the accuracy that it found."""
+
     cost: float  # LIBSVM's C
-    gamma: float
-    sharpness: float
+    gamma: float  # of the kernel exp(-gamma * squared distance)
+    inverse_temperature: float  # of the softmax that gives probabilities
     accuracy: float | None  # cross-validated; a little optimistic, as the best of several
 
 
@@ -41,61 +44,70 @@ class Folds:
         fold, pairs = grouped_folds(labels, groups, FOLDS, seed), []
         for k in range(fold.max() + 1):
             learned = np.unique(labels[fold != k])
-            held = np.flatnonzero((fold == k) & np.isin(labels, learned))
-            if len(learned) > 1 and len(held):
-                pairs.append((np.flatnonzero(fold != k), held))
+            held_out = np.flatnonzero((fold == k) & np.isin(labels, learned))
+            if len(learned) > 1 and len(held_out):
+                pairs.append((np.flatnonzero(fold != k), held_out))
         return cls(pairs)
 
     @property
-    def held(self) -> np.ndarray:
-        return np.concatenate([held for _, held in self.pairs])
+    def held_out(self) -> np.ndarray:
+        return np.concatenate([held_out for _, held_out in self.pairs])
+
+
+def search_rows(labels: np.ndarray, seed: int, limit: int = SEARCH_ROWS) -> np.ndarray:
+    """Return all rows, or `limit` of them drawn as evenly from the classes as their sizes allow."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return np.sort(order[np.argsort(rank, kind="stable")[:limit]])
 
 
 def held_out_scores(
     kernel: np.ndarray, labels: np.ndarray, folds: Folds, costs: list[float], jobs: int | None
 ) -> np.ndarray:
-    """Scores, (costs, rows of `folds.held`, classes), from machines that did not see the rows."""
+    """Return out-of-fold SVM scores, of shape (costs, rows of `folds.held_out`, classes)."""
 
     def score_fold(pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        train, held = pair
-        inner = kernel[train].take(train, axis=1).astype(float)
-        scores = np.full((len(costs), len(held), labels.max() + 1), _ABSENT, np.float32)
+        train, test = pair
+        train_kernel = kernel[train].take(train, axis=1).astype(float)
+        scores = np.full((len(costs), len(test), labels.max() + 1), _ABSENT, np.float32)
         for out, cost in zip(scores, costs, strict=True):
-            svm, support = fit_svm(inner, labels[train], cost)
-            out[:, np.unique(labels[train])] = svm.scores(kernel[held].take(train[support], axis=1))
+            svm, support = fit_svm(train_kernel, labels[train], cost)
+            out[:, np.unique(labels[train])] = svm.scores(kernel[test].take(train[support], axis=1))
         return scores
 
     with one_blas_thread():
         return np.concatenate(list(ordered_map(score_fold, folds.pairs, jobs)), axis=1)
 
 
-def choose(distances: np.ndarray, labels: np.ndarray, folds: Folds, jobs: int | None) -> Choice:
+def grid_search(
+    distances: np.ndarray, labels: np.ndarray, folds: Folds, jobs: int | None
+) -> Hyperparameters:
     """Try every gamma at a middling C, and then every C at the two best gammas."""
     unit = 1 / (float(distances.mean(dtype=float)) or 1)
     if not folds.pairs:
         logger.warning(
             "No class occurs in two groups, so nothing can be cross-validated. C and gamma take "
-            "default values and the probabilities are not calibrated. Add more photographs."
+            "default values and the probabilities are not calibrated. Add more images."
         )
-        return Choice(COSTS[0], WIDTHS[0] * unit, DEFAULT_SHARPNESS, None)
+        return Hyperparameters(COSTS[0], GAMMAS[0] * unit, DEFAULT_INVERSE_TEMPERATURE, None)
 
-    truth, tried = labels[folds.held], {}
+    expected, tried = labels[folds.held_out], {}
 
-    def attempt(width: float, costs: tuple[float, ...]) -> None:
-        kernel = gaussian(distances, width * unit)
+    def attempt(gamma: float, costs: tuple[float, ...]) -> None:
+        kernel = gaussian(distances, gamma * unit)
         results = held_out_scores(kernel, labels, folds, list(costs), jobs)
         for cost, scores in zip(costs, results, strict=True):
-            tried[width, cost] = mean_class_accuracy(truth, scores.argmax(axis=1)), scores
+            tried[gamma, cost] = mean_class_accuracy(expected, scores.argmax(axis=1)), scores
         advance(len(costs))
 
     def ranked() -> list[tuple[float, float]]:
         return sorted(tried, key=lambda point: -tried[point][0])
 
-    with progress.task("Choosing C and gamma", len(WIDTHS) + 2 * (len(COSTS) - 1)) as advance:
-        for width in WIDTHS:
-            attempt(width, COSTS[:1])
-        for width, _ in ranked()[:2]:
-            attempt(width, COSTS[1:])
-    width, cost = ranked()[0]
-    accuracy, scores = tried[width, cost]
-    return Choice(cost, width * unit, fit_sharpness(scores, truth), accuracy)
+    with progress.task("Choosing C and gamma", len(GAMMAS) + 2 * (len(COSTS) - 1)) as advance:
+        for gamma in GAMMAS:
+            attempt(gamma, COSTS[:1])
+        for gamma, _ in ranked()[:2]:
+            attempt(gamma, COSTS[1:])
+    gamma, cost = ranked()[0]
+    accuracy, scores = tried[gamma, cost]
+    return Hyperparameters(cost, gamma * unit, fit_inverse_temperature(scores, expected), accuracy)

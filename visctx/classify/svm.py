@@ -20,8 +20,9 @@ class Svm:
     rho: np.ndarray  # per pair (0, 1), (0, 2) ... (K - 2, K - 1)
 
     def margins(self, kernel: np.ndarray) -> np.ndarray:
-        """Decision values, (rows, K, K): ``[:, i, j]`` is positive where class i beats class j."""
+        """Return decision values, (rows, K, K). ``[:, i, j]`` is positive where i beats j."""
         classes = len(self.counts)
+        # `halves[:, i, j]` is what the support vectors of class i add to the margin of i over j.
         halves = np.zeros((len(kernel), classes, classes), kernel.dtype)
         coefficients, ends = self.coefficients.astype(kernel.dtype), np.cumsum(self.counts)
         for k, (start, stop) in enumerate(zip(ends - self.counts, ends, strict=True)):
@@ -32,7 +33,7 @@ class Svm:
         return halves - halves.transpose(0, 2, 1)
 
     def scores(self, kernel: np.ndarray) -> np.ndarray:
-        """Each class's worst margin against any other, (rows, K).
+        """Return each class's worst margin against any other, of shape (rows, K).
 
         The score is positive only for a class that wins all its contests, which is then also the
         winner of LIBSVM's vote. Unlike votes, scores do not tie and say how close the call was.
@@ -52,7 +53,7 @@ def _small_classes_allowed() -> Iterator[None]:
 
 
 def fit_svm(kernel: np.ndarray, labels: np.ndarray, cost: float) -> tuple[Svm, np.ndarray]:
-    """Return the machine for the classes that occur in `labels`, and its support vectors' rows.
+    """Return the SVM for the classes that occur in `labels`, and its support vectors' rows.
 
     Classes weigh the same whatever their size, as they do in the mean class accuracy.
     """

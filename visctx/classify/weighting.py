@@ -7,9 +7,9 @@ import numpy as np
 from visctx import progress
 from visctx.backend import Backend
 from visctx.classify.kernel import gaussian, pairwise_distances
-from visctx.classify.probabilities import fit_sharpness, probabilities
+from visctx.classify.probabilities import fit_inverse_temperature, softmax
 from visctx.classify.scaling import standardise
-from visctx.classify.search import COSTS, WIDTHS, Folds, held_out_scores
+from visctx.classify.search import COSTS, GAMMAS, Folds, held_out_scores
 
 STEPS = 8
 _FULL_WIDTH = 500  # values; a block of fewer is added in smaller steps
@@ -26,40 +26,41 @@ def weigh_blocks(
 ) -> tuple[np.ndarray, list[bool]]:
     """Return each block's share of the squared distance, and whether to take its square roots.
 
-    Blocks are added one step at a time, with repeats, for as long as the cross-validated log loss
-    falls. Unlike accuracy, that loss changes smoothly, so few rows mislead it less. With
-    `keep_all`, every block starts with one step.
+    This is greedy forward selection with repeats: the block that lowers the cross-validated log
+    loss most gains one step of weight, for as long as the loss falls. Unlike accuracy, that loss
+    changes smoothly, so few rows mislead it less. With `keep_all`, every block starts with a step.
     """
     steps = np.array([min(1, np.sqrt(block.shape[1] / _FULL_WIDTH)) for block in blocks])
     if not folds.pairs:
         return steps / steps.sum(), [False] * len(blocks)
-    truth = labels[folds.held]
-    row_weights = 1 / np.bincount(truth)[truth]
+    expected = labels[folds.held_out]
+    row_weights = 1 / np.bincount(expected)[expected]
 
     def loss(distances: np.ndarray) -> float:
-        kernel = gaussian(distances, WIDTHS[0] / (float(distances.mean(dtype=float)) or 1))
+        kernel = gaussian(distances, GAMMAS[0] / (float(distances.mean(dtype=float)) or 1))
         scores = held_out_scores(kernel, labels, folds, [COSTS[0]], jobs)[0]
-        right = probabilities(scores, fit_sharpness(scores, truth))[np.arange(len(truth)), truth]
+        probabilities = softmax(scores, fit_inverse_temperature(scores, expected))
+        of_true_class = probabilities[np.arange(len(expected)), expected]
         advance(1)
         # The floor keeps one mislabelled row from deciding.
-        return float(np.average(-np.log(right + 1e-3), weights=row_weights))
+        return float(np.average(-np.log(of_true_class + 1e-3), weights=row_weights))
 
     def unit_distances(block: np.ndarray, root: bool) -> np.ndarray:
         distances = pairwise_distances(standardise(block, root=root)([block]), jobs, backend)
         return distances / np.float32(distances.mean(dtype=float) or 1)
 
     with progress.task("Choosing features", (2 + STEPS) * len(blocks)) as advance:
-        roots, parts, alone = [], [], []
+        roots, parts, losses_alone = [], [], []
         for block, step in zip(blocks, steps, strict=True):
             forms = [unit_distances(block, root) for root in (False, True)]
             losses = [loss(distances) for distances in forms]
             roots.append(losses[1] < losses[0])
             parts.append(forms[roots[-1]] * np.float32(step))
-            alone.append(min(losses))
+            losses_alone.append(min(losses))
 
-        counts = np.ones(len(blocks)) if keep_all else np.eye(len(blocks))[np.argmin(alone)]
+        counts = np.ones(len(blocks)) if keep_all else np.eye(len(blocks))[np.argmin(losses_alone)]
         total = np.sum([part for part, count in zip(parts, counts, strict=True) if count], axis=0)
-        best, taken = loss(total) if keep_all else min(alone), 0
+        best, taken = loss(total) if keep_all else min(losses_alone), 0
         while taken < STEPS and len(blocks) > 1:
             losses, taken = [loss(total + part) for part in parts], taken + 1
             if min(losses) >= best - 1e-4:

@@ -22,7 +22,7 @@ class Framing(StrEnum):
 
 
 def _describe(dataset: "Dataset", as_json: bool, *, by_class: bool = False) -> None:
-    info = dataset.info()
+    info = dataset.to_dict()
     if as_json:
         print_json(info)
         return
@@ -87,7 +87,7 @@ def render(
     dataset: DatasetFolder,
     seed: Seed = 0,
     write_images: Annotated[
-        bool, typer.Option("--write-images", help="Also save the frames as PNG files.")
+        bool, typer.Option("--write-images", help="Also save the images as PNG files.")
     ] = False,
     classes: Annotated[int, typer.Option(help="From 2 to 10.")] = 10,
     items: Annotated[int, typer.Option(help="Per class: an even number up to 10.")] = 10,
@@ -118,17 +118,16 @@ def compose(
     ] = None,
     no_ground_from: Annotated[
         list[str] | None,
-        typer.Option(metavar="IMAGE", help="Take no ground from this photograph. Repeatable."),
+        typer.Option(metavar="IMAGE", help="Take no background from this image. Repeatable."),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Put real objects on flat colours and on real ground, in the study's four splits."""
-    from visctx.datasets.dataset import Dataset
+    """Put real objects on flat colours and on real backgrounds, in the study's four splits."""
     from visctx.datasets.making import compose_dataset
 
     made = compose_dataset(
-        Dataset.open(source),
+        source,
         dataset,
         seed=seed,
         items=items,
@@ -151,7 +150,7 @@ def info(dataset: DatasetFolder, as_json: Json = False) -> None:
 @app.command()
 def show(
     dataset: DatasetFolder,
-    out: Annotated[Path, typer.Option(help="The picture to write, .png or .jpg.")],
+    out: Annotated[Path, typer.Option(help="The image to write, .png or .jpg.")],
     split: Annotated[str, typer.Option(help="A split's name, or all.")] = "all",
     per_class: Annotated[int, typer.Option(min=1, max=100, help="Examples per class.")] = 8,
     window: Annotated[int, typer.Option(min=16, max=4096, help="Pixels around each object.")] = 320,

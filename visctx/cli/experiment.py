@@ -26,7 +26,7 @@ _DESCRIPTIONS = {
     "shift": "Move the test windows sideways (Table 3).",
     "p-context": "Vary the share of training images in context (Figures 3 and 4).",
     "confusion": "Draw confusion matrices (Figures 5 and 6).",
-    "controls": "Swap the ground, or blank, blur or noise the object.",
+    "controls": "Swap the background, or remove, blur or add noise to the object.",
     "bound": "Bound what the context classifier could add to the object classifier.",
 }
 
@@ -146,21 +146,21 @@ def _run(
         else render_dataset(out / "rendered", **source)
     )
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
-    page = write_report(study, out)
+    page, summary = write_report(study, out), study.to_dict()
     if as_json:
-        print_json({**study.summary, "page": str(page)})
+        print_json({**summary, "page": str(page)})
         return
     for experiment in settings.experiments:
         own = [row for row in study.results if row["experiment"] == experiment]
         _print_results(experiment, own)
-    if bound := study.summary.get("bound"):
+    if bound := summary.get("bound"):
         keys = ["baseline", "bound", "concatenated", "chance", "gain_beyond_chance"]
         rows = [
             [row["name"], *(row[key] for key in keys)]
             for row in [*bound["classes"], bound | {"name": "mean"}]
         ]
         print_table(["bin-AP", *(key.replace("_", " ") for key in keys)], rows)
-    for claim in study.summary["claims"]:
+    for claim in summary["claims"]:
         if claim["contrasts"]:
             say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
     say(f"Wrote {page}")

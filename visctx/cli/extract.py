@@ -41,23 +41,24 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Compute features (by default hmax256,gist512) into the cache and, with --out, a file."""
-    from visctx.datasets.dataset import MANIFEST
-    from visctx.extraction import export as extraction
+    from visctx.datasets.manifest import MANIFEST
+    from visctx.extraction import export
     from visctx.extraction.cache import Cache
+    from visctx.extraction.dictionary import KIND, write_dictionary
     from visctx.extraction.engine import Engine
     from visctx.storage.archive import check_target
     from visctx.storage.atomic import refuse_overwriting
 
     if not (part := re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", shard or "0/1")):
         raise InputError(f"--shard is '{shard}'. Give the part and the number of parts, as 0/4.")
-    beside = out.with_suffix(".dictionary") if out and not dictionary else None
+    new_dictionary = out.with_suffix(".dictionary") if out and not dictionary else None
     if out:
         refuse_overwriting(out, [source / MANIFEST, dictionary])
-        extraction.check_output(out)
-    if beside:
-        check_target(beside, extraction.KIND)
+        export.check_output(out)
+    if new_dictionary:
+        check_target(new_dictionary, KIND)
     engine = Engine(device.value, jobs, Cache(required=not out), scheduler)
-    result = extraction.extract(
+    result = export.extract(
         source,
         features=features,
         dictionary=dictionary,
@@ -66,19 +67,19 @@ def extract(
         shard=(int(part[1]), int(part[2])),
         engine=engine,
     )
-    learned = any(map(extraction.learns, result.features))
-    if beside and learned:
-        extraction.write_dictionary(beside, result.features)
+    learned = any(feature.learns for feature in result.features)
+    if new_dictionary and learned:
+        write_dictionary(new_dictionary, result.features)
         logger.info(
             "Features are comparable only under one dictionary. To describe other images the same "
-            f"way, give --dictionary {beside}"
+            f"way, give --dictionary {new_dictionary}"
         )
     if out:
         result.save(out)
     rows, values = len(result.table), len(result.columns)
     computed = engine.tally["computed"]
     if as_json:
-        used = dictionary or beside
+        used = dictionary or new_dictionary
         summary = {
             "rows": rows,
             "values": values,

@@ -35,7 +35,6 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier of objects in their context."""
-    from visctx.datasets.dataset import Dataset
     from visctx.extraction.engine import Engine
     from visctx.models import training
     from visctx.models.model import KIND
@@ -43,7 +42,7 @@ def train(
 
     check_target(model, KIND)
     trained = training.train(
-        Dataset.open(dataset),
+        dataset,
         split=split,
         preset=preset.value,
         features=features,
@@ -52,7 +51,7 @@ def train(
         engine=Engine(device.value, jobs),
     )
     trained.save(model)
-    summary = trained.summary()
+    summary = trained.to_dict()
     if as_json:
         print_json({**summary, "model": str(model), "visctx_version": __version__})
         return
@@ -92,7 +91,7 @@ def evaluate(
         from visctx.report.evaluation import write_evaluation
 
         write_evaluation(result, out)
-    summary = result.summary()
+    summary = result.to_dict()
     if as_json:
         print_json(summary)
         return
@@ -119,13 +118,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the trained SVM, and features, in LIBSVM's own formats."""
-    from visctx.datasets.dataset import Dataset
     from visctx.extraction.engine import Engine
     from visctx.models.libsvm import export_libsvm
-    from visctx.models.model import Model
 
-    opened = Dataset.open(dataset) if dataset else None
-    written = export_libsvm(Model.load(model), out, opened, Engine(device.value, jobs))
+    written = export_libsvm(model, out, dataset, Engine(device.value, jobs))
     files = [str(path) for path in written]
     if as_json:
         print_json({"files": files, "visctx_version": __version__})

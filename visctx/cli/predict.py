@@ -45,7 +45,7 @@ def predict(
     from visctx.storage.atomic import claim_folder
 
     if explain and not out:
-        raise InputError("--explain draws pictures. Give a folder for them with --out.")
+        raise InputError("--explain draws figures. Give a folder for them with --out.")
     opened, engine = Model.load(model), Engine(device.value, jobs, cache=None)
     if out:
         claim_folder(out, prediction.KIND)
@@ -53,10 +53,10 @@ def predict(
         opened, images, boxes=boxes, attend=attend, object_size=object_size, engine=engine
     )
     if out:
-        from visctx.report.explanation import write_pictures
+        from visctx.report.explanation import write_explanations
 
-        write_pictures(opened, result, out, explain=explain, engine=engine)
-    records = result.records()
+        write_explanations(opened, result, out, explain=explain, engine=engine)
+    records = result.to_dict()["predictions"]
     if as_json:
         print_json([{**record, "visctx_version": __version__} for record in records])
         return

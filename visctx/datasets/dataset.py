@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,37 +12,60 @@ import numpy as np
 import pandas as pd
 
 from visctx import __version__
-from visctx.datasets import design
-from visctx.datasets.drawn import DrawnPicture, Studio
-from visctx.datasets.samples import Subjects
+from visctx.annotations.boxes import CORNERS
+from visctx.annotations.splits import STUDY_SPLITS, TEST
+from visctx.datasets.drawn import DrawnImage, Studio
+from visctx.datasets.manifest import DETAILS, MANIFEST, OUTLINES, read_stored_manifest
+from visctx.datasets.samples import ImageSource, Samples, file_images
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text, walk
 from visctx.formats.images import file_digest, list_images
-from visctx.formats.tables import read_table, write_csv
+from visctx.formats.tables import write_csv
 from visctx.storage.archive import check_version
 from visctx.storage.atomic import claim_folder, replacing, write_json
 from visctx.storage.digests import digest
 
 FORMAT_VERSION = 1
-HEADER, MANIFEST, OUTLINES = "dataset.json", "manifest.csv", "outlines.json"
-TRAIN, TEST = design.TRAIN, "test"
-CORNERS = ["xmin", "ymin", "xmax", "ymax"]
-_REQUIRED = ("label", "group", "split")
-_OPTIONAL = ("image", "item", "background", "background_kind", "view", "background_group", "mask")
+HEADER = "dataset.json"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Labelled objects, with their splits and groups. `table` is the manifest."""
+    """Labelled objects in images, with their splits and groups.
+
+    `import_dataset`, `render_dataset` and `compose_dataset` make one, and `Dataset.open` opens it
+    again. Every function that takes a dataset also takes its folder.
+
+    Attributes
+    ----------
+    folder : Path
+    table : DataFrame
+        The manifest, with one row per object. Boxes are in pixels.
+    framing : {"native", "box", "whole"}
+        How windows are cut around the objects.
+    recipe : dict
+        How the dataset was made. Its "kind" is imported, rendered or composed.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> _ = visctx.render_dataset("toys", classes=2, items=2, backgrounds=4, views=1)
+    >>> dataset = visctx.Dataset.open("toys")
+    >>> dataset
+    <Dataset toys: 16 rows, 2 classes>
+    >>> dataset.classes, dataset.splits["train"]
+    (['car', 'plane'], 4)
+    """
 
     folder: Path
     table: pd.DataFrame
     framing: str
-    recipe: dict[str, Any]  # how it was made; "kind" is imported, rendered or composed
+    recipe: dict[str, Any]
 
     @classmethod
     def open(cls, folder: Path | str) -> "Dataset":
+        """Open the dataset that is stored in a folder."""
         folder = Path(folder)
         path = folder / HEADER
         if not path.is_file():
@@ -57,24 +80,7 @@ class Dataset:
             drawn = recipe["kind"] != "imported"
         except (json.JSONDecodeError, RecursionError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error!r}). Make the dataset again.") from error
-        required = _REQUIRED + (("item", "background", "view") if drawn else ("image",))
-        cells = read_table(folder / MANIFEST, required, {"image": (), "group": ()})
-        if not len(cells):
-            raise InputError(f"{cells.path} has no rows. Make the dataset again.")
-        table = pd.DataFrame(
-            {
-                name: cells.text(name, allow_empty=name not in required)
-                for name in (*_REQUIRED, *_OPTIONAL)
-                if name in cells
-            }
-        )
-        for name in {"split", "background_kind"} & set(table):
-            table[name] = table[name].str.lower()
-        if drawn:
-            table["view"] = cells.numbers("view").astype(int)
-        if "xmin" in cells:
-            table[CORNERS] = np.stack([cells.numbers(c, allow_empty=True) for c in CORNERS], axis=1)
-        return cls(folder, table, framing, recipe)
+        return cls(folder, read_stored_manifest(folder / MANIFEST, drawn=drawn), framing, recipe)
 
     def save(self, outlines: dict[str, Any] | None = None) -> "Dataset":
         claim_folder(self.folder, "dataset")
@@ -98,25 +104,28 @@ class Dataset:
         return self.counts().to_html()
 
     def column(self, name: str) -> np.ndarray:
+        """Return a column of the manifest, of shape (rows,)."""
         return self.table[name].to_numpy(dtype=object)
 
     @cached_property
     def classes(self) -> list[str]:
+        """The class names, sorted."""
         return sorted(set(self.table["label"]))
 
     @cached_property
     def splits(self) -> dict[str, int]:
+        """The number of rows in each split."""
         sizes = self.table["split"].value_counts()
-        names = [name for name in (*design.SPLITS, TEST) if name in sizes]
+        names = [name for name in (*STUDY_SPLITS, TEST) if name in sizes]
         return {name: int(sizes[name]) for name in dict.fromkeys([*names, *sorted(sizes.index)])}
 
     @property
     def is_study(self) -> bool:
         """Whether it crosses items with backgrounds, as Marat & Itti's database does."""
-        return "background_kind" in self.table and set(self.splits) <= set(design.SPLITS)
+        return "background_kind" in self.table and set(self.splits) <= set(STUDY_SPLITS)
 
     def rows(self, split: str) -> np.ndarray:
-        """The row numbers of a split, or of ``all``."""
+        """Return the row numbers of a split, or of ``all``."""
         if split.lower() == "all":
             return np.arange(len(self))
         if split.lower() not in self.splits:
@@ -126,10 +135,15 @@ class Dataset:
         return np.flatnonzero(self.column("split") == split.lower())
 
     def counts(self) -> pd.DataFrame:
-        """Rows per class and split."""
+        """Return the number of rows per class and split."""
         return pd.crosstab(self.table["label"], self.table["split"])[list(self.splits)]
 
-    def info(self) -> dict[str, Any]:
+    def to_pandas(self) -> pd.DataFrame:
+        """Return a copy of the manifest."""
+        return self.table.copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``visctx dataset info --json`` prints."""
         return {
             "rows": len(self),
             "classes": self.classes,
@@ -142,11 +156,11 @@ class Dataset:
         }
 
     def path(self, relative: str) -> Path:
-        """Where a file that the manifest names is."""
+        """Return the full path of a file that the manifest names."""
         return Path(os.path.normpath(self._root / relative.replace("\\", "/")))
 
     def files(self) -> Iterator[Path]:
-        """Every file that the dataset is made of."""
+        """Yield every file that the dataset is made of."""
         yield from walk(self.folder)
         for column in ("image", "mask"):
             yield from map(self.path, set(self.table.get(column, ())) - {""})
@@ -156,14 +170,14 @@ class Dataset:
         return self.folder.resolve()
 
     def names(self) -> np.ndarray:
-        """Each row's image file as the manifest has it, or else what is drawn."""
+        """Return each row's image file as the manifest has it, or else what is drawn."""
         if "image" in self.table:
             return self.column("image")
-        return np.array([picture.name for picture in self.subjects.pictures], dtype=object)
+        return np.array([image.name for image in self.samples.images], dtype=object)
 
     @cached_property
     def studio(self) -> Studio | None:
-        """What draws the pictures, or None if they are files."""
+        """What draws the images, or None if they are files."""
         kind, version = self.recipe["kind"], self.recipe.get("version")
         if kind == "imported":
             return None
@@ -187,17 +201,40 @@ class Dataset:
         )
 
     @cached_property
-    def subjects(self) -> Subjects:
-        boxes = self.table.reindex(columns=CORNERS).to_numpy(float)
+    def samples(self) -> Samples:
+        """Every row with its image. `samples.boxes` has the classes, shapes and groups."""
+        table = self.table
+        images: Sequence[ImageSource]
         if studio := self.studio:
-            places = zip(*(self.table[c] for c in ("item", "background", "view")), strict=True)
-            return Subjects([DrawnPicture(studio, *place) for place in places], boxes, self.framing)
-        paths = {name: self.path(name) for name in set(self.table["image"])}
-        return Subjects.of_files([paths[name] for name in self.table["image"]], boxes, self.framing)
+            scenes = zip(table["item"], table["background"], table["view"], strict=True)
+            images = [DrawnImage(studio, *scene) for scene in scenes]
+        else:
+            paths = {name: self.path(name) for name in set(table["image"])}
+            images = file_images([paths[name] for name in table["image"]])
+        return Samples.of(
+            images,
+            table.reindex(columns=CORNERS).to_numpy(float),
+            framing=self.framing,
+            labels=self.column("label"),
+            groups=self.column("group"),
+            masks=self._masks(),
+            columns={name: self.column(name) for name in DETAILS if name in table},
+        )
+
+    def _masks(self) -> tuple[Any, ...] | None:
+        """Return each row's outline or the path of its mask image, as `Boxes.masks` has them."""
+        cells, path = list(self.table.get("mask", ())), self.folder / OUTLINES
+        try:
+            stored = any(cell.startswith(f"{OUTLINES}#") for cell in cells)
+            outlines = json.loads(read_text(path)) if stored else {}
+            masks = {f"{OUTLINES}#{key}": outline for key, outline in outlines.items()}
+        except (FileNotFoundError, json.JSONDecodeError, AttributeError) as error:
+            raise InputError(f"{path} is missing or damaged. Import the dataset again.") from error
+        return (
+            tuple(masks.get(cell) or (self.path(cell) if cell else None) for cell in cells) or None
+        )
 
 
-def relative_path(file: Path, folder: Path) -> str:
-    """How the manifest of the dataset in `folder` names a file."""
-    target = file.parent.resolve() / file.name
-    same_drive = target.drive == folder.resolve().drive
-    return Path(os.path.relpath(target, folder.resolve()) if same_drive else target).as_posix()
+def as_dataset(dataset: Dataset | Path | str) -> Dataset:
+    """Open a dataset that is given as its folder."""
+    return dataset if isinstance(dataset, Dataset) else Dataset.open(dataset)

@@ -3,16 +3,12 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-TRAIN = "train"
-ALL_NEW = "all-new"
-LEARNED_ITEM = "learned-item"
-LEARNED_BACKGROUND = "learned-background"
-SPLITS = (TRAIN, ALL_NEW, LEARNED_ITEM, LEARNED_BACKGROUND)
+from visctx.annotations.splits import ALL_NEW, LEARNED_BACKGROUND, LEARNED_ITEM, TRAIN
 
 CONTEXT, UNIFORM = "context", "uniform"
 
@@ -28,16 +24,23 @@ FLAT_COLOURS = {
 
 COLUMNS = ("label", "item", "background", "background_kind", "view", "group", "split")
 
+# The split of a row, by whether its item and its background are learned.
+_SPLIT_BY_LEARNED = {
+    (True, True): TRAIN,
+    (True, False): LEARNED_ITEM,
+    (False, True): LEARNED_BACKGROUND,
+    (False, False): ALL_NEW,
+}
 
-def split_of(item_learned: ArrayLike, background_learned: ArrayLike) -> np.ndarray:
-    """Name the split of each row from two boolean arrays."""
-    names = np.array([[ALL_NEW, LEARNED_BACKGROUND], [LEARNED_ITEM, TRAIN]], dtype=object)
-    return names[np.asarray(item_learned, dtype=int), np.asarray(background_learned, dtype=int)]
+
+def split_of(item_learned: Iterable[bool], background_learned: Iterable[bool]) -> list[str]:
+    """Name the split of each row."""
+    return [_SPLIT_BY_LEARNED[row] for row in zip(item_learned, background_learned, strict=True)]
 
 
 @dataclass(frozen=True)
 class Member:
-    """An item or a background, the group it comes from and its side of the splits."""
+    """An item or a background, with the group that it comes from and whether it is learned."""
 
     name: str
     group: str
@@ -52,21 +55,22 @@ def cross(
     label: str, items: Sequence[Member], backgrounds: Sequence[Member], views: Iterable[int]
 ) -> pd.DataFrame:
     """Return one class's rows, ordered by view, item and background to suit a stage's caches."""
-    cells = [(view, i, b) for view in views for i in items for b in backgrounds]
-    return pd.DataFrame(
+    rows = [
         {
             "label": label,
-            "item": [i.name for _, i, _ in cells],
-            "background": [b.name for _, _, b in cells],
-            "background_kind": [UNIFORM if b.name in FLAT_COLOURS else CONTEXT for *_, b in cells],
-            "view": [view for view, _, _ in cells],
-            "group": [i.group for _, i, _ in cells],
-            "split": split_of([c[1].learned for c in cells], [c[2].learned for c in cells]),
-            "background_group": [b.group for _, _, b in cells],
+            "item": item.name,
+            "background": background.name,
+            "background_kind": UNIFORM if background.name in FLAT_COLOURS else CONTEXT,
+            "view": view,
+            "group": item.group,
+            "split": _SPLIT_BY_LEARNED[item.learned, background.learned],
+            "background_group": background.group,
         }
-    )
+        for view, item, background in product(views, items, backgrounds)
+    ]
+    return pd.DataFrame(rows)
 
 
 def stream(seed: int, *names: object) -> np.random.Generator:
-    """Return a generator of its own for each thing, so that the order of drawing cannot matter."""
+    """Return a random generator of its own for each name, so that the order of draws is free."""
     return np.random.default_rng([seed, *(zlib.crc32(str(name).encode()) for name in names)])

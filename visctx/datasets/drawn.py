@@ -1,14 +1,13 @@
-"""Pictures that are drawn on demand, as they are or altered for a control experiment."""
+"""The images of rendered and composed datasets, which are drawn on demand."""
 
 import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from visctx.datasets.stage import Sprite, Stage, composite, flat_ground
+from visctx.datasets.stage import Sprite, Stage, composite, flat_background
 from visctx.storage.digests import digest
 
 BLANK = (128, 128, 128)
@@ -16,10 +15,10 @@ BLANK = (128, 128, 128)
 
 @dataclass(frozen=True)
 class Studio:
-    """Which stage draws a dataset. Unlike the stage, it can be sent to another machine."""
+    """A description of the `Stage` that draws a dataset, small enough to send to a cluster."""
 
     kind: str  # "rendered" or "composed"
-    source: str  # the recipe as JSON, or the folder of cut-outs and grounds
+    source: str  # the recipe as JSON, or the folder of cut-outs and backgrounds
     identity: str  # changes whenever the pixels do
 
     @property
@@ -39,34 +38,31 @@ def _open_stage(studio: Studio) -> Stage:
 
 
 @dataclass(frozen=True)
-class DrawnPicture:
+class DrawnImage:
+    """An item on a background in one view."""
+
     studio: Studio
-    item: str | None  # None leaves the ground empty
+    item: str | None  # None leaves the background empty
     background: str | None  # None puts the object on grey
     view: int
-    blur: float = 0  # deviation in pixels, of the object alone
-    noise: float = 0  # deviation in grey levels, on the object alone
 
     @property
     def name(self) -> str:
         return f"{self.item} on {self.background}, view {self.view}"
 
+    @property
+    def degradation(self) -> tuple[float, ...]:
+        """The blur and the noise on the object, which a perturbation can add."""
+        return 0.0, 0.0
+
     def digest(self) -> str:
-        place = self.item, self.background, self.view
-        return digest(self.studio.identity, *place, float(self.blur), float(self.noise))
+        scene = self.item, self.background, self.view
+        return digest(self.studio.identity, *scene, *self.degradation)
 
     def load(self) -> np.ndarray:
-        stage = self.studio.stage
-        ground = stage.ground(self.background, self.view) if self.background else flat_ground(BLANK)
-        if self.item is None:
-            return ground
-        sprite = stage.sprite(self.item, self.view)
-        if self.blur:
-            layers = sprite.colour, sprite.alpha, sprite.shadow
-            sprite = Sprite(*(cv2.GaussianBlur(layer, (0, 0), self.blur) for layer in layers))
-        if self.noise:
-            alpha = sprite.alpha[..., None]
-            grain = np.random.default_rng(int(self.digest(), 16)).standard_normal(alpha.shape, "f4")
-            colour = np.clip(sprite.colour + self.noise * grain * alpha, 0, 255 * alpha)
-            sprite = Sprite(colour, sprite.alpha, sprite.shadow)
-        return composite(ground, sprite)
+        stage, name = self.studio.stage, self.background
+        background = stage.ground(name, self.view) if name else flat_background(BLANK)
+        return background if self.item is None else composite(background, self.sprite(self.item))
+
+    def sprite(self, item: str) -> Sprite:
+        return self.studio.stage.sprite(item, self.view)

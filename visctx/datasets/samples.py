@@ -1,6 +1,6 @@
-"""The things to be described: for each row, a picture and a place in it."""
+"""Samples: a table of objects, together with the images that they are in."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,57 +8,62 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from visctx.annotations.boxes import Boxes, number
+from visctx.annotations.masks import outline_mask
 from visctx.datasets.windows import cut_window
 from visctx.errors import InputError, and_more
 from visctx.formats.images import file_digest, read_image
+from visctx.formats.mask_images import read_mask
 from visctx.storage.digests import array_digest, digest
 
-LEAST_SIDE = 16  # pixels; smaller pictures hold too little to enlarge into a window
+LEAST_SIDE = 16  # pixels; a smaller image holds too little to enlarge into a window
 _PIXELS_VERSION = 2  # part of every cache key: raise it when reading or cutting gives other pixels
 
 
-class Picture(Protocol):
+class ImageSource(Hashable, Protocol):
+    """An image that is loaded only when its pixels are needed."""
+
     @property
     def name(self) -> str:
         """What messages call it."""
 
     def load(self) -> np.ndarray:
-        """Its uint8 RGB pixels."""
+        """Return its uint8 RGB pixels."""
 
     def digest(self) -> str:
-        """A hash that changes whenever the pixels do."""
+        """Return a hash that changes whenever the pixels do."""
 
 
-class FilePicture:
+class FileImage:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
         self._digest: str | None = None
-        self._stamp: tuple[int, int] | None = None
+        self._size_and_time: tuple[int, int] | None = None
 
     def load(self) -> np.ndarray:
         pixels = read_image(self.path)
         # Features of new pixels must not be cached under the digest of the old ones.
-        touched = self._digest and self._stamp != self._read_stamp()
+        touched = self._digest and self._size_and_time != self._read_size_and_time()
         if touched and file_digest(self.path) != self._digest:
             raise InputError(f"{self.path} changed during the run. Run the command again.")
         return pixels
 
     def digest(self) -> str:
         if self._digest is None:
-            self._stamp = self._read_stamp() if self.path.exists() else None
+            self._size_and_time = self._read_size_and_time() if self.path.exists() else None
             self._digest = file_digest(self.path)
         return self._digest
 
     def __getstate__(self) -> dict[str, Any]:
-        """A cluster's workers have working folders of their own."""
+        """Send an absolute path, since a cluster's workers have working folders of their own."""
         return {**vars(self), "path": self.path.absolute()}
 
-    def _read_stamp(self) -> tuple[int, int]:
+    def _read_size_and_time(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
 
-class ArrayPicture:
+class ArrayImage:
     def __init__(self, pixels: np.ndarray, name: str) -> None:
         self.pixels, self.name = pixels, name
         self._digest: str | None = None
@@ -71,9 +76,16 @@ class ArrayPicture:
         return self._digest
 
 
-def load_checked(picture: Picture) -> np.ndarray:
-    pixels = picture.load()
-    check_size(picture.name, pixels.shape[1], pixels.shape[0])
+def file_images(paths: Sequence[Path]) -> list[FileImage]:
+    """Return one source per path. Equal paths share a source, so that a file is decoded once."""
+    shared = {path: FileImage(path) for path in set(paths)}
+    return [shared[path] for path in paths]
+
+
+def load_checked(image: ImageSource) -> np.ndarray:
+    """Load an image, and refuse one that is too small."""
+    pixels = image.load()
+    check_size(image.name, pixels.shape[1], pixels.shape[0])
     return pixels
 
 
@@ -86,74 +98,147 @@ def check_size(name: str, width: int, height: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Subjects:
-    """Rows of (picture, box). Rows of one photograph share one `Picture`, decoded once."""
+class Samples:
+    """Objects in images, and how windows are cut around them.
 
-    pictures: Sequence[Picture]
-    boxes: np.ndarray  # (rows, 4) xmin, ymin, xmax, ymax; NaN stands for the whole picture
+    Attributes
+    ----------
+    boxes : Boxes
+        Each object's box in pixels, and its class, mask and group. NaN stands for the whole image.
+    images : sequence of ImageSource
+        One per row of `boxes`. The objects of one image share a source.
+    framing : {"native", "box", "whole"}
+        See `cut_window`.
+    shift : int
+        How far windows are moved to the right, in the window's pixels.
+    """
+
+    boxes: Boxes
+    images: Sequence[ImageSource]
     framing: str
-    shift: int = 0  # window pixels to the right
+    shift: int = 0
 
     @classmethod
-    def of_files(cls, paths: Sequence[Path], boxes: Any, framing: str) -> "Subjects":
-        shared = {path: FilePicture(path) for path in set(paths)}
-        boxes = np.full((len(paths), 4), np.nan) if boxes is None else np.asarray(boxes, float)
-        return cls([shared[path] for path in paths], boxes, framing)
+    def of(
+        cls,
+        images: Sequence[ImageSource],
+        xyxy: np.ndarray | None = None,
+        *,
+        framing: str,
+        labels: Iterable[str] | None = None,
+        groups: np.ndarray | None = None,
+        **fields: Any,
+    ) -> "Samples":
+        """Build samples from one image per row. `fields` sets other attributes of `Boxes`."""
+        image, distinct = number(images)
+        label, class_names = number([""] * len(images) if labels is None else labels)
+        boxes = Boxes(
+            image=image,
+            label=label,
+            xyxy=np.full((len(images), 4), np.nan) if xyxy is None else xyxy,
+            image_names=tuple(source.name for source in distinct),
+            class_names=class_names,
+            whole_images=True,
+            **fields,
+        )
+        return cls(boxes if groups is None else boxes.with_groups(groups), images, framing)
 
     def __len__(self) -> int:
-        return len(self.pictures)
+        return len(self.images)
 
-    def take(self, rows: np.ndarray) -> "Subjects":
-        return replace(self, pictures=[self.pictures[k] for k in rows], boxes=self.boxes[rows])
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Keep the rows with these numbers, and only the images that they are in."""
+        boxes = self.boxes.select(rows)
+        boxes = boxes.with_images(np.unique(boxes.image))
+        return replace(self, boxes=boxes, images=[self.images[row] for row in rows])
 
-    def framed(self, framing: str) -> "Subjects":
+    def framed(self, framing: str) -> "Samples":
         return replace(self, framing=framing)
 
+    def rows_by_image(self, rows: np.ndarray | None = None) -> dict[ImageSource, list[int]]:
+        """Group all rows, or these, by their image, in order of first appearance."""
+        grouped: dict[ImageSource, list[int]] = {}
+        for row in range(len(self)) if rows is None else rows.tolist():
+            grouped.setdefault(self.images[row], []).append(row)
+        return grouped
+
     def digests(self) -> list[str]:
-        """Each row's picture digest."""
+        """Return the digest of each row's image. All unreadable files are reported at once."""
         problems = []
-        for picture in dict.fromkeys(self.pictures):
+        for image in dict.fromkeys(self.images):
             try:
-                picture.digest()
+                image.digest()
             except InputError as error:
                 problems.append(error)
         if problems:
             raise and_more(problems, "images")
-        return [picture.digest() for picture in self.pictures]
+        return [image.digest() for image in self.images]
 
     @cached_property
-    def keys(self) -> np.ndarray:
-        """For each row, a hash of everything that decides its windows' pixels, but their size."""
-        rows = zip(self.digests(), self.boxes.tolist(), strict=True)
+    def window_keys(self) -> np.ndarray:
+        """For each row, a hash of everything but the size that decides its windows' pixels."""
+        rows = zip(self.digests(), self.boxes.xyxy.tolist(), strict=True)
         shared = self.framing, self.shift, _PIXELS_VERSION
         return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
-    def cut(self, row: int, pixels: np.ndarray, size: int) -> np.ndarray:
-        box = self.boxes[row]
+    def distinct_windows(self) -> tuple["Samples", np.ndarray | slice]:
+        """Return the samples without repeated windows, and each row's position among them."""
+        _, first, repeats = np.unique(self.window_keys, return_index=True, return_inverse=True)
+        if len(first) == len(self):
+            return self, slice(None)
+        kept = np.sort(first)
+        return self.take(kept), np.searchsorted(kept, first)[repeats]
+
+    def window(self, row: int, pixels: np.ndarray, size: int) -> np.ndarray:
+        """Cut a row's window, of `size` pixels a side, from the `pixels` of its image."""
+        box = self.boxes.xyxy[row]
         height, width = pixels.shape[:2]
         if box[0] >= width or box[1] >= height or box[2] <= 0 or box[3] <= 0:
             raise InputError(
-                f"{self.pictures[row].name}: the box {box.round(1).tolist()} lies outside the "
+                f"{self.images[row].name}: the box {box.round(1).tolist()} lies outside the "
                 f"image, which is {width} x {height}. Boxes are xmin, ymin, xmax, ymax in pixels."
             )
         return cut_window(pixels, box, self.framing, size, self.shift)
 
+    def mask(self, row: int, pixels: np.ndarray) -> np.ndarray | None:
+        """Return a row's boolean mask, of the size of its image's `pixels`, if it has one."""
+        shape, name = self.boxes.masks and self.boxes.masks[row], self.images[row].name
+        if not shape:
+            return None
+        try:
+            mask = (
+                read_mask(shape)
+                if isinstance(shape, Path)
+                else outline_mask(shape, *pixels.shape[:2])
+            )
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise InputError(
+                f"A mask in {name} cannot be used ({error}). Correct the annotations, and import "
+                "them again."
+            ) from error
+        if mask.shape != pixels.shape[:2]:
+            raise InputError(
+                f"The mask of a {self.boxes.labels[row]} in {name} has shape {mask.shape}, but the "
+                f"image has {pixels.shape[:2]}. Give masks of the same size as their images."
+            )
+        return mask
+
 
 class Windows(Sequence[np.ndarray]):
-    """The subjects' windows of one size, cut when they are asked for."""
+    """The samples' windows of one size, cut when they are asked for."""
 
-    def __init__(self, subjects: Subjects, size: int) -> None:
-        self.subjects, self.size = subjects, size
-        self._last: tuple[Picture | None, Any] = (None, None)
+    def __init__(self, samples: Samples, size: int) -> None:
+        self.samples, self.size = samples, size
+        self._last_loaded: tuple[ImageSource | None, Any] = (None, None)
 
     def __len__(self) -> int:
-        return len(self.subjects)
+        return len(self.samples)
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return [self[k] for k in range(len(self))[row]]
-        picture, (last, pixels) = self.subjects.pictures[row], self._last
-        if picture is not last:
-            pixels = load_checked(picture)
-            self._last = picture, pixels
-        return self.subjects.cut(row, pixels, self.size)
+        image, (last, pixels) = self.samples.images[row], self._last_loaded
+        if image is not last:
+            pixels = load_checked(image)
+            self._last_loaded = image, pixels
+        return self.samples.window(row, pixels, self.size)

@@ -1,4 +1,4 @@
-"""What a drawn database supplies: grounds, and sprites that go on any of them."""
+"""What a drawn database supplies: backgrounds, and sprites of objects that go on any of them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +17,7 @@ CENTRE = np.s_[
 
 @dataclass(frozen=True, eq=False)
 class Sprite:
-    """An object as it appears in the central 256 x 256 of a frame.
+    """An object as it appears in the central 256 x 256 of an image.
 
     Attributes
     ----------
@@ -27,7 +27,7 @@ class Sprite:
     alpha : float32 array of shape (256, 256), in [0, 1]
         The share of each pixel that the object covers.
     shadow : float32 array of shape (256, 256), in [0, 1]
-        The share of the ground's light that the object takes away.
+        The share of the background's light that the object takes away.
     """
 
     colour: np.ndarray
@@ -36,22 +36,22 @@ class Sprite:
 
 
 class Stage(Protocol):
-    """A source of frames. Both methods are thread-safe and return read-only arrays."""
+    """A source of drawn images. Both methods are thread-safe and return read-only arrays."""
 
     def ground(self, background: str, view: int) -> np.ndarray:
         """Return the empty scene: uint8 RGB of shape (720, 960, 3)."""
 
     def sprite(self, item: str, view: int) -> Sprite:
-        """Return the object, which is the same on every ground."""
+        """Return the object, which is the same on every background."""
 
 
 def composite(ground: np.ndarray, sprite: Sprite) -> np.ndarray:
-    """Return a new uint8 frame with `sprite` in the centre of `ground`."""
-    frame = ground.copy()
+    """Return a new uint8 image: the background `ground`, with `sprite` in its centre."""
+    image = ground.copy()
     showing = cv2.cvtColor((1 - sprite.alpha) * (1 - sprite.shadow), cv2.COLOR_GRAY2RGB)
-    showing *= frame[CENTRE]
-    frame[CENTRE] = cv2.add(showing, np.asarray(sprite.colour, np.float32), dtype=cv2.CV_8U)
-    return frame
+    showing *= image[CENTRE]
+    image[CENTRE] = cv2.add(showing, np.asarray(sprite.colour, np.float32), dtype=cv2.CV_8U)
+    return image
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -60,5 +60,5 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 @cache
-def flat_ground(colour: tuple[int, int, int]) -> np.ndarray:
+def flat_background(colour: tuple[int, int, int]) -> np.ndarray:
     return read_only(np.tile(np.array(colour, np.uint8), (HEIGHT, WIDTH, 1)))

@@ -18,7 +18,7 @@ def check_framing(framing: str) -> str:
 
 
 def visible_box(box: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """The part of an (xmin, ymin, xmax, ymax) box that is in the image; all of it for NaN."""
+    """Clip an (xmin, ymin, xmax, ymax) box to the image. NaN gives the whole image."""
     corner = np.array(image.shape[1::-1] * 2, float)
     return corner * (0, 0, 1, 1) if np.isnan(box).any() else np.clip(box, 0, corner)
 
@@ -60,6 +60,7 @@ def _nearest(value: float) -> int:
 
 
 def _pixels(start: float, stop: float, length: int) -> slice:
+    """Return the pixels that an interval touches on an axis of `length`: at least one."""
     first = min(max(math.floor(start), 0), length - 1)
     return slice(first, max(min(math.ceil(stop), length), first + 1))
 
@@ -72,6 +73,7 @@ def _stretch(image: np.ndarray, size: int) -> np.ndarray:
 
 
 def _reflected(image: np.ndarray, left: int, top: int, size: int) -> np.ndarray:
+    """Return a square of the image, filled by reflection where it reaches past the edge."""
     height, width = image.shape[:2]
     if min(left, top) >= 0 and left + size <= width and top + size <= height:
         return image[top : top + size, left : left + size]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from visctx.experiments.design import Probe, Training
+from visctx.experiments.design import TestCondition, TrainingCondition
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import FeatureSet, Settings
 
@@ -17,6 +17,7 @@ Level = tuple[list[FeatureSet], list[int]]  # the draws of these sets at these p
 
 
 def _contrasts(settings: Settings) -> dict[str, list[Level]]:
+    """Name the comparisons that the paper tests, as far as the settings have their levels."""
     every = list(settings.p_context)
     families = {tuple(settings.family(names)) for names in settings.sets if len(names) == 1}
     contrasts: dict[str, list[Level]] = {}
@@ -38,26 +39,28 @@ def _contrasts(settings: Settings) -> dict[str, list[Level]]:
     return contrasts
 
 
-def f_tests(scores: Scores, settings: Settings, probes: list[Probe]) -> list[dict[str, Any]]:
-    def pooled(level: Level, probe: Probe) -> np.ndarray:
-        draws = [scores.draws(Training(names, p), probe) for names in level[0] for p in level[1]]
+def f_tests(scores: Scores, settings: Settings, tests: list[TestCondition]) -> list[dict[str, Any]]:
+    def pooled(level: Level, test: TestCondition) -> np.ndarray:
+        draws = [
+            scores.draws(TrainingCondition(names, p), test) for names in level[0] for p in level[1]
+        ]
         return np.concatenate([np.resize(accuracies, settings.draws) for accuracies in draws])
 
     rows = []
     for name, levels in _contrasts(settings).items():
-        for probe in probes:
-            samples = [pooled(level, probe) for level in levels]
+        for test in tests:
+            samples = [pooled(level, test) for level in levels]
             varies = any(np.ptp(sample) > 0 for sample in samples)
-            test = stats.f_oneway(*samples) if varies else None
+            result = stats.f_oneway(*samples) if varies else None
             rows.append(
                 {
                     "contrast": name,
-                    "test_set": probe.test_set,
-                    "test_background": probe.background,
+                    "test_set": test.test_set,
+                    "test_background": test.background,
                     "df_between": len(samples) - 1,
                     "df_within": sum(map(len, samples)) - len(samples),
-                    "F": float(test.statistic) if test else None,
-                    "p_value": float(test.pvalue) if test else None,
+                    "F": float(result.statistic) if result else None,
+                    "p_value": float(result.pvalue) if result else None,
                 }
             )
     return rows

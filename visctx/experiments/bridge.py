@@ -19,23 +19,28 @@ _FIGURES = ("baseline", "bound", "search_gain", "chance", "gain_beyond_chance", 
 
 def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> dict[str, Any]:
     """`pairs` are those of the combination, the object's feature and the context's, in order."""
-    design, probe = scores.design, pairs[0][1]
+    design, test = scores.design, pairs[0][1]
     both, alone, context = (scores.outcomes[pair].probabilities[0].T for pair in pairs)
-    truth, rows = scores.truth(probe), design.rows(probe)
+    labels, rows = scores.labels(test), design.rows(test)
     # Context goes with the background, so in the study those are the independent units.
     groups = design.dataset.column("background" if design.dataset.is_study else "group")[rows]
     classes: list[dict[str, Any]] = []
-    for label in np.unique(truth):
-        marks = truth == label, int((truth == label).sum())
+    for label in np.unique(labels):
+        is_true = labels == label
+        positives = int(is_true.sum())
         found = quantity_bound(
             alone[label],
-            *marks,
+            is_true,
+            positives,
             context[label],
             groups=groups,
             permutations=settings.permutations,
             seed=settings.seed,
         )
-        joined = quantity_bound(both[label], *marks, np.zeros(len(truth)), permutations=0).baseline
+        no_context = np.zeros(len(labels))
+        joined = quantity_bound(
+            both[label], is_true, positives, no_context, permutations=0
+        ).baseline
         figures = {name: getattr(found, name) for name in _FIGURES}
         gains = {"offered": found.bound - found.baseline, "achieved": joined - found.baseline}
         classes.append({"name": design.classes[label], **figures, "concatenated": joined, **gains})

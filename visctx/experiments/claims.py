@@ -9,14 +9,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from visctx.datasets.design import ALL_NEW, CONTEXT, LEARNED_BACKGROUND, SPLITS, UNIFORM
-from visctx.experiments.design import MIN_MAX, STANDARD, UNIFORM_DICTIONARY, Probe, Training
-from visctx.experiments.scoring import Estimate, Scores
+from visctx.annotations.splits import ALL_NEW, LEARNED_BACKGROUND, STUDY_SPLITS
+from visctx.datasets.design import CONTEXT, UNIFORM
+from visctx.experiments.design import (
+    MIN_MAX,
+    STANDARD,
+    UNIFORM_DICTIONARY,
+    TestCondition,
+    TrainingCondition,
+)
+from visctx.experiments.scoring import Estimate, NotRunError, Scores
 from visctx.experiments.settings import FeatureSet, Settings
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
-_HOME, _FLAT = Probe(ALL_NEW, CONTEXT), Probe(ALL_NEW, UNIFORM)
-_SIX = [Probe(name, kind) for kind in (CONTEXT, UNIFORM) for name in SPLITS[1:]]
+_NEW_IN_CONTEXT, _NEW_ON_UNIFORM = TestCondition(ALL_NEW, CONTEXT), TestCondition(ALL_NEW, UNIFORM)
+_SIX_TEST_SETS = [
+    TestCondition(name, kind) for kind in (CONTEXT, UNIFORM) for name in STUDY_SPLITS[1:]
+]
 
 Contrasts = dict[str, Estimate]
 
@@ -30,8 +39,11 @@ def verdict(contrasts: list[dict[str, Any]]) -> str:
 
 
 class Claims:
+    """Each method that returns `Contrasts` is one claim; `judge` has their wording."""
+
     def __init__(self, scores: Scores, settings: Settings) -> None:
         self.scores, self.settings = scores, settings
+        # Without a combination the features have no roles, and no claim finds its conditions.
         trio: list[FeatureSet] = settings.trio if settings.combined else [()] * 3
         self.both, self.object, self.context = trio
 
@@ -54,7 +66,7 @@ class Claims:
         return judged
 
     def repeats(self) -> list[dict[str, Any]]:
-        """Claim 1 under two other choices that the paper leaves open."""
+        """Judge claim 1 under two other hyperparameters that the paper leaves open."""
         variants = {
             "Claim 1, with a dictionary from uniform backgrounds only.": UNIFORM_DICTIONARY,
             "Claim 1, with LIBSVM's min-max scaling.": MIN_MAX,
@@ -62,36 +74,47 @@ class Claims:
         judged = [_judged(text, partial(self._gain, variant)) for text, variant in variants.items()]
         return [claim for claim in judged if claim["contrasts"]]
 
-    def _at(
-        self, names: FeatureSet, p: int, probe: Probe = _HOME, variant: str = STANDARD
+    def _accuracy(
+        self,
+        names: FeatureSet,
+        p_context: int,
+        test: TestCondition = _NEW_IN_CONTEXT,
+        variant: str = STANDARD,
     ) -> Estimate:
-        return self.scores.accuracy(Training(names, p, variant), probe)
+        return self.scores.accuracy(TrainingCondition(names, p_context, variant), test)
 
-    def _lead(self, first: FeatureSet, second: FeatureSet, probes: list[Probe]) -> Estimate:
-        return Estimate.mean([self._at(first, 100, q) - self._at(second, 100, q) for q in probes])
+    def _lead(self, first: FeatureSet, second: FeatureSet, tests: list[TestCondition]) -> Estimate:
+        """Return the mean lead of one feature set over another, both trained in context."""
+        return Estimate.mean(
+            [self._accuracy(first, 100, test) - self._accuracy(second, 100, test) for test in tests]
+        )
 
     def _gain(self, variant: str = STANDARD) -> Contrasts:
-        full, none = (self._at(self.both, p, _HOME, variant) for p in (100, 0))
+        full, none = (
+            self._accuracy(self.both, p_context, _NEW_IN_CONTEXT, variant) for p_context in (100, 0)
+        )
         return {"p_context 100 minus 0, all-new in context": full - none}
 
     def _early_gain(self) -> Contrasts:
-        none, little, full = (self._at(self.both, p) for p in (0, 10, 100))
+        none, little, full = (self._accuracy(self.both, p_context) for p_context in (0, 10, 100))
         return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
 
     def _against_wider(self, single: FeatureSet) -> list[tuple[FeatureSet, FeatureSet]]:
-        """An extractor's tightest window, paired with each wider one."""
-        family = self.settings.family(single)
+        """Pair an extractor's tightest window with each wider one."""
+        family = self.settings.family(single) if single else []
         return [(family[0], wide) for wide in family[1:]]
 
     def _tight_object(self) -> Contrasts:
         return {
-            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(tight, wide, _SIX)
+            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(
+                tight, wide, _SIX_TEST_SETS
+            )
             for tight, wide in self._against_wider(self.object)
         }
 
     def _tight_context(self) -> Contrasts:
-        maps = [Probe(LEARNED_BACKGROUND, CONTEXT)]
-        rest = [probe for probe in _SIX if probe not in maps]
+        maps = [TestCondition(LEARNED_BACKGROUND, CONTEXT)]
+        rest = [test for test in _SIX_TEST_SETS if test not in maps]
         contrasts: Contrasts = {}
         for tight, wide in self._against_wider(self.context):
             contrasts |= {
@@ -103,14 +126,19 @@ class Claims:
     def _combination(self) -> Contrasts:
         return {
             f"Combination minus {'+'.join(alone)}, all-new in context": Estimate.mean(
-                [self._at(self.both, p) - self._at(alone, p) for p in self.settings.p_context]
+                [
+                    self._accuracy(self.both, p_context) - self._accuracy(alone, p_context)
+                    for p_context in self.settings.p_context
+                ]
             )
             for alone in (self.object, self.context)
         }
 
     def _costs(self) -> Contrasts:
-        on_flat = self._at(self.both, 0, _FLAT) - self._at(self.both, 100, _FLAT)
-        on_maps = self._at(self.both, 100) - self._at(self.both, 0)
+        on_flat = self._accuracy(self.both, 0, _NEW_ON_UNIFORM) - self._accuracy(
+            self.both, 100, _NEW_ON_UNIFORM
+        )
+        on_maps = self._accuracy(self.both, 100) - self._accuracy(self.both, 0)
         return {
             "Cost of learned context on uniform, all-new": on_flat,
             "Cost of unlearned context on maps, minus that": on_maps - on_flat,
@@ -118,14 +146,16 @@ class Claims:
 
     def _shift(self) -> Contrasts:
         changes = [
-            self._at(self.both, 100, replace(q, shift=20)) - self._at(self.both, 100, q)
-            for q in _SIX
+            self._accuracy(self.both, 100, replace(test, shift=20))
+            - self._accuracy(self.both, 100, test)
+            for test in _SIX_TEST_SETS
         ]
         return {"3 minus the loss, mean of six test sets": Estimate.mean(changes) + 3}
 
     def _confusions(self) -> Contrasts:
         alone, both = (
-            self.scores.error_entropy(Training(s, 100), _HOME) for s in (self.object, self.both)
+            self.scores.error_entropy(TrainingCondition(s, 100), _NEW_IN_CONTEXT)
+            for s in (self.object, self.both)
         )
         return {f"Entropy of errors in bits: {self.object[0]} minus combination": alone - both}
 
@@ -133,6 +163,6 @@ class Claims:
 def _judged(text: str, contrasts: Callable[[], Contrasts]) -> dict[str, Any]:
     try:
         rows = [{"name": name, **found.summary("value")} for name, found in contrasts().items()]
-    except (KeyError, IndexError):
+    except NotRunError:
         rows = []
     return {"claim": text, "verdict": verdict(rows), "contrasts": rows}

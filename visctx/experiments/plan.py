@@ -1,15 +1,23 @@
-"""Each experiment as a list of (training, probe) pairs."""
+"""Each experiment as a list of pairs of a training condition and a test condition."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError
-from visctx.experiments.design import MIN_MAX, UNIFORM_DICTIONARY, Design, Probe, Training
+from visctx.experiments.design import (
+    MIN_MAX,
+    STANDARD,
+    UNIFORM_DICTIONARY,
+    Design,
+    TestCondition,
+    TrainingCondition,
+)
 from visctx.experiments.settings import Settings
 
-Pair = tuple[Training, Probe]
+Pair = tuple[TrainingCondition, TestCondition]
 
+#: The perturbations of the experiment `controls`, each with its level.
 CONTROLS = (
     (None, 0),
     ("incongruent", 0),
@@ -28,42 +36,47 @@ class Plan:
     def pairs(self, experiment: str) -> list[Pair]:
         self._check(experiment)
         pairs = self._pairs(experiment)
-        for probe in {probe.unaltered for _, probe in pairs}:
-            if not len(self.design.rows(probe)):
+        for test in {test.unaltered for _, test in pairs}:
+            if not len(self.design.rows(test)):
                 raise InputError(
-                    f"The {experiment} experiment tests '{probe.test_set}' on {probe.background} "
+                    f"The {experiment} experiment tests '{test.test_set}' on {test.background} "
                     f"backgrounds, and {self.design.dataset.folder} has no such rows. Add some."
                 )
         return pairs
 
     def _pairs(self, experiment: str) -> list[Pair]:
         settings, full = self.settings, self.design.full_context
-        tests, home = self.tests, self.home
+        tests, main_test = self.tests, self.main_test
         if experiment == "window":
-            return list(product([Training(names, full) for names in settings.sets], tests))
+            return list(product([TrainingCondition(names, full) for names in settings.sets], tests))
         if experiment == "p-context":
             grid = product(settings.sets, sorted(settings.p_context))
-            return list(product([Training(*point) for point in grid], tests))
+            return list(product([TrainingCondition(*point) for point in grid], tests))
         if experiment == "shift":
             shifts = dict.fromkeys([0, *settings.shifts])
-            moved = [Probe(t.test_set, t.background, shift) for t in tests for shift in shifts]
+            moved = [replace(test, shift=shift) for test in tests for shift in shifts]
             sets = [settings.combined] if settings.combined else settings.sets
-            return list(product([Training(names, full) for names in sets], moved))
+            return list(product([TrainingCondition(names, full) for names in sets], moved))
         if experiment == "confusion":
             return list(dict.fromkeys(pair for panels in self.panels.values() for pair in panels))
-        trio = [Training(names, full) for names in settings.trio]
+        both_and_each = [TrainingCondition(names, full) for names in settings.trio]
         if experiment == "bound":
-            return list(product(trio, [home]))
-        altered = [Probe(home.test_set, CONTEXT, 0, *control) for control in CONTROLS]
-        repeats = product((0, 100), (Training.variant, UNIFORM_DICTIONARY, MIN_MAX))
-        claim_one = [(Training(settings.trio[0], *repeat), home) for repeat in repeats]
-        return list(dict.fromkeys([*product(trio, altered), *claim_one]))
+            return list(product(both_and_each, [main_test]))
+        altered = [replace(main_test, control=name, level=level) for name, level in CONTROLS]
+        repeats = product((0, 100), (STANDARD, UNIFORM_DICTIONARY, MIN_MAX))
+        claim_one = [
+            (TrainingCondition(settings.trio[0], *repeat), main_test) for repeat in repeats
+        ]
+        return list(dict.fromkeys([*product(both_and_each, altered), *claim_one]))
 
     @property
-    def tests(self) -> list[Probe]:
+    def tests(self) -> list[TestCondition]:
+        """Each test set on each kind of background, as far as the dataset has them."""
         grid = product(self.settings.test_backgrounds, self.design.test_sets)
         tests = [
-            Probe(name, kind) for kind, name in grid if len(self.design.rows(Probe(name, kind)))
+            TestCondition(name, kind)
+            for kind, name in grid
+            if len(self.design.rows(TestCondition(name, kind)))
         ]
         if not tests:
             kinds = " or ".join(self.settings.test_backgrounds)
@@ -73,9 +86,11 @@ class Plan:
         return tests
 
     @property
-    def home(self) -> Probe:
+    def main_test(self) -> TestCondition:
         """The test set that matters most: new items in new context."""
-        return Probe(self.design.test_sets[0], CONTEXT if self.design.full_context else UNIFORM)
+        return TestCondition(
+            self.design.test_sets[0], CONTEXT if self.design.full_context else UNIFORM
+        )
 
     @property
     def has_both_halves(self) -> bool:
@@ -84,14 +99,16 @@ class Plan:
     @property
     def panels(self) -> dict[int, list[Pair]]:
         """The confusion matrices of the paper's Figures 5 and 6, as far as the dataset allows."""
-        trio, home = self.settings.trio, self.home
-        panels = {6: [(Training(names, self.design.full_context), home) for names in trio]}
+        trio, main_test = self.settings.trio, self.main_test
+        panels = {
+            6: [(TrainingCondition(names, self.design.full_context), main_test) for names in trio]
+        }
         if not self.has_both_halves:
             return panels
         panels[5] = [
-            *((Training(names, 0), home) for names in trio),
-            (Training(trio[0], 100), Probe(home.test_set, UNIFORM)),
-            *((Training(trio[0], p), home) for p in (10, 100)),
+            *((TrainingCondition(names, 0), main_test) for names in trio),
+            (TrainingCondition(trio[0], 100), TestCondition(main_test.test_set, UNIFORM)),
+            *((TrainingCondition(trio[0], p), main_test) for p in (10, 100)),
         ]
         return {number: panels[number] for number in sorted(self.settings.figures)}
 
@@ -107,9 +124,9 @@ class Plan:
         if needs:
             raise InputError(
                 f"The {experiment} experiment needs {needs}, which {dataset.folder} lacks. "
-                "'visctx dataset compose SOURCE_DATASET NEW' makes such a set from photographs "
-                "whose objects have masks, by moving each object to other ground; 'visctx dataset "
-                "render NEW' draws one. The window and confusion experiments work as it is."
+                "'visctx dataset compose SOURCE_DATASET NEW' makes such a set from images "
+                "whose objects have masks, by moving each object to other backgrounds; 'visctx "
+                "dataset render NEW' draws one. The window and confusion experiments work as it is."
             )
         if experiment == "bound" and not self.settings.combined:
             raise InputError("The bound experiment needs a combination, as in hmax256+gist512.")

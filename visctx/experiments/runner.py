@@ -6,26 +6,24 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from visctx import progress
 from visctx.backend import select
 from visctx.classify import scaling
-from visctx.classify.classifier import EXACT_ROWS, SEARCH_ROWS
-from visctx.classify.search import Choice
-from visctx.classify.svm import Svm
+from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
+from visctx.classify.search import SEARCH_ROWS, Hyperparameters
 from visctx.errors import InputError
-from visctx.experiments.design import MIN_MAX, Probe, Training
-from visctx.experiments.features import Bench
+from visctx.experiments.design import MIN_MAX, TrainingCondition
+from visctx.experiments.features import StudyFeatures
 from visctx.experiments.plan import Pair
-from visctx.experiments.settings import FeatureSet
-from visctx.experiments.trials import Draw, Machine
 from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1  # part of the cache key: raise it when training changes
+_VERSION = 2  # part of the cache key: raise it when training or the entries change
 _LONG_RUN = 2000  # rows from which an estimate is worth its own time
 # A rough price of LIBSVM's work per pair of rows, in operations of a matrix product.
 _FIT_COST, _FITS_PER_SEARCH = 2000, 50
@@ -33,28 +31,37 @@ _FIT_COST, _FITS_PER_SEARCH = 2000, 50
 
 @dataclass
 class Outcome:
-    """A training's answers on a probe."""
+    """What the classifiers of a training condition answer in a test condition."""
 
     predicted: list[np.ndarray] = field(default_factory=list)  # per draw
     probabilities: list[np.ndarray] = field(default_factory=list)  # of the draws that are kept
 
 
-class Runner:
-    """C and gamma are cross-validated on a training's first draw, and kept for its other draws."""
+class _Draw(NamedTuple):
+    """One set of training rows, on which all feature sets are trained together."""
 
-    def __init__(self, bench: Bench, pairs: Iterable[Pair], draws: int, kept_draws: int) -> None:
-        self.bench, self.design, self.kept_draws = bench, bench.design, kept_draws
+    p_context: int
+    variant: str
+    number: int
+
+
+class Runner:
+    """Hyperparameters are cross-validated on a condition's first draw, and kept for the others."""
+
+    def __init__(
+        self, features: StudyFeatures, pairs: Iterable[Pair], *, draws: int, kept_draws: int
+    ) -> None:
+        self.features, self.design, self.kept_draws = features, features.design, kept_draws
         self.outcomes: dict[Pair, Outcome] = {pair: Outcome() for pair in pairs}
-        self.choices: dict[Training, Choice] = {}
-        self._plan: dict[tuple[int, str], dict[FeatureSet, list[Probe]]] = defaultdict(dict)
-        for training, probe in self.outcomes:
-            sets = self._plan[training.p_context, training.variant]
-            sets.setdefault(training.features, []).append(probe)
-        self._draws = [
-            (p, variant, k) for p, variant in self._plan for k in range(draws if 0 < p < 100 else 1)
-        ]
-        self._probe_key = cache(lambda probe: array_digest(self.design.subjects(probe).keys))
-        if (largest := max(len(self.design.draw(p, 0)) for p, _ in self._plan)) > EXACT_ROWS:
+        self.hyperparameters: dict[TrainingCondition, Hyperparameters] = {}
+        self._pairs: dict[_Draw, list[Pair]] = defaultdict(list)
+        for training, test in self.outcomes:
+            for number in range(draws if 0 < training.p_context < 100 else 1):
+                self._pairs[_Draw(training.p_context, training.variant, number)] += [
+                    (training, test)
+                ]
+        self._test_key = cache(lambda test: array_digest(self.design.samples(test).window_keys))
+        if (largest := max(len(self._rows(draw)) for draw in self._pairs)) > EXACT_ROWS:
             raise InputError(
                 f"Experiments train the exact SVM, on at most {EXACT_ROWS:,} rows, and "
                 f"{self.design.dataset.folder} would give {largest:,}. Import a part of it."
@@ -63,95 +70,95 @@ class Runner:
     def run(self) -> None:
         if len(self.design.labels) >= _LONG_RUN:
             self._announce_time()
-        self.bench.extract()
-        with progress.task("Training and testing", len(self._draws)) as advance:
-            for p_context, variant, index in self._draws:
-                self._run_draw(p_context, variant, index)
+        self.features.extract()
+        with progress.task("Training and testing", len(self._pairs)) as advance:
+            for draw in self._pairs:
+                keys = self._cache_keys(draw)
+                answers = self._read_answers(keys)
+                if missing := [pair for pair in self._pairs[draw] if pair not in answers]:
+                    answers |= self._train_and_test(draw, missing, keys)
+                for pair, probabilities in answers.items():
+                    outcome = self.outcomes[pair]
+                    outcome.predicted.append(probabilities.argmax(axis=1).astype(np.int16))
+                    if draw.number < self.kept_draws:
+                        outcome.probabilities.append(probabilities)
                 advance(1)
 
-    def _run_draw(self, p_context: int, variant: str, index: int) -> None:
-        plan, keys = self._plan[p_context, variant], self._keys(p_context, variant, index)
-        machines = {names: m for names in plan if (m := self._read_machine(keys[names]))}
-        answers, missing = {}, defaultdict(list)
-        for names, probes in plan.items():
-            for probe in probes:
-                if stored := self._read(self._answer_key(keys[names], probe)):
-                    answers[names, probe] = stored[1]["probabilities"]
-                else:
-                    missing[probe].append(names)
+    def _rows(self, draw: _Draw) -> np.ndarray:
+        return self.design.draw(draw.p_context, draw.number)
 
-        untrained = [names for names in plan if names not in machines]
-        if missing or untrained:
-            design, engine = self.design, self.bench.engine
-            rows = design.draw(p_context, index)
-            scale = scaling.min_max if variant == MIN_MAX else scaling.standardise
-            blocks = self.bench.blocks(plan, variant, rows)
-            draw = Draw(blocks, scale, engine.jobs, select(engine.device))
-            choices = {s: self.choices.get(Training(s, p_context, variant)) for s in untrained}
-            machines |= draw.fit(choices, design.labels[rows], design.groups[rows], design.seed)
-            for names in untrained:
-                self._write_machine(keys[names], machines[names])
-            for probe, sets in missing.items():
-                blocks = self.bench.blocks(sets, variant, probe)
-                for names, answer in draw.answer({s: machines[s] for s in sets}, blocks).items():
-                    self._write(self._answer_key(keys[names], probe), {}, {"probabilities": answer})
-                    answers[names, probe] = answer
+    def _train_and_test(
+        self, draw: _Draw, pairs: list[Pair], keys: dict[Pair, str]
+    ) -> dict[Pair, np.ndarray]:
+        """Return each pair's probabilities, and write them to the cache under its key."""
+        design, engine, rows = self.design, self.features.engine, self._rows(draw)
+        backend = select(engine.device)
+        trainings = list(dict.fromkeys(training for training, _ in pairs))
+        scale = scaling.min_max if draw.variant == MIN_MAX else scaling.standardise
+        values = self.features.values(trainings, rows)
+        # With a block per feature, the feature sets that have it share its distances.
+        blocks = {name: Block.of(values, {name: scale(own)}) for name, own in values.items()}
+        fitted = fit_classifiers(
+            [tuple(blocks[name] for name in training.features) for training in trainings],
+            design.labels[rows],
+            design.groups[rows],
+            known=[self.hyperparameters.get(training) for training in trainings],
+            seed=design.seed,
+            jobs=engine.jobs,
+            backend=backend,
+        )
+        classifiers, answers = dict(zip(trainings, fitted, strict=True)), {}
+        for test in dict.fromkeys(test for _, test in pairs):
+            tested = [training for training, other in pairs if other == test]
+            results = class_probabilities(
+                [classifiers[training] for training in tested],
+                self.features.values(tested, test),
+                jobs=engine.jobs,
+                backend=backend,
+                dtype=np.float32,
+            )
+            for training, probabilities in zip(tested, results, strict=True):
+                answers[training, test] = probabilities
+                chosen = self.hyperparameters[training] = classifiers[training].hyperparameters
+                if engine.cache and (key := keys.get((training, test))):
+                    meta = {"hyperparameters": asdict(chosen)}
+                    engine.cache.write("trials", key, meta, {"probabilities": probabilities})
+        return answers
 
-        for (names, probe), answer in answers.items():
-            training = Training(names, p_context, variant)
-            self.choices.setdefault(training, machines[names].choice)
-            outcome = self.outcomes[training, probe]
-            outcome.predicted.append(answer.argmax(axis=1).astype(np.int16))
-            if index < self.kept_draws:
-                outcome.probabilities.append(answer)
-
-    def _answer_key(self, machine_key: str | None, probe: Probe) -> str | None:
-        return machine_key and digest(machine_key, self._probe_key(probe))
-
-    def _keys(self, p_context: int, variant: str, index: int) -> dict[FeatureSet, str | None]:
-        """The cache key of each feature set's machine, or None if it cannot be cached."""
-        # A later draw also depends on the first, which chose its C and gamma.
-        draws = [self.design.draw(p_context, k) for k in sorted({0, index})]
-        rows = [self.bench.rows_identity(draw) for draw in draws]
-        identities = {s: self.bench.identity(s, variant) for s in self._plan[p_context, variant]}
+    def _cache_keys(self, draw: _Draw) -> dict[Pair, str]:
+        """Return the key of each pair of a draw whose features can be cached."""
+        # A later draw also depends on the first, which chose its hyperparameters.
+        both = self._rows(draw._replace(number=0)), self._rows(draw)
+        rows, seed = [self.features.rows_identity(own) for own in both], self.design.seed
         return {
-            s: own and digest(_VERSION, own, rows, self.design.seed)
-            for s, own in identities.items()
+            (training, test): digest(_VERSION, features, rows, seed, self._test_key(test))
+            for training, test in self._pairs[draw]
+            if self.features.engine.cache and (features := self.features.identity(training))
         }
 
-    def _read(self, key: str | None) -> tuple[dict, dict[str, np.ndarray]] | None:
-        store = self.bench.engine.cache
-        return store.read("trials", key) if store and key else None
-
-    def _write(self, key: str | None, meta: dict, arrays: dict[str, np.ndarray]) -> None:
-        if (store := self.bench.engine.cache) and key:
-            store.write("trials", key, meta, arrays)
-
-    def _read_machine(self, key: str | None) -> Machine | None:
-        if not (stored := self._read(key)):
-            return None
-        meta, arrays = stored
-        support = arrays.pop("support")
-        return Machine(Svm(**arrays), support, Choice(**meta["choice"]))
-
-    def _write_machine(self, key: str | None, machine: Machine) -> None:
-        arrays = {**vars(machine.svm), "support": machine.support}
-        self._write(key, {"choice": asdict(machine.choice)}, arrays)
+    def _read_answers(self, keys: dict[Pair, str]) -> dict[Pair, np.ndarray]:
+        """Return the probabilities that the cache has, and note their hyperparameters."""
+        store, answers = self.features.engine.cache, {}
+        for pair, key in keys.items():
+            if store and (stored := store.read("trials", key)):
+                self.hyperparameters[pair[0]] = Hyperparameters(**stored[0]["hyperparameters"])
+                answers[pair] = stored[1]["probabilities"]
+        return answers
 
     def _announce_time(self) -> None:
+        """Estimate the time from a trial extraction, and from a count of arithmetic operations."""
         with progress.hidden():
-            seconds, widths = self.bench.estimate()
-        operations = 0.0
-        for p_context, variant, index in self._draws:
-            plan, n = self._plan[p_context, variant], len(self.design.draw(p_context, index))
-            keys = self._keys(p_context, variant, index)
-            new = [names for names, key in keys.items() if not self._read(key)]
-            for name in {name for names in new for name in names}:
-                probes = {probe for names in new if name in names for probe in plan[names]}
-                tested = sum(len(self.design.rows(probe)) for probe in probes)
-                operations += n * (2 * tested + n) * widths[name]
-            searched = 0 if index else _FITS_PER_SEARCH * min(n, SEARCH_ROWS) ** 2
-            operations += len(new) * _FIT_COST * (n**2 + searched)
+            seconds, widths = self.features.estimate()
+        operations, store = 0.0, self.features.engine.cache
+        for draw, pairs in self._pairs.items():
+            keys, rows = self._cache_keys(draw), len(self._rows(draw))
+            new = [p for p in pairs if not (store and p in keys and store.has("trials", keys[p]))]
+            for name in {name for training, _ in new for name in training.features}:
+                tests = {test for training, test in new if name in training.features}
+                tested = sum(len(self.design.rows(test)) for test in tests)
+                operations += rows * (2 * tested + rows) * widths[name]
+            searched = 0 if draw.number else _FITS_PER_SEARCH * min(rows, SEARCH_ROWS) ** 2
+            operations += len({training for training, _ in new}) * _FIT_COST * (rows**2 + searched)
         square = np.ones((1024, 1024), np.float32)
         start = time.perf_counter()
         square @ square @ square

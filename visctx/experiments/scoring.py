@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from visctx.experiments.design import Design, Probe, Training
+from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.runner import Outcome
 from visctx.metrics.accuracy import confusion_matrix, mean_class_accuracy
 from visctx.metrics.intervals import crossed_weights, interval, resampled_means
+
+
+class NotRunError(LookupError):
+    """A result was asked for whose conditions are not among those that the study ran."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Estimate:
         return sum(estimates[1:], estimates[0]) * (1 / len(estimates))
 
     def summary(self, name: str) -> dict[str, float]:
+        """Return the value under `name`, and its 95% interval under "low" and "high"."""
         low, high = interval(self.resamples)
         return {name: self.value, "low": low, "high": high}
 
@@ -45,9 +51,11 @@ class Cells:
     """A test set's rows, pooled over views into (class, item, background) cells."""
 
     def __init__(self, design: Design, rows: np.ndarray) -> None:
-        table = design.dataset.table.iloc[rows]
-        ground = table["background_group" if "background_group" in table else "background"]
-        index = pd.MultiIndex.from_arrays([design.labels[rows], table["group"], ground])
+        columns = design.dataset.samples.boxes.columns
+        background = columns.get("background_group", columns["background"])
+        index = pd.MultiIndex.from_arrays(
+            [own[rows] for own in (design.labels, design.groups, background)]
+        )
         self.of_row, cells = index.factorize()
         self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
         self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
@@ -60,57 +68,65 @@ class Cells:
         return self.weights @ (self._classes * np.bincount(self.of_row, values)[:, None])
 
     def means(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean over classes of the mean of `values`, in each resample."""
         with np.errstate(invalid="ignore"):
             return np.nanmean(self._class_sums(values) / self._rows, axis=1)
 
 
 class Scores:
+    """The statistics of a study's outcomes."""
+
     def __init__(self, design: Design, outcomes: Mapping[Pair, Outcome]) -> None:
         self.design, self.outcomes = design, outcomes
-        probes = {probe.unaltered for _, probe in outcomes}
-        self._rows = {probe: design.rows(probe) for probe in probes}
+        tests = {test.unaltered for _, test in outcomes}
+        self._rows = {test: design.rows(test) for test in tests}
         study = design.dataset.is_study
-        self._cells = {probe: Cells(design, self._rows[probe]) for probe in probes if study}
+        self._cells = {test: Cells(design, self._rows[test]) for test in tests if study}
         self._accuracies: dict[Pair, Estimate] = {}
+        self.draws = cache(self._draws)
 
-    def truth(self, probe: Probe) -> np.ndarray:
-        return self.design.labels[self._rows[probe.unaltered]]
+    def _predicted(self, training: TrainingCondition, test: TestCondition) -> list[np.ndarray]:
+        if (training, test) not in self.outcomes:
+            raise NotRunError(training, test)
+        return self.outcomes[training, test].predicted
 
-    def draws(self, training: Training, probe: Probe) -> list[float]:
-        """The mean class accuracy of each draw."""
-        truth = self.truth(probe)
-        return [mean_class_accuracy(truth, p) for p in self.outcomes[training, probe].predicted]
+    def labels(self, test: TestCondition) -> np.ndarray:
+        return self.design.labels[self._rows[test.unaltered]]
 
-    def accuracy(self, training: Training, probe: Probe) -> Estimate:
-        """The mean over draws. Raises KeyError for a pair that was not run."""
-        if (pair := (training, probe)) not in self._accuracies:
-            hits = 100 * (np.array(self.outcomes[pair].predicted) == self.truth(probe)).mean(axis=0)
+    def _draws(self, training: TrainingCondition, test: TestCondition) -> list[float]:
+        """Return the mean class accuracy of each draw."""
+        return [mean_class_accuracy(self.labels(test), p) for p in self._predicted(training, test)]
+
+    def accuracy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
+        """Return the mean class accuracy, averaged over draws."""
+        if (pair := (training, test)) not in self._accuracies:
+            hits = 100 * (np.array(self._predicted(*pair)) == self.labels(test)).mean(axis=0)
             if self._cells:
-                resamples = self._cells[probe.unaltered].means(hits)
+                resamples = self._cells[test.unaltered].means(hits)
             else:
-                groups = self.design.groups[self._rows[probe.unaltered]]
-                resamples = resampled_means(hits, self.truth(probe), groups, self.design.seed)
+                groups = self.design.groups[self._rows[test.unaltered]]
+                resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
             self._accuracies[pair] = Estimate(float(np.mean(self.draws(*pair))), resamples)
         return self._accuracies[pair]
 
-    def commonest_share(self, training: Training, probe: Probe) -> float:
-        """Percent of the answers that name one class. Near 100, the classifier has collapsed."""
-        predictions = self.outcomes[training, probe].predicted
+    def commonest_share(self, training: TrainingCondition, test: TestCondition) -> float:
+        """Return the percentage of answers that name one class. Near 100 means a collapse."""
+        predictions = self._predicted(training, test)
         return float(np.mean([100 * np.bincount(p).max() / len(p) for p in predictions]))
 
-    def matrix(self, training: Training, probe: Probe) -> np.ndarray:
-        """Counts with the truth in rows, averaged over draws."""
-        truth, classes = self.truth(probe), len(self.design.classes)
-        predictions = self.outcomes[training, probe].predicted
-        return np.mean([confusion_matrix(truth, p, classes) for p in predictions], axis=0)
+    def matrix(self, training: TrainingCondition, test: TestCondition) -> np.ndarray:
+        """Return counts with the true class in rows, averaged over draws."""
+        labels, classes = self.labels(test), len(self.design.classes)
+        predictions = self._predicted(training, test)
+        return np.mean([confusion_matrix(labels, p, classes) for p in predictions], axis=0)
 
-    def error_entropy(self, training: Training, probe: Probe) -> Estimate:
-        """Bits of entropy in the off-diagonal counts of the first draw's confusion matrix."""
-        predicted, cells = self.outcomes[training, probe].predicted[0], self._cells[probe.unaltered]
-        wrong = np.flatnonzero(predicted != self.truth(probe))
+    def error_entropy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
+        """Return the entropy, in bits, of the first draw's off-diagonal confusion counts."""
+        predicted, cells = self._predicted(training, test)[0], self._cells[test.unaltered]
+        wrong = np.flatnonzero(predicted != self.labels(test))
         if not len(wrong):
             return Estimate(0.0, np.zeros(len(cells.weights)))
-        confusions = self.truth(probe)[wrong] * len(self.design.classes) + predicted[wrong]
+        confusions = self.labels(test)[wrong] * len(self.design.classes) + predicted[wrong]
         kind = pd.factorize(confusions)[0]
         errors = sparse.csr_array(
             (np.ones(len(wrong)), (cells.of_row[wrong], kind)), (len(cells.labels), kind.max() + 1)

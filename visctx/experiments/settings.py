@@ -27,10 +27,37 @@ FeatureSet = tuple[str, ...]  # feature names, concatenated in this order
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are those of Marat & Itti (2012).
+    """What a study runs. The defaults are those of Marat & Itti (2012).
 
-    The first combination in `features` gives the roles: its first part describes the object, and
-    its second the context.
+    A list can also be given as text with commas.
+
+    Parameters
+    ----------
+    experiments
+        Any of window, shift, p-context, confusion, controls and bound.
+    features
+        Feature sets, with ``+`` inside a combination. The first combination gives the roles: its
+        first part describes the object, and its second the context.
+    p_context
+        Percentages of training images in context.
+    draws
+        Random training sets for each percentage between 0 and 100.
+    shifts
+        Pixels by which test windows are moved to the right.
+    test_backgrounds
+        "context", "uniform" or both.
+    figures
+        Which of the paper's confusion figures, 5 and 6, to draw.
+    permutations
+        Shuffles of the context in the experiment ``bound``.
+    patches
+        The size of the HMAX dictionary.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> visctx.Settings(experiments="shift", shifts="10, 40").shifts
+    (10, 40)
     """
 
     experiments: Sequence[str] = EXPERIMENTS[:4]
@@ -39,7 +66,7 @@ class Settings:
     draws: int = 10
     shifts: Sequence[int] = (20,)
     test_backgrounds: Sequence[str] = (CONTEXT, UNIFORM)
-    figures: Sequence[int] = (5, 6)  # which of the paper's confusion figures
+    figures: Sequence[int] = (5, 6)
     permutations: int = 999
     patches: int = 1000
     seed: int = 0
@@ -74,7 +101,7 @@ class Settings:
         return [both, both[:1], both[1:]] if both else self.sets
 
     def family(self, single: FeatureSet) -> list[FeatureSet]:
-        """The single features that have the same extractor as this one, tightest window first."""
+        """Return the single features that have this one's extractor, tightest window first."""
 
         def parts(name: str) -> tuple[str, int]:
             kind = name.rstrip("0123456789")
@@ -86,7 +113,7 @@ class Settings:
 
 
 def _listed(name: str, given: Any, allowed: Any) -> tuple:
-    """A list, or text with commas, as a tuple of distinct values from `allowed`."""
+    """Return a list, or text with commas, as a tuple of distinct values from `allowed`."""
     if isinstance(given, str):
         given = re.sub(r"\s*\+\s*", "+", given).replace(",", " ").split()
     values = list(given) if isinstance(given, list | tuple | range) else [given]
@@ -106,13 +133,13 @@ def _listed(name: str, given: Any, allowed: Any) -> tuple:
 
 
 def sets_for_windows(windows: str) -> list[str]:
-    """HMAX and Gist on each of these windows, and the paper's combination."""
+    """Name HMAX and Gist on each of these windows, and the paper's combination."""
     sides = _listed("windows", windows, range(64, 4097))
     return [f"{kind}{side}" for kind in ("hmax", "gist") for side in sides] + [PAPER_SETS[-1]]
 
 
 def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
-    """The settings in a TOML file, and its `dataset` or else the size of the database to render."""
+    """Return a TOML file's settings, and its `dataset` or the size of the database to render."""
     try:
         given = tomllib.loads(read_text(path, MAX_SMALL_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

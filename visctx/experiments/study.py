@@ -1,20 +1,22 @@
 """Running experiments on a dataset, and what comes out."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from visctx import __version__
-from visctx.classify.search import Choice
-from visctx.datasets.dataset import Dataset
+from visctx.classify.search import Hyperparameters
+from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims
-from visctx.experiments.design import Design, Probe, Training
-from visctx.experiments.features import Bench
+from visctx.experiments.design import Design, TestCondition, TrainingCondition
+from visctx.experiments.features import StudyFeatures
 from visctx.experiments.plan import Pair, Plan
 from visctx.experiments.published import published
 from visctx.experiments.runner import Runner
@@ -24,15 +26,15 @@ from visctx.extraction.engine import Engine
 from visctx.extraction.feature import parse_features
 
 
-def condition(training: Training, probe: Probe) -> dict[str, Any]:
+def condition(training: TrainingCondition, test: TestCondition) -> dict[str, Any]:
     return {
         "features": "+".join(training.features),
-        "test_set": probe.test_set,
-        "test_background": probe.background,
+        "test_set": test.test_set,
+        "test_background": test.background,
         "p_context": training.p_context,
-        "shift": probe.shift,
-        "control": probe.control,
-        "level": probe.level,
+        "shift": test.shift,
+        "control": test.control,
+        "level": test.level,
         "variant": training.variant,
     }
 
@@ -44,32 +46,35 @@ class Study:
     plan: Plan
     pairs: dict[str, list[Pair]]  # per experiment
     scores: Scores
-    choices: dict[Training, Choice]
+    hyperparameters: dict[TrainingCondition, Hyperparameters]
 
     @cached_property
     def results(self) -> list[dict[str, Any]]:
         """One row per experiment and condition: the mean over draws, with its 95% interval."""
         rows = []
         for experiment, pairs in self.pairs.items():
-            for training, probe in pairs:
+            for training, test in pairs:
                 row = {
                     "experiment": experiment,
-                    **condition(training, probe),
-                    **self.scores.accuracy(training, probe).summary("accuracy"),
-                    "published": published(training, probe),
-                    "draws": self.scores.draws(training, probe),
-                    "commonest_answer_share": self.scores.commonest_share(training, probe),
-                    "C": self.choices[training].cost,
-                    "gamma": self.choices[training].gamma,
+                    **condition(training, test),
+                    **self.scores.accuracy(training, test).summary("accuracy"),
+                    "published": published(training, test),
+                    "draws": self.scores.draws(training, test),
+                    "commonest_answer_share": self.scores.commonest_share(training, test),
+                    "C": self.hyperparameters[training].cost,
+                    "gamma": self.hyperparameters[training].gamma,
                 }
                 if experiment == "confusion":
-                    row["matrix"] = self.scores.matrix(training, probe).tolist()
+                    row["matrix"] = self.scores.matrix(training, test).tolist()
                 rows.append(row)
         return rows
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything but the single trials, as ``visctx experiment --json`` prints it."""
+        return deepcopy(self._summary)
+
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        """Everything but the single trials, as JSON."""
+    def _summary(self) -> dict[str, Any]:
         design, settings = self.plan.design, self.plan.settings
         claims, dataset = Claims(self.scores, settings), design.dataset
         curves = "p-context" in self.pairs
@@ -79,7 +84,7 @@ class Study:
             "claims": claims.judge() if dataset.is_study else [],
             "repeats": claims.repeats() if dataset.is_study else [],
             "anova": f_tests(self.scores, settings, self.plan.tests) if curves else [],
-            "dataset": {"name": dataset.folder.resolve().name, **dataset.info()},
+            "dataset": {"name": dataset.folder.resolve().name, **dataset.to_dict()},
             "settings": asdict(settings),
             "visctx_version": __version__,
         }
@@ -90,24 +95,25 @@ class Study:
         return summary
 
     def to_pandas(self) -> pd.DataFrame:
+        """Return `results` as a table."""
         return pd.DataFrame(self.results).drop(columns=["draws", "matrix"], errors="ignore")
 
     def trials(self) -> Iterator[pd.DataFrame]:
-        """For each condition and kept draw, one row per test image, with its probabilities."""
+        """Yield a table for each condition and kept draw, with one row per test image."""
         design = self.plan.design
         classes, table = np.array(design.classes, object), design.dataset.table
         columns = [name for name in ("image", "item", "background", "view") if name in table]
-        for (training, probe), outcome in self.scores.outcomes.items():
-            rows = design.rows(probe)
+        for (training, test), outcome in self.scores.outcomes.items():
+            rows = design.rows(test)
             shown = {name: design.dataset.column(name)[rows] for name in columns}
-            if probe.control == "incongruent":
-                pictures: Any = design.subjects(probe).pictures
-                shown["background"] = np.array([picture.background for picture in pictures])
+            if test.control == "incongruent":
+                images: Any = design.samples(test).images
+                shown["background"] = np.array([image.background for image in images])
             for draw, probabilities in enumerate(outcome.probabilities):
                 rounded = probabilities.astype(float).round(4).T
                 yield pd.DataFrame(
                     {
-                        **condition(training, probe),
+                        **condition(training, test),
                         "draw": draw,
                         **shown,
                         "truth": classes[design.labels[rows]],
@@ -124,31 +130,47 @@ class Study:
 
 
 def run_study(
-    dataset: Dataset,
+    dataset: Dataset | Path | str,
     settings: Settings | None = None,
     *,
     extractors: Mapping[str, tuple[Any, int]] | None = None,
     all_trials: bool = False,
     engine: Engine | None = None,
 ) -> Study:
-    """Run the experiments of `settings`. They share features and classifiers, and resume.
+    """Run experiments of Marat & Itti (2012). They share features and classifiers, and resume.
 
     Parameters
     ----------
+    settings
+        Which experiments to run, and how. The default is the paper's.
     extractors
         ``{name: (transformer, window)}``, for lower-case names that `settings.features` uses.
     all_trials
         Keep the single trials of every draw, and not only of the first.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> study = visctx.run_study(toys, visctx.Settings(experiments="window", features="gist256"))
+    >>> study
+    <Study: window; 6 results>
+    >>> study.to_pandas().loc[0, ["features", "test_set", "test_background"]].tolist()
+    ['gist256', 'all-new', 'context']
     """
     settings = settings or Settings()
-    plan = Plan(Design(dataset, settings.seed), settings)
+    plan = Plan(Design(as_dataset(dataset), settings.seed), settings)
     pairs = {experiment: plan.pairs(experiment) for experiment in settings.experiments}
-    every = list(dict.fromkeys(pair for some in pairs.values() for pair in some))
-    names = dict.fromkeys(name for training, _ in every for name in training.features)
+    all_pairs = list(dict.fromkeys(pair for some in pairs.values() for pair in some))
+    names = dict.fromkeys(name for training, _ in all_pairs for name in training.features)
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
     parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
     features = {name: parse([given.get(name, name)])[0] for name in names}
-    bench = Bench(plan.design, features, every, engine or Engine())
-    runner = Runner(bench, every, settings.draws, settings.draws if all_trials else 1)
+    runner = Runner(
+        StudyFeatures(plan.design, features, all_pairs, engine or Engine()),
+        all_pairs,
+        draws=settings.draws,
+        kept_draws=settings.draws if all_trials else 1,
+    )
     runner.run()
-    return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.choices)
+    return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.hyperparameters)

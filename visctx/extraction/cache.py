@@ -36,7 +36,7 @@ class Cache:
         self.required, self._writable = required, True
 
     def read_rows(self, table: str, keys: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-        """The values of the rows with these `keys`, or None, and which of them were found."""
+        """Return the values under these `keys`, or None, and which keys were found."""
         values = None
         wanted, places = np.unique(keys, return_inverse=True)
         have = np.zeros(len(wanted), bool)
@@ -64,6 +64,9 @@ class Cache:
         with self._if_writable():
             write_bytes(self.folder / "features" / table / name, content.getbuffer())
 
+    def has(self, section: str, key: str) -> bool:
+        return os.path.exists(self.folder / section / f"{key}.npz")  # noqa: PTH110 (never raises)
+
     def read(self, section: str, key: str) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         path = self.folder / section / f"{key}.npz"
         with self._unless_damaged(path):
@@ -77,11 +80,11 @@ class Cache:
             archive.save(self.folder / section / f"{key}.npz", section, meta, arrays)
 
     def files(self, section: str) -> list[Path]:
-        """The files that visctx wrote. Anything else in the folder is left alone."""
+        """List the files that visctx wrote. Anything else in the folder is left alone."""
         return [path for path in (self.folder / section).rglob("*") if _OURS.fullmatch(path.name)]
 
     def usage(self) -> dict[str, Any]:
-        """The folder, and the files and bytes that it holds in all and per section."""
+        """Return the folder, and the files and bytes that it holds in all and per section."""
         sizes = {name: [path.stat().st_size for path in self.files(name)] for name in SECTIONS}
         sections = {name: {"files": len(own), "bytes": sum(own)} for name, own in sizes.items()}
         total = sum(map(sum, sizes.values()))

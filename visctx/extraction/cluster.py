@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from visctx import __version__
-from visctx.datasets.samples import Subjects
+from visctx.datasets.samples import Samples
 from visctx.errors import InputError
-from visctx.extraction.compute import Computed, compute, rows_by_picture
+from visctx.extraction.compute import Batch, compute
 from visctx.extraction.feature import Feature
 
 logger = logging.getLogger(__name__)
@@ -28,8 +28,8 @@ _CONNECT_SECONDS = 10
 
 
 def compute_on_cluster(
-    address: str, subjects: Subjects, features: Sequence[Feature], needed: np.ndarray, device: str
-) -> Iterator[Computed]:
+    address: str, samples: Samples, features: Sequence[Feature], needed: np.ndarray, device: str
+) -> Iterator[Batch]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -46,7 +46,7 @@ def compute_on_cluster(
     with _without_tracebacks(), client:
         try:
             _check_installs(client)
-            yield from _results(client, subjects, features, needed, device)
+            yield from _results(client, samples, features, needed, device)
         except KilledWorker as error:
             raise InputError(f"Workers keep dying: {error} Give them more memory.") from error
         except Exception as error:
@@ -100,20 +100,20 @@ def _check_version(other: str, version: str) -> None:
 
 
 def _results(
-    client: Any, subjects: Subjects, features: Sequence[Feature], needed: np.ndarray, device: str
-) -> Iterator[Computed]:
+    client: Any, samples: Samples, features: Sequence[Feature], needed: np.ndarray, device: str
+) -> Iterator[Batch]:
     from distributed import as_completed
 
     # As a task's result, unlike scattered data, the extractors outlive any one worker.
     shared = client.submit(_Parcel.open, _Parcel(features), pure=False)
     futures = (
-        client.submit(_work, subjects.take(rows), shared, needed[:, rows], rows, device)
-        for rows in _batches(subjects, np.flatnonzero(needed.any(axis=0)))
+        client.submit(_work, samples.take(rows), shared, needed[:, rows], rows, device)
+        for rows in _tasks(samples, np.flatnonzero(needed.any(axis=0)))
     )
     for future in as_completed(futures, loop=client.loop):
-        version, parts = future.result()
+        version, batches = future.result()
         _check_version("A worker that joined later", version)
-        yield from parts
+        yield from batches
 
 
 class _Parcel:
@@ -126,19 +126,20 @@ class _Parcel:
         return self
 
 
-def _batches(subjects: Subjects, rows: np.ndarray) -> Iterator[np.ndarray]:
-    batch: list[int] = []
-    for own in rows_by_picture(subjects, rows).values():
-        batch += own
-        if len(batch) >= _ROWS_PER_TASK:
-            yield np.array(batch)
-            batch = []
-    if batch:
-        yield np.array(batch)
+def _tasks(samples: Samples, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Divide the rows into tasks of whole images."""
+    task: list[int] = []
+    for own in samples.rows_by_image(rows).values():
+        task += own
+        if len(task) >= _ROWS_PER_TASK:
+            yield np.array(task)
+            task = []
+    if task:
+        yield np.array(task)
 
 
 def _work(
-    subjects: Subjects, shared: _Parcel, needed: np.ndarray, rows: np.ndarray, device: str
-) -> tuple[str, list[Computed]]:
-    parts = compute(subjects, shared.features, needed, device, jobs=1)
-    return __version__, [replace(part, rows=[rows[own] for own in part.rows]) for part in parts]
+    samples: Samples, shared: _Parcel, needed: np.ndarray, rows: np.ndarray, device: str
+) -> tuple[str, list[Batch]]:
+    batches = compute(samples, shared.features, needed, device, jobs=1)
+    return __version__, [replace(b, rows=[rows[own] for own in b.rows]) for b in batches]

@@ -1,5 +1,6 @@
-"""Features of many rows on one machine: each picture decoded once, and every core busy."""
+"""Features of many rows on one machine: each image decoded once, and every core busy."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -13,7 +14,7 @@ import numpy as np
 from visctx.backend import select
 from visctx.backend.recent import Recent
 from visctx.backend.threads import core_count, ordered_map, process_wide
-from visctx.datasets.samples import Picture, Subjects, load_checked
+from visctx.datasets.samples import Samples, load_checked
 from visctx.errors import InputError
 from visctx.extraction.feature import Feature
 from visctx.features.extractor import Extractor
@@ -21,70 +22,65 @@ from visctx.features.extractor import Extractor
 _ROWS_PER_TASK = 16
 _PIXELS_PER_TASK = 2**26
 
-Task = list[tuple[Callable[[], np.ndarray], list[int]]]  # (a picture's loader, some of its rows)
+Task = list[tuple[Callable[[], np.ndarray], list[int]]]  # an image's loader, and some of its rows
 
 
 @dataclass(frozen=True)
-class Computed:
-    rows: list[np.ndarray]  # per feature
-    values: list[np.ndarray | None]
-    problems: list[InputError]  # pictures that could not be used; the other rows are done
+class Batch:
+    """The result of one task."""
 
-
-def rows_by_picture(subjects: Subjects, rows: np.ndarray) -> dict[Picture, list[int]]:
-    grouped: dict[Picture, list[int]] = {}
-    for row in rows.tolist():
-        grouped.setdefault(subjects.pictures[row], []).append(row)
-    return grouped
+    rows: list[np.ndarray]  # for each feature, the rows that were computed
+    values: list[np.ndarray | None]  # for each feature, their values, or None if there are none
+    problems: list[InputError]  # images that could not be used; the other rows are done
 
 
 def compute(
-    subjects: Subjects,
+    samples: Samples,
     features: Sequence[Feature],
     needed: np.ndarray,
     device: str,
     jobs: int | None,
-) -> Iterator[Computed]:
+) -> Iterator[Batch]:
     """Yield the values that `needed`, a boolean (features, rows) array, asks for, task by task."""
     extractors = [feature.running_on(device, 1) for feature in features]
     # Nothing says that someone else's transformer may be called from two threads.
     guards = [nullcontext() if isinstance(e, Extractor) else threading.Lock() for e in extractors]
     sizes = np.array([feature.window for feature in features])
 
-    def run(task: Task) -> Computed:
+    def run(task: Task) -> Batch:
         windows, problems = {}, []
         for load, rows in task:
             try:
                 pixels = load()
                 for row in rows:
                     windows[row] = {
-                        size: np.ascontiguousarray(subjects.cut(row, pixels, size))
+                        size: np.ascontiguousarray(samples.window(row, pixels, size))
                         for size in set(sizes[needed[:, row]].tolist())
                     }
             except InputError as error:
                 problems.append(error)
         done = np.array(list(windows), int)
-        result = Computed([done[wanted[done]] for wanted in needed], [], problems)
-        for k, (feature, some) in enumerate(zip(features, result.rows, strict=True)):
-            images = [windows[row][feature.window] for row in some]
+        result = Batch([done[wanted[done]] for wanted in needed], [], problems)
+        for k, (feature, own) in enumerate(zip(features, result.rows, strict=True)):
+            images = [windows[row][feature.window] for row in own]
             with guards[k]:
                 result.values.append(_transform(extractors[k], images, feature) if images else None)
         return result
 
     rows = np.flatnonzero(needed.any(axis=0))
     pixels = max(int((np.unique(sizes) ** 2).sum()), 256**2)
-    size = min(
+    rows_per_task = min(
         max(_ROWS_PER_TASK, select(device).batch_size(pixels)),
         _PIXELS_PER_TASK // pixels,
-        -(-len(rows) // core_count(jobs)),
+        math.ceil(len(rows) / core_count(jobs)),
     )
     with _one_opencv_thread():
-        yield from ordered_map(run, _tasks(subjects, rows, max(size, 1)), jobs)
+        yield from ordered_map(run, _tasks(samples, rows, max(rows_per_task, 1)), jobs)
 
 
 @process_wide
 def _one_opencv_thread() -> Iterator[None]:
-    """Our own threads fill the cores. OpenCV forbids changing its number while it works."""
+    """Stop OpenCV from starting threads, since ours fill the cores."""
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
@@ -93,12 +89,13 @@ def _one_opencv_thread() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _tasks(subjects: Subjects, rows: np.ndarray, size: int) -> Iterator[Task]:
+def _tasks(samples: Samples, rows: np.ndarray, size: int) -> Iterator[Task]:
+    """Divide the rows into tasks of about `size`, so that each image is decoded once."""
     task: Task = []
-    for picture, own in rows_by_picture(subjects, rows).items():
-        load: Callable[[], np.ndarray] = partial(load_checked, picture)
+    for image, own in samples.rows_by_image(rows).items():
+        load: Callable[[], np.ndarray] = partial(load_checked, image)
         if len(own) > size:
-            load = Recent(load, 1)  # several tasks share the decoded picture
+            load = Recent(load, 1)  # several tasks share the decoded image
         for start in range(0, len(own), size):
             task.append((load, own[start : start + size]))
             if sum(len(some) for _, some in task) >= size:

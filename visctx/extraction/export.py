@@ -7,45 +7,59 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
 
 from visctx import __version__
-from visctx.datasets.dataset import CORNERS, HEADER, TRAIN, Dataset
-from visctx.datasets.samples import Subjects
+from visctx.annotations.boxes import CORNERS
+from visctx.annotations.splits import TRAIN
+from visctx.datasets.dataset import HEADER, Dataset
+from visctx.datasets.samples import Samples, file_images
 from visctx.errors import InputError
-from visctx.extraction.compute import rows_by_picture
+from visctx.extraction.dictionary import read_dictionary
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import PAPER_FEATURES, Feature, pack, parse_features, unpack
-from visctx.features.hmax import Hmax
+from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
 from visctx.formats.images import images_in
 from visctx.formats.tables import write_csv
-from visctx.storage import archive
 from visctx.storage.atomic import replacing, write_json
 
-KIND = "dictionary"
 _ROWS_PER_SHARE = 64  # shards take rows in runs, which suits the caches of drawn datasets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Extraction:
-    """Unscaled feature values, with the table that says what each row is."""
+    """Unscaled feature values, with the table that says what each row is.
+
+    Attributes
+    ----------
+    blocks : list of float32 arrays of shape (rows, values)
+        One per entry of `features`.
+    table : DataFrame
+        Each row's `file`, and for a dataset its label, box, group and split.
+    """
 
     features: list[Feature]
     blocks: list[np.ndarray]
-    table: pd.DataFrame  # `file`, and for a dataset its labels, boxes, groups and splits
+    table: pd.DataFrame
     settings: dict[str, Any]
 
     @property
     def values(self) -> np.ndarray:
+        """The blocks side by side."""
         return np.concatenate(self.blocks, axis=1)
 
     @property
     def columns(self) -> list[str]:
+        """A name for each column of `values`, as in ``gist512_0``."""
         widths = zip(self.features, (block.shape[1] for block in self.blocks), strict=True)
         return [f"{feature.name}_{k}" for feature, width in widths for k in range(width)]
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the sizes and settings, without the values."""
+        names = [feature.name for feature in self.features]
+        sizes = {"rows": len(self.table), "values": len(self.columns), "features": names}
+        return {**sizes, **self.settings, "visctx_version": __version__}
+
     def to_pandas(self) -> pd.DataFrame:
+        """Return `table`, followed by one column per value."""
         return pd.concat([self.table, pd.DataFrame(self.values, columns=self.columns)], axis=1)
 
     def save(self, path: Path | str) -> None:
@@ -95,11 +109,27 @@ def extract(
 
     Parameters
     ----------
+    source
+        A dataset, or any folder of images, each of which is stretched to the window.
+    features
+        Names such as ``"hmax256,gist512"``, which is the default (Marat & Itti 2012), or
+        ``(transformer, window)`` pairs. Windows are in pixels.
     dictionary
         A dictionary or a model whose fitted extractors are used. Without it, they are fitted on
         the ``train`` split, or on the whole of a plain folder.
+    patches, seed
+        The size of a new HMAX dictionary, and the seed that samples it.
     shard
         ``(i, n)`` does only part `i` of `n`, counted from 0.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=2, backgrounds=4, views=1)
+    >>> extraction = visctx.extract(toys, features="gist512")
+    >>> extraction
+    <Extraction: 16 rows of 544 values>
+    >>> extraction.save("gist.npz")
     """
     engine, (index, count) = engine or Engine(), shard
     if not 0 <= index < count:
@@ -108,7 +138,7 @@ def extract(
         source = Dataset.open(source)
     labels = None
     if isinstance(source, Dataset):
-        subjects = source.subjects
+        samples = source.samples
         table = source.table.drop(columns=["image", "mask"], errors="ignore")
         table.insert(0, "file", source.names())
         pool = source.rows(TRAIN if TRAIN in source.splits else "all")
@@ -118,7 +148,7 @@ def extract(
         if not root.exists():
             raise InputError(f"{root} does not exist. Give a dataset or a folder of images.")
         paths, root = ([root], root.parent) if root.is_file() else (images_in(root), root)
-        subjects, pool = Subjects.of_files(paths, None, "whole"), np.arange(len(paths))
+        samples, pool = Samples.of(file_images(paths), framing="whole"), np.arange(len(paths))
         table = pd.DataFrame({"file": [path.relative_to(root).as_posix() for path in paths]})
 
     stored = read_dictionary(Path(dictionary)) if dictionary else []
@@ -126,50 +156,31 @@ def extract(
     if dictionary:
         fitted = [_fitted_like(feature, stored, Path(dictionary)) for feature in wanted]
     else:
-        fitted = engine.fit(wanted, subjects.take(pool), labels)
-    rows = _shard_rows(subjects, index, count)
-    blocks = engine.extract(subjects.take(rows), fitted)
+        fitted = engine.fit(wanted, samples.take(pool), labels)
+    rows = _shard_rows(samples, index, count)
+    blocks = engine.extract(samples.take(rows), fitted)
     sampled = {"patches": int(patches), "seed": int(seed)}
-    settings: dict[str, Any] = {"framing": subjects.framing, "shard": [int(index), int(count)]}
+    settings: dict[str, Any] = {"framing": samples.framing, "shard": [int(index), int(count)]}
     settings |= {"dictionary": str(dictionary)} if dictionary else sampled
     return Extraction(fitted, blocks, table.iloc[rows].reset_index(drop=True), settings)
 
 
-def _shard_rows(subjects: Subjects, index: int, count: int) -> np.ndarray:
-    """Runs of whole pictures, dealt to the shards in turn."""
-    run = max(1, min(_ROWS_PER_SHARE, len(subjects) // (4 * count)))
-    share, done = np.empty(len(subjects), int), 0
-    for rows in rows_by_picture(subjects, np.arange(len(subjects))).values():
+def _shard_rows(samples: Samples, index: int, count: int) -> np.ndarray:
+    """Return the rows of one shard. Runs of whole images are dealt to the shards in turn."""
+    run = max(1, min(_ROWS_PER_SHARE, len(samples) // (4 * count)))
+    share, done = np.empty(len(samples), int), 0
+    for rows in samples.rows_by_image().values():
         share[rows], done = done // run % count, done + len(rows)
     return np.flatnonzero(share == index)
 
 
-def learns(feature: Feature) -> bool:
-    """Whether a feature's values depend on what it was fitted on."""
-    if feature.is_built_in:
-        return isinstance(feature.extractor, Hmax)
-    return (
-        not isinstance(feature.extractor, BaseEstimator) or get_tags(feature.extractor).requires_fit
-    )
-
-
 def _fitted_like(feature: Feature, stored: list[Feature], path: Path) -> Feature:
+    """Take the stored extractor of the feature's kind, if possible from the same window."""
     alike = sorted(
         (f for f in stored if f.kind == feature.kind), key=lambda f: f.name != feature.name
     )
     if alike:
         return Feature(alike[0].extractor, feature.window)
-    if learns(feature):
+    if feature.learns:
         raise InputError(f"{path} has no dictionary for {feature.name}. Give a file that has one.")
     return feature
-
-
-def read_dictionary(path: Path) -> list[Feature]:
-    """The fitted extractors of a dictionary file or a model."""
-    meta, arrays = archive.load(path, "model" if archive.kind_of(path) == "model" else KIND)
-    return unpack(meta["features"], arrays)
-
-
-def write_dictionary(path: Path, features: list[Feature]) -> None:
-    descriptions, arrays = pack(features)
-    archive.save(path, KIND, {"features": descriptions}, arrays)

@@ -3,16 +3,18 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 from visctx.errors import InputError, some
-from visctx.extraction.registry import BUILT_IN, ENTRY_POINTS, build, entry_point, plug_ins
-from visctx.extraction.storing import join_state, split_state
+from visctx.extraction.registry import BUILT_IN, build, entry_point, kind_of, plug_ins
+from visctx.extraction.storing import restore_extractor, split_state
 from visctx.features.box_size import BoxSize
 from visctx.features.extractor import Extractor
 from visctx.features.hmax import Hmax
@@ -40,24 +42,29 @@ class Feature:
     @cached_property
     def kind(self) -> str:
         """The extractor's registered name, or else its class's."""
-        cls = type(self.extractor)
-        built_in = {target: kind for kind, target in BUILT_IN.items()}
-        if kind := built_in.get(f"{cls.__module__}:{cls.__name__}"):
-            return kind
-        named = (k for k, p in plug_ins().items() if p.attr == cls.__name__ and p.load() is cls)
-        return next(named, cls.__name__)
+        return kind_of(type(self.extractor))
 
     @property
     def name(self) -> str:
+        """Its kind and window, as in ``hmax256``, with a hyphen between digits: ``dinov2-256``."""
         return f"{self.kind}{'-' * self.kind[-1].isdigit()}{self.window or ''}"
 
     @property
     def is_built_in(self) -> bool:
         return self.kind in BUILT_IN
 
+    @property
+    def learns(self) -> bool:
+        """Whether its values depend on what it was fitted on."""
+        if self.is_built_in:
+            return isinstance(self.extractor, Hmax)
+        return (
+            not isinstance(self.extractor, BaseEstimator) or get_tags(self.extractor).requires_fit
+        )
+
     @cached_property
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
-        """The JSON and arrays that `restore` needs, or None if the extractor has no such form."""
+        """The JSON and arrays that `restore_extractor` needs, or None if there are none."""
         point = entry_point(self.kind)
         if point is None or point.load() is not type(self.extractor):
             return None
@@ -75,12 +82,12 @@ class Feature:
         if self.stored is None or self.is_built_in:
             return self.stored is not None
         side = self.window or 64
-        probe = list(np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype="u1"))
+        windows = list(np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype="u1"))
         try:
-            restored = restore(*self.stored).extractor.transform(probe)
+            restored = restore_extractor(*self.stored).transform(windows)
         except (AttributeError, TypeError, ValueError):
             return False
-        return np.allclose(restored, self.extractor.transform(probe), rtol=1e-4, atol=1e-6)
+        return np.allclose(restored, self.extractor.transform(windows), rtol=1e-4, atol=1e-6)
 
     @cached_property
     def key(self) -> str:
@@ -91,7 +98,7 @@ class Feature:
         return digest(json.dumps(description, sort_keys=True), contents)
 
     def running_on(self, device: str, jobs: int | None) -> Any:
-        """The extractor, set to a device and a number of cores if it is one of ours."""
+        """Return the extractor, set to a device and a number of cores if it is built in."""
         if not isinstance(self.extractor, Extractor):
             return self.extractor
         wanted, extractor = {"device": device, "jobs": jobs}, copy.copy(self.extractor)
@@ -102,7 +109,7 @@ class Feature:
 def parse_features(
     given: str | Iterable[str | Feature | tuple[Any, int]], *, seed: int = 0, patches: int = 1000
 ) -> list[Feature]:
-    """Features from names (``"hmax256,gist512"``) or (transformer, window) pairs.
+    """Make features from names (``"hmax256,gist512"``) or (transformer, window) pairs.
 
     `seed` and `patches`, the size of the dictionary, apply to HMAX where it is given by name.
     """
@@ -144,38 +151,3 @@ def _from_name(name: str) -> Feature:
         f"The feature '{name}' is unknown. Give an extractor and a window, such as hmax256 or "
         f"gist512. The extractors are {', '.join(sorted(kinds))}."
     )
-
-
-def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Feature:
-    """The inverse of `Feature.stored`. Only built-in and installed extractors can be named."""
-    parameters, learned = join_state(description, arrays)
-    extractor = build(description["kind"], parameters)
-    vars(extractor).update(learned)
-    if getattr(extractor, "version", description["version"]) != description["version"]:
-        raise InputError(
-            f"The extractor '{description['kind']}' is at version {extractor.version}, but this "
-            f"file was made with version {description['version']}. Train again."
-        )
-    return parse_features([Feature(extractor, description["window"])])[0]
-
-
-def pack(features: Iterable[Feature]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
-    """Several fitted features as a list for JSON and one set of arrays."""
-    descriptions, arrays = [], dict[str, np.ndarray]()
-    for k, feature in enumerate(features):
-        if feature.stored is None or not feature.is_storable:
-            raise InputError(
-                f"{feature.name} works in memory only. To be stored, an extractor needs an entry "
-                f"point in the group '{ENTRY_POINTS}', and all its state in JSON parameters and "
-                "in attributes that end in an underscore and hold arrays or JSON."
-            )
-        descriptions.append(feature.stored[0])
-        arrays |= {f"feature{k}/{name}": array for name, array in feature.stored[1].items()}
-    return descriptions, arrays
-
-
-def unpack(descriptions: list[dict[str, Any]], arrays: Mapping[str, np.ndarray]) -> list[Feature]:
-    return [
-        restore(description, {name.removeprefix(f"feature{k}/"): arrays[name] for name in arrays})
-        for k, description in enumerate(descriptions)
-    ]

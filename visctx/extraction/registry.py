@@ -1,4 +1,7 @@
-"""The extractors that a name can mean: the built-in ones, and installed plug-ins."""
+"""The extractors that a name can mean: the built-in ones, and installed plug-ins.
+
+To add an extractor, write its class in `visctx.features` and name it in `BUILT_IN`.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -29,7 +32,17 @@ def entry_point(kind: str) -> EntryPoint | None:
     return plug_ins().get(kind)
 
 
+def kind_of(cls: type) -> str:
+    """Return the name under which a class is registered, or else the class's own name."""
+    built_in = {target: kind for kind, target in BUILT_IN.items()}
+    if kind := built_in.get(f"{cls.__module__}:{cls.__name__}"):
+        return kind
+    candidates = (kind for kind, point in plug_ins().items() if point.attr == cls.__name__)
+    return next((kind for kind in candidates if plug_ins()[kind].load() is cls), cls.__name__)
+
+
 def build(kind: str, parameters: Mapping[str, Any]) -> Any:
+    """Make the extractor that is registered as `kind`."""
     point = entry_point(kind)
     if point is None:
         raise InputError(f"The extractor '{kind}' is a plug-in. Install the package that has it.")

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from visctx.errors import InputError
+from visctx.extraction.registry import build
 from visctx.features.hmax import Hmax
 
 _RUNTIME = ("device", "jobs", "n_jobs")  # parameters that do not change the values
@@ -35,10 +37,8 @@ def split_state(extractor: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return json.loads(json.dumps(description, allow_nan=False, default=_plain)), arrays
 
 
-def join_state(
-    description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the parameters and the learned attributes that `split_state` took apart."""
+def restore_extractor(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
+    """Rebuild an extractor from `Feature.stored`. Only built-in and installed ones can be named."""
 
     def join(part: Mapping[str, Any]) -> Any:
         if "list" in part:
@@ -47,7 +47,14 @@ def join_state(
 
     parameters = {name: join(part) for name, part in description["parameters"].items()}
     learned = {k: join(part) for k, part in description["learned"].items() if _is_learned(k)}
-    return parameters, learned
+    extractor = build(description["kind"], parameters)
+    vars(extractor).update(learned)
+    if getattr(extractor, "version", description["version"]) != description["version"]:
+        raise InputError(
+            f"The extractor '{description['kind']}' is at version {extractor.version}, but this "
+            f"file was made with version {description['version']}. Train again."
+        )
+    return extractor
 
 
 def _is_learned(name: str) -> bool:

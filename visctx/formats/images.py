@@ -55,6 +55,15 @@ def read_image(path: Path | str) -> np.ndarray:
 
     Transparent pixels are shown on white. Deep images are scaled from 16 bits, or from 12, 10 or
     8 if their values fit, as cameras store them; floats from 0 to 1 are scaled from 1.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> import visctx
+    >>> Image.new("L", (40, 30), 200).save("grey.png")
+    >>> image = visctx.read_image("grey.png")
+    >>> image.shape, image[0, 0].tolist()
+    ((30, 40, 3), [200, 200, 200])
     """
     with _opened(Path(path)) as stored:
         image = _upright(stored, stored)
@@ -94,7 +103,7 @@ def read_header(path: Path) -> tuple[int, int, int]:
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"{path}: pictures are written as .png or .jpg. Change the ending.")
+        raise InputError(f"{path}: images are written as .png or .jpg. Change the ending.")
     with replacing(path) as scratch:
         Image.fromarray(pixels).save(scratch, compress_level=3, quality=90)
 

@@ -169,11 +169,11 @@ def read_table(
             )
         except (StopIteration, InputError):
             continue
-        header = [_unguarded(cell) for cell in header]
+        header = [unguarded(cell) for cell in header]
         width = max(index for index, name in enumerate(header) if name) + 1
         table = Table(path, header[:width], [], [], separator, known)
         for line, record in records:
-            cells = [_unguarded(cell) for cell in record]
+            cells = [unguarded(cell) for cell in record]
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{path}, line {line}: {len(cells)} cells under {len(header)} headers. "
@@ -245,7 +245,7 @@ def _guarded(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.fullmatch(cell) else cell
 
 
-def _unguarded(cell: str) -> str:
+def unguarded(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _NEEDS_GUARD.fullmatch(cell, 1) else cell.strip()
 
 

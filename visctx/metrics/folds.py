@@ -34,18 +34,23 @@ def assign_parts(
     for _ in range(_MAX_PASSES):
         before = part.copy()
         for g in order:
-            c, n = classes[starts[g] : starts[g + 1]], counts[starts[g] : starts[g + 1]]
+            own = slice(starts[g], starts[g + 1])
+            own_classes, own_counts = classes[own], counts[own]
             if part[g] >= 0:
-                held[part[g], c] -= n
-            have, adds = held[:, c] / totals[c], n / totals[c]
-            cost = (adds * (2 * have + adds) / wanted).sum(axis=1)
+                held[part[g], own_classes] -= own_counts
+            # Each part's share of these classes without the group, and what the group would add.
+            share, added = (
+                held[:, own_classes] / totals[own_classes],
+                own_counts / totals[own_classes],
+            )
+            cost = (added * (2 * share + added) / wanted).sum(axis=1)
             if part[g] >= 0:
-                cost -= (have == 0).sum(axis=1) * _EMPTY_COST
-                cost[0] -= (have[0] == 0).sum() * _EMPTY_COST
-                cost[part[g]] -= 1e-12
+                cost -= (share == 0).sum(axis=1) * _EMPTY_COST
+                cost[0] -= (share[0] == 0).sum() * _EMPTY_COST
+                cost[part[g]] -= 1e-12  # a group stays where it is unless moving it helps
             # Between equal costs, the part that is furthest below its share of rows wins.
             part[g] = np.argmin(cost + 1e-13 * held.sum(axis=1) / wanted[:, 0] / len(label))
-            held[part[g], c] += n
+            held[part[g], own_classes] += own_counts
         if (before == part).all():
             break
     return part[group]

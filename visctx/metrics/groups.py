@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 
-def joined_groups(keys: Sequence[Sequence[str]]) -> np.ndarray:
+def joined_groups(keys: Sequence[Sequence[str] | np.ndarray]) -> np.ndarray:
     """Number rows so that two which share any non-empty key, even indirectly, share a number."""
     count, links = len(keys[0]), []
     for column in keys:

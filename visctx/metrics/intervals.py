@@ -12,7 +12,7 @@ _WEIGHTS_AT_ONCE = 2**22
 def resampled_means(
     values: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
 ) -> np.ndarray:
-    """The mean over classes of the mean of `values`, in each resample of whole groups.
+    """Return the mean over classes of the mean of `values`, in each resample of whole groups.
 
     Groups are drawn within strata of their commonest class, so that no resample loses a class.
     A stratum of n groups draws n - 1 of them, which gives the variance its right size when n is
@@ -23,27 +23,27 @@ def resampled_means(
     sums = sparse.csr_array((values.astype(float), (group, label)), shape=rows.shape)
     stratum = np.asarray(rows.argmax(axis=1)).ravel()
     stratum[np.bincount(stratum)[stratum] == 1] = -1
-    members = [np.flatnonzero(stratum == k) for k in np.unique(stratum)]
+    strata = [np.flatnonzero(stratum == k) for k in np.unique(stratum)]
 
     rng, means = np.random.default_rng(seed), []
     step = max(1, _WEIGHTS_AT_ONCE // len(stratum))
     for start in range(0, RESAMPLES, step):
         weights = np.zeros((min(step, RESAMPLES - start), len(stratum)))
-        for some in members:
-            weights[:, some] = resample_weights(len(some), len(weights), rng)
+        for own in strata:
+            weights[:, own] = resample_weights(len(own), len(weights), rng)
         with np.errstate(invalid="ignore"):
             means.append(np.nanmean((weights @ sums) / (weights @ rows), axis=1))
     return np.concatenate(means)
 
 
 def resample_weights(units: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
-    """Weights, (resamples, units), of ``units - 1`` draws with replacement. Their mean is 1."""
+    """Return how often ``units - 1`` draws hit each unit, (resamples, units), scaled to mean 1."""
     draws = max(units - 1, 1)
     return rng.multinomial(draws, np.full(units, 1 / units), resamples) * (units / draws)
 
 
 def interval(resampled: np.ndarray) -> tuple[float, float]:
-    """The central 95 percent."""
+    """Return the ends of the 95% percentile interval."""
     low, high = np.percentile(resampled, [2.5, 97.5])
     return float(low), float(high)
 
@@ -51,7 +51,7 @@ def interval(resampled: np.ndarray) -> tuple[float, float]:
 def crossed_weights(
     labels: np.ndarray, items: np.ndarray, backgrounds: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Weights, (resamples, cells), for cells that cross items with backgrounds within classes.
+    """Return weights, (resamples, cells), for cells that cross a class's items and backgrounds.
 
     Each class's items and backgrounds are resampled independently. The draw depends only on the
     units' names, so test sets that share their items or their backgrounds are paired.

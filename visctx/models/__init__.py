@@ -1,1 +1,1 @@
-"""Predictors and their adapters, presets, training, evaluation and prediction."""
+"""Predictors: visctx's own model and other people's, and how they are trained and evaluated."""

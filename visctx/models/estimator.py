@@ -1,6 +1,7 @@
 """The whole model as a scikit-learn classifier of images."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from visctx.datasets.samples import ArrayPicture, FilePicture, Picture, Subjects
-from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
 from visctx.extraction.cache import Cache
 from visctx.extraction.engine import Engine
-from visctx.features.extractor import check_image
 from visctx.metrics.groups import joined_groups
+from visctx.models.inputs import as_samples
 from visctx.models.model import Model
 from visctx.models.training import DEFAULT_PRESET, fit_model
 
@@ -47,6 +46,18 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : array
     model_ : Model
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import visctx
+    >>> rng = np.random.default_rng(0)
+    >>> rows = [np.tile(rng.integers(256, size=(64, 1), dtype="uint8"), 64) for _ in range(6)]
+    >>> images = rows[:5] + [image.T for image in rows[:5]]
+    >>> classifier = visctx.ContextClassifier("paper", features="gist64")
+    >>> _ = classifier.fit(images, ["horizontal"] * 5 + ["vertical"] * 5)
+    >>> classifier.predict([rows[5], rows[5].T]).tolist()
+    ['horizontal', 'vertical']
     """
 
     def __init__(
@@ -72,21 +83,22 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Iterable[Any], y: Any, groups: Any = None) -> "ContextClassifier":
         """Train. Inner folds keep together each of the `groups`, and samples of equal images."""
-        subjects = as_subjects(X, self.framing)
-        keys, y = [subjects.digests()], column_or_1d(y, warn=True)
+        samples = as_samples(X, self.framing)
+        keys, y = [samples.digests()], column_or_1d(y, warn=True)
         if type_of_target(y, input_name="y", raise_unknown=True) == "continuous":
             raise InputError("y holds continuous values. Give each sample's class.")
         for name, values in (("y", y), ("groups", groups if groups is not None else keys[0])):
-            if np.shape(values) != (len(subjects),):
+            if np.shape(values) != (len(samples),):
                 raise InputError(
-                    f"{name} has shape {np.shape(values)}, but there are {len(subjects)} samples. "
+                    f"{name} has shape {np.shape(values)}, but there are {len(samples)} samples. "
                     "Give one value per sample."
                 )
         keys += [] if groups is None else [[str(group) for group in groups]]
+        if len(samples):
+            samples = replace(samples, boxes=samples.boxes.with_groups(joined_groups(keys)))
         self.model_ = fit_model(
-            subjects,
+            samples,
             y,
-            joined_groups(keys) if len(subjects) else np.empty(0),
             preset=self.preset,
             features=self.features,
             patches=self.patches,
@@ -97,14 +109,19 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
-        """Calibrated probabilities, (samples, classes), in the order of `classes_`."""
-        check_is_fitted(self)
-        return self.model_.probabilities(as_subjects(X, self.model_.framing), self._engine())
+        """Return calibrated probabilities, (samples, classes), in the order of `classes_`."""
+        model = self.to_model()
+        return model.score_samples(as_samples(X, model.framing))
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
-        """The most probable class of each sample."""
+        """Return the most probable class of each sample."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def to_model(self) -> Model:
+        """Return the trained `Model`, set to this classifier's device, cores and cache."""
+        check_is_fitted(self)
+        return replace(self.model_, engine=self._engine())
 
     def save(self, path: Path | str) -> None:
         """Write the model file that the command line reads."""
@@ -138,36 +155,3 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
-
-
-def as_subjects(samples: Iterable[Any], framing: str) -> Subjects:
-    shared: dict[Any, tuple[Any, Picture]] = {}  # keeps each image alive, so that its id is its own
-    pictures, boxes = [], []
-    for k, sample in enumerate(samples):
-        paired = isinstance(sample, tuple | list) and len(sample) == 2
-        image, box = sample if paired else (sample, None)
-        key = Path(image) if isinstance(image, str | Path) else id(image)
-        if key not in shared:
-            shared[key] = image, _picture(key if isinstance(key, Path) else image, f"Image {k}")
-        pictures.append(shared[key][1])
-        boxes.append([np.nan] * 4 if box is None else _checked_box(box, k))
-    corners = np.array(boxes, float).reshape(-1, 4)
-    if framing == "auto":
-        framing = "box" if np.isfinite(corners).any() else "whole"
-    return Subjects(pictures, corners, check_framing(framing))
-
-
-def _picture(image: Any, name: str) -> Picture:
-    if isinstance(image, Path):
-        return FilePicture(image)
-    return ArrayPicture(check_image(image, 1, "a window", name), name)
-
-
-def _checked_box(box: Any, sample: int) -> np.ndarray:
-    corners = np.asarray(box, float)
-    if corners.shape != (4,) or not (np.isfinite(corners).all() and all(corners[2:] > corners[:2])):
-        raise InputError(
-            f"Sample {sample} has the box {corners.tolist()}. Give (xmin, ymin, xmax, ymax) in "
-            "pixels, with the maxima above the minima."
-        )
-    return corners

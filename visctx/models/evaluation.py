@@ -1,22 +1,26 @@
-"""A model's accuracy on a dataset, with its own training rows kept out or declared."""
+"""Any predictor's accuracy on a dataset, with its own training rows kept out or declared."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from visctx import __version__
-from visctx.datasets.dataset import CORNERS, TEST, Dataset
-from visctx.datasets.design import ALL_NEW
-from visctx.datasets.samples import Subjects
+from visctx.annotations.boxes import CORNERS
+from visctx.annotations.splits import ALL_NEW, TEST
+from visctx.datasets.dataset import Dataset, as_dataset
+from visctx.datasets.samples import ImageSource, Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
-from visctx.metrics import accuracy as metrics
+from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
 from visctx.metrics.intervals import interval, resampled_means
-from visctx.models.model import Model
+from visctx.models.adapters import as_predictor
+from visctx.models.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -25,51 +29,78 @@ KIND = "evaluation"  # of the folder that holds one
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evaluation:
-    """Scored rows. `truth` numbers the model's classes, as do the columns of `probabilities`."""
+    """A predictor's scores on some rows of a dataset.
 
-    model: Model
+    Attributes
+    ----------
+    rows : int array of shape (n,)
+        The rows of the dataset that were scored.
+    truth : int array of shape (n,)
+        Each row's true class, as an index into `model.classes`.
+    scores : float array of shape (n, classes)
+    training_rows : int
+        How many of the scored rows the model has learned from.
+    left_out : dict
+        How many rows of the split were not scored, by cause.
+    """
+
+    model: Predictor
     dataset: Dataset
     split: str
     rows: np.ndarray
-    subjects: Subjects
+    samples: Samples
     truth: np.ndarray
-    probabilities: np.ndarray
-    training_rows: int  # scored rows that the model has learned from
+    scores: np.ndarray
+    training_rows: int
     left_out: dict[str, int]
     seed: int
 
     @property
     def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(axis=1)
+        """Each row's highest-scoring class, as an index into `model.classes`."""
+        return self.scores.argmax(axis=1)
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """The scores if they are probabilities, as those of visctx's models are, and else None."""
+        normalised = self.scores.min() >= 0 and np.allclose(self.scores.sum(axis=1), 1, atol=0.01)
+        return self.scores if normalised else None
 
     @property
     def mean_class_accuracy(self) -> float:
-        return metrics.mean_class_accuracy(self.truth, self.predicted)
+        """The mean over classes of the hit rate, in percent."""
+        return mean_class_accuracy(self.truth, self.predicted)
 
     def confusion(self) -> pd.DataFrame:
-        """Counts, with the truth in rows."""
-        classes = self.model.classes
-        counts = metrics.confusion_matrix(self.truth, self.predicted, len(classes))
+        """Return the confusion matrix as counts, with the true class in rows."""
+        classes = list(self.model.classes)
+        counts = confusion_matrix(self.truth, self.predicted, len(classes))
         return pd.DataFrame(counts, pd.Index(classes, name="truth"), classes)
 
     def to_pandas(self) -> pd.DataFrame:
-        """One row per object: where it is, its truth, the prediction and the probabilities."""
+        """Return one row per object: where it is, its true and predicted class, and its scores."""
         table, classes = self.dataset.table.iloc[self.rows], np.array(self.model.classes, object)
+        kind = "score" if self.probabilities is None else "p"
         return pd.DataFrame(
             {
                 "image": self.dataset.names()[self.rows],
                 **{name: table[name].to_numpy() for name in (*CORNERS, "group") if name in table},
                 "truth": classes[self.truth],
                 "prediction": classes[self.predicted],
-                **{f"p({name})": p for name, p in zip(classes, self.probabilities.T, strict=True)},
+                **{
+                    f"{kind}({name})": own for name, own in zip(classes, self.scores.T, strict=True)
+                },
             }
         )
 
-    def summary(self) -> dict[str, Any]:
-        hits, groups = self.predicted == self.truth, self.dataset.column("group")[self.rows]
-        low = high = None
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``visctx evaluate --json`` prints. The interval resamples groups."""
+        hits, groups = self.predicted == self.truth, self.samples.boxes.groups
+        low = high = calibration = None
         if len(set(groups)) > 1:
             low, high = interval(resampled_means(100.0 * hits, self.truth, groups, self.seed))
+        if self.probabilities is not None:
+            calibration = calibration_error(self.scores, self.truth)
         matrix = self.confusion().to_numpy()
         counted = zip(self.model.classes, matrix.sum(1).tolist(), matrix.diagonal(), strict=True)
         return {
@@ -78,7 +109,7 @@ class Evaluation:
             "high": high,
             "accuracy": float(100 * hits.mean()),
             "chance": 100 / len(self.model.classes),
-            "calibration_error": metrics.calibration_error(self.probabilities, self.truth),
+            "calibration_error": calibration,
             "rows": len(self.rows),
             "groups": len(set(groups)),
             "split": self.split,
@@ -89,7 +120,7 @@ class Evaluation:
                 for name, rows, hit in counted
             ],
             "matrix": matrix.tolist(),
-            "model": self.model.summary(),
+            "model": self.model.to_dict(),
             "dataset": str(self.dataset.folder),
             "seed": self.seed,
             "visctx_version": __version__,
@@ -104,39 +135,54 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model,
-    dataset: Dataset,
+    model: Any,
+    dataset: Dataset | Path | str,
     *,
+    classes: Iterable[Any] | None = None,
     split: str | None = None,
     seed: int = 0,
     engine: Engine | None = None,
 ) -> Evaluation:
-    """Score a model on a dataset whose classes have the model's names.
+    """Score a model on a dataset. Classes are matched by name.
 
-    By default the split is ``test``, ``all-new`` or else everything, and rows that share a
-    picture or a group with the model's training rows are left out. A split that is asked for by
-    name is scored whole, with a warning if it holds such rows.
+    Parameters
+    ----------
+    model
+        A `Model` or its file, a fitted `ContextClassifier`, a `Predictor`, or any function
+        ``model(images, boxes) -> scores`` as `Predictor.__call__` describes it.
+    classes
+        For a function, the name of each column of its scores.
+    split
+        A split's name, or ``all``. By default it is ``test``, ``all-new`` or else everything, and
+        rows that share an image or a group with a visctx model's training rows are left out. A
+        split that is named is scored whole, with a warning if it holds such rows.
+    seed
+        Decides the bootstrap of the interval.
+    engine
+        The device, cores and cache on which a visctx model computes its features.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> def always_car(images, boxes):
+    ...     return [[1, 0]] * len(images)
+    >>> evaluation = visctx.evaluate(always_car, toys, classes=["car", "plane"])
+    >>> evaluation
+    <Evaluation: 50.0% on 8 rows>
+    >>> evaluation.to_dict()["matrix"]
+    [[4, 0], [4, 0]]
     """
+    predictor, dataset = as_predictor(model, classes), as_dataset(dataset)
     name = split or next((s for s in (TEST, ALL_NEW) if s in dataset.splits), "all")
     rows = dataset.rows(name)
-    labels = dataset.column("label")[rows]
-    known = [str(label) for label in model.classes]
-    numbers = dict(zip(dataset.classes, find_classes(dataset.classes, known), strict=True))
-    truth = np.array([numbers[label] for label in labels])
+    truth = _class_numbers(predictor, dataset, rows)
     keep = truth >= 0
-    if not keep.any():
-        raise InputError(
-            f"The model knows {some(known)}, but {dataset.folder} has {some(sorted(set(labels)))}. "
-            "Classes are matched by name."
-        )
     left_out = {"unknown_class": int((~keep).sum()), "training": 0}
-    if not keep.all():
-        unknown = some(sorted(set(labels[~keep])))
-        logger.warning(f"The model does not know {unknown}. {(~keep).sum()} rows are left out.")
 
-    learned = _learned_rows(model, dataset)[rows] & keep
+    learned = _learned_rows(predictor, dataset)[rows] & keep
     overlap = f"{learned.sum()} of the {keep.sum()} rows of '{name}' were the model's training rows"
-    overlap += ", or share a picture or a group with them"
+    overlap += ", or share an image or a group with them"
     if learned.any() and split:
         logger.warning(f"{overlap}. They are scored as asked, so the accuracy is too high.")
     elif learned.any():
@@ -146,35 +192,53 @@ def evaluate(
                 f"{overlap}. Use other images, or --split {name} to score them anyway."
             )
         logger.warning(f"{overlap}. They are left out.")
-    if model.framing != dataset.framing:
-        logger.info(
-            f"Using the model's framing, {model.framing}, not the dataset's, {dataset.framing}."
-        )
-    subjects = dataset.subjects.take(rows[keep]).framed(model.framing)
-    probabilities = model.probabilities(subjects, engine or Engine())
+
+    framing = predictor.framing or dataset.framing
+    if framing != dataset.framing:
+        logger.info(f"Using the model's framing, {framing}, not the dataset's, {dataset.framing}.")
+    samples = dataset.samples.take(rows[keep]).framed(framing)
     return Evaluation(
-        model=model,
+        model=predictor,
         dataset=dataset,
         split=name,
         rows=rows[keep],
-        subjects=subjects,
+        samples=samples,
         truth=truth[keep],
-        probabilities=probabilities,
+        scores=predictor.score_samples(samples, engine),
         training_rows=int((learned & keep).sum()),
         left_out=left_out,
         seed=seed,
     )
 
 
-def _learned_rows(model: Model, dataset: Dataset) -> np.ndarray:
-    def digest_if_present(picture: Any) -> str:
+def _class_numbers(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Return each row's class as an index into the predictor's, or -1 where it has none."""
+    boxes, known = dataset.samples.boxes, [str(name) for name in predictor.classes]
+    numbers = np.array(find_classes(boxes.class_names, known))[boxes.label[rows]]
+    unknown = some(sorted(set(boxes.labels[rows][numbers < 0])))
+    if (numbers < 0).all():
+        raise InputError(
+            f"The model knows {some(known)}, but {dataset.folder} has {unknown}. "
+            "Classes are matched by name."
+        )
+    if count := (numbers < 0).sum():
+        logger.warning(f"The model does not know {unknown}. {count} rows are left out.")
+    return numbers
+
+
+def _learned_rows(predictor: Predictor, dataset: Dataset) -> np.ndarray:
+    """Mark the dataset's rows whose image or group the predictor is known to have learned."""
+
+    def digest_if_present(image: ImageSource) -> str:
         # A missing image of another split is no obstacle, and one of this split is reported later.
         try:
-            return picture.digest()
+            return image.digest()
         except InputError:
             return ""
 
-    digests = np.array([digest_if_present(p) for p in dataset.subjects.pictures], dtype="S32")
-    seen, groups = np.isin(digests, model.seen), dataset.table["group"]
+    if not len(predictor.training_digests):
+        return np.zeros(len(dataset), bool)
+    digests = np.array([digest_if_present(image) for image in dataset.samples.images], dtype="S32")
+    seen, groups = np.isin(digests, predictor.training_digests), dataset.table["group"]
     # The study tests learned items on new backgrounds on purpose, so its groups may recur.
     return seen if dataset.is_study else groups.isin(groups[seen]).to_numpy()

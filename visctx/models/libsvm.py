@@ -7,25 +7,38 @@ import numpy as np
 import pandas as pd
 
 from visctx.classify.svm import Svm
-from visctx.datasets.dataset import Dataset
+from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.errors import InputError
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.formats.tables import write_csv
-from visctx.models.model import Model
+from visctx.models.adapters import OwnModel, as_model
 from visctx.storage.atomic import claim_folder, replacing
 
 
 def export_libsvm(
-    model: Model, folder: Path | str, dataset: Dataset | None = None, engine: Engine | None = None
+    model: OwnModel,
+    folder: Path | str,
+    dataset: Dataset | Path | str | None = None,
+    engine: Engine | None = None,
 ) -> list[Path]:
     """Write ``svm.model``, ``classes.csv`` and, for each split of `dataset`, ``<split>.libsvm``.
 
     Features are written as the SVM sees them, already scaled. Classes are numbered from 1, and a
-    class that the model does not know is 0.
+    class that the model does not know is 0. Returns the paths of the files.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> model = visctx.train(toys, preset="paper", features="gist256")
+    >>> [path.name for path in visctx.export_libsvm(model, "exported", toys)][:3]
+    ['svm.model', 'classes.csv', 'train.libsvm']
     """
-    classifier, folder = model.classifier, Path(folder)
-    svm = classifier.machine
+    model, folder = as_model(model), Path(folder)
+    dataset = None if dataset is None else as_dataset(dataset)
+    classifier, (block,) = model.classifier, model.classifier.blocks
+    svm = classifier.solution
     if not isinstance(svm, Svm):
         raise InputError(
             f"This model is a {classifier.route}, which LIBSVM cannot express. Train on fewer rows "
@@ -36,26 +49,26 @@ def export_libsvm(
     header = [
         "svm_type c_svc",
         "kernel_type rbf",
-        f"gamma {classifier.choice.gamma!r}",
+        f"gamma {classifier.hyperparameters.gamma!r}",
         f"nr_class {len(numbers)}",
-        f"total_sv {len(classifier.vectors)}",
+        f"total_sv {len(block.vectors)}",
         f"rho {_spaced(svm.rho.tolist())}",
         f"label {_spaced(numbers)}",
         f"nr_sv {_spaced(svm.counts.tolist())}",
         "SV",
     ]
     written = [folder / "svm.model", folder / "classes.csv"]
-    _write_rows(written[0], header, map(_spaced, svm.coefficients.T.tolist()), classifier.vectors)
+    _write_rows(written[0], header, map(_spaced, svm.coefficients.T.tolist()), block.vectors)
     write_csv(written[1], pd.DataFrame({"number": numbers, "class": model.classes}))
     if dataset is not None:
-        subjects = dataset.subjects.framed(model.framing)
-        values = classifier.scaling((engine or Engine()).extract(subjects, model.features))
+        samples = dataset.samples.framed(model.framing)
+        values = block.scale(model.feature_values(samples, engine or model.engine or Engine()))
         labels = 1 + np.array(
             find_classes(dataset.column("label"), [str(c) for c in model.classes])
         )
-        for k, split in enumerate(dataset.splits):
-            rows, plain = dataset.rows(split), split.replace("-", "").isalnum()
-            written.append(folder / f"{split if plain else f'split{k}'}.libsvm")
+        for split in dataset.splits:
+            rows = dataset.rows(split)
+            written.append(folder / f"{split}.libsvm")
             _write_rows(written[-1], [], map(str, labels[rows]), values[rows])
     for earlier in set(folder.glob("*.libsvm")) - set(written):
         earlier.unlink()  # scaled for another model

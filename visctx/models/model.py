@@ -1,98 +1,170 @@
-"""A trained model, and its file."""
+"""visctx's own trained model, and its file."""
 
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from visctx.classify.classifier import Classifier
+from visctx.classify.classifier import Block, Classifier, FeatureValues, class_probabilities
 from visctx.classify.ridge import Ridge
 from visctx.classify.scaling import Scaling
-from visctx.classify.search import Choice
+from visctx.classify.search import Hyperparameters
 from visctx.classify.svm import Svm
-from visctx.datasets.samples import Subjects
+from visctx.datasets.samples import Samples
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
+from visctx.extraction.dictionary import pack, unpack
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import Feature, pack, unpack
+from visctx.extraction.feature import Feature
+from visctx.models.inputs import as_samples, with_boxes
+from visctx.models.predictor import Predictor
 from visctx.storage import archive
 
+if TYPE_CHECKING:
+    from visctx.models.prediction import Predictions
+
 KIND = "model"
-_MACHINES = {"svm": Svm, "ridge": Ridge}
+_SOLUTIONS = {"svm": Svm, "ridge": Ridge}
+_HYPERPARAMETER_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # the fields' names in the file
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """Everything that prediction needs, and a record of what the model was trained on."""
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model(Predictor):
+    """Fitted extractors and an SVM on their concatenated features (Marat & Itti 2012).
+
+    `train` makes one. It holds all that prediction needs, and it is a `Predictor`.
+
+    Attributes
+    ----------
+    classes : list
+        The class of each column of probabilities.
+    framing : {"native", "box", "whole"}
+        How windows were cut in training, and so in prediction.
+    object_size : float or None
+        The median longer side of the training boxes, in pixels.
+    settings : dict
+        The preset, the seed, the numbers of rows and groups, and what the preset chose.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> visctx.train(toys, preset="paper", features="gist256").save("toys.model")
+    >>> model = visctx.Model.load("toys.model")
+    >>> model
+    <Model: 2 classes, gist256, native framing>
+    >>> image = toys.samples.images[0].load()
+    >>> model.predict(image).labels
+    ['car']
+    >>> model([image], [[352, 232, 608, 488]]).shape
+    (1, 2)
+    """
 
     classes: list[Any]
     framing: str
     features: list[Feature]
-    widths: list[int]  # values per feature
-    classifier: Classifier
-    object_size: float | None  # the median longer side of the training boxes, in pixels
-    seen: np.ndarray  # digests of the training pictures
-    settings: dict[str, Any]  # preset, seed, rows, groups, and what the preset chose
+    widths: list[int]  # the number of values of each feature
+    classifier: Classifier  # its one block holds all the features
+    object_size: float | None
+    training_digests: np.ndarray
+    settings: dict[str, Any]
+    engine: Engine | None = None  # for calls that name none; it is not stored
 
-    def probabilities(self, subjects: Subjects, engine: Engine) -> np.ndarray:
-        """(rows, classes). The most probable class is the model's answer."""
-        if not len(subjects):
+    def __repr__(self) -> str:
+        features = " + ".join(feature.name for feature in self.features)
+        return f"<Model: {len(self.classes)} classes, {features}, {self.framing} framing>"
+
+    def __call__(self, images: Sequence[np.ndarray], boxes: np.ndarray) -> np.ndarray:
+        """Return the probabilities of one box per image, of shape (images, classes)."""
+        samples = as_samples(with_boxes(images, boxes), self.framing)
+        return self.probabilities(samples, self.engine or Engine(cache=None))
+
+    def predict(self, images: Any, **options: Any) -> "Predictions":
+        """Classify images, or objects in them. This is `visctx.predict` with this model."""
+        from visctx.models.prediction import predict
+
+        return predict(self, images, **options)
+
+    def score_samples(self, samples: Samples, engine: Engine | None = None) -> np.ndarray:
+        """Score samples from their cached features, so that known images need no decoding."""
+        return self.probabilities(samples, engine or self.engine or Engine())
+
+    def probabilities(self, samples: Samples, engine: Engine) -> np.ndarray:
+        """Return calibrated probabilities, of shape (rows, classes)."""
+        if not len(samples):
             return np.empty((0, len(self.classes)))
-        return self.classifier.probabilities(engine.extract(subjects, self.features), engine.jobs)
+        values = self.feature_values(samples, engine)
+        return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
 
-    def summary(self) -> dict[str, Any]:
-        choice = self.classifier.choice
+    def feature_values(self, samples: Samples, engine: Engine) -> FeatureValues:
+        blocks = engine.extract(samples, self.features)
+        return {feature.name: own for feature, own in zip(self.features, blocks, strict=True)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``visctx train --json`` prints about the model."""
+        chosen = self.classifier.hyperparameters
         return {
             **self.settings,
             "classes": self.classes,
             "framing": self.framing,
             "features": [feature.name for feature in self.features],
             "route": self.classifier.route,
-            "support_vectors": len(self.classifier.vectors),
-            "C": choice.cost,
-            "gamma": choice.gamma,
-            "cross_validated_accuracy": choice.accuracy,
+            "support_vectors": len(self.classifier.support),
+            "C": chosen.cost,
+            "gamma": chosen.gamma,
+            "cross_validated_accuracy": chosen.accuracy,
         }
 
     def save(self, path: Path | str) -> None:
-        classifier = self.classifier
+        """Write one file of arrays and JSON, which every later visctx opens."""
+        classifier, (block,) = self.classifier, self.classifier.blocks
         descriptions, arrays = pack(self.features)
-        machine = next(k for k, cls in _MACHINES.items() if isinstance(classifier.machine, cls))
-        for prefix, part in (("scaling", classifier.scaling), (machine, classifier.machine)):
+        solution = next(k for k, cls in _SOLUTIONS.items() if isinstance(classifier.solution, cls))
+        for prefix, part in (("scaling", block.scaling), (solution, classifier.solution)):
             arrays |= {f"{prefix}/{name}": array for name, array in vars(part).items()}
         meta = {
             "classes": self.classes,
             "framing": self.framing,
             "features": descriptions,
             "widths": self.widths,
-            "machine": machine,
-            "choice": asdict(classifier.choice),
+            "machine": solution,
+            "choice": dict(
+                zip(_HYPERPARAMETER_KEYS, astuple(classifier.hyperparameters), strict=True)
+            ),
             "object_size": self.object_size,
             "settings": self.settings,
         }
-        arrays |= {"vectors": classifier.vectors, "seen": self.seen}
+        arrays |= {"vectors": block.vectors, "seen": self.training_digests}
         archive.save(Path(path), KIND, meta, arrays)
 
     @classmethod
     def load(cls, path: Path | str) -> "Model":
+        """Open a model file. No code runs but that of installed extractors."""
         meta, arrays = archive.load(Path(path), KIND)
 
         def part(kind: Any, prefix: str) -> Any:
             return kind(*(arrays[f"{prefix}/{field.name}"] for field in fields(kind)))
 
         try:
-            machine = part(_MACHINES[meta["machine"]], meta["machine"])
-            scaling, choice = part(Scaling, "scaling"), Choice(**meta["choice"])
+            features, vectors = unpack(meta["features"], arrays), arrays["vectors"]
+            names = tuple(feature.name for feature in features)
+            classifier = Classifier(
+                blocks=(Block(names, part(Scaling, "scaling"), vectors),),
+                support=np.arange(len(vectors)),
+                solution=part(_SOLUTIONS[meta["machine"]], meta["machine"]),
+                hyperparameters=Hyperparameters(*(meta["choice"][k] for k in _HYPERPARAMETER_KEYS)),
+            )
             return cls(
-                meta["classes"],
-                check_framing(meta["framing"]),
-                unpack(meta["features"], arrays),
-                meta["widths"],
-                Classifier(scaling, arrays["vectors"], machine, choice),
-                meta["object_size"],
-                arrays["seen"],
-                meta["settings"],
+                classes=meta["classes"],
+                framing=check_framing(meta["framing"]),
+                features=features,
+                widths=meta["widths"],
+                classifier=classifier,
+                object_size=meta["object_size"],
+                training_digests=arrays["seen"],
+                settings=meta["settings"],
             )
         except InputError as error:
             raise InputError(f"{path}: {error}") from error

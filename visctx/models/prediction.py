@@ -1,15 +1,16 @@
 """A model's answers for new images: whole, at given boxes, or where attention goes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from visctx import __version__
 from visctx.backend.threads import ordered_map
-from visctx.datasets.samples import FilePicture, Subjects, load_checked
+from visctx.datasets.samples import ImageSource, Samples, file_images, load_checked
 from visctx.datasets.windows import BOX_SIDE
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
@@ -17,6 +18,8 @@ from visctx.features import early
 from visctx.features.extractor import check_image
 from visctx.features.saliency import fixations, saliency
 from visctx.formats.images import list_images
+from visctx.models.adapters import OwnModel, as_model
+from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.model import Model
 
 if TYPE_CHECKING:
@@ -24,99 +27,146 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-KIND = "prediction"  # of the folder that holds their pictures
-OBJECT_WINDOW = 256  # pixels; features on wider windows count as context
-_DONORS = 256
+KIND = "prediction"  # of the folder that holds their figures
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions:
+    """A model's answers.
+
+    Attributes
+    ----------
+    probabilities : float array of shape (objects, classes)
+        Calibrated, in the order of `classes`.
+    """
+
     classes: list[Any]
-    subjects: Subjects
+    samples: Samples
     probabilities: np.ndarray
 
-    def records(self) -> list[dict[str, Any]]:
-        """One dict per answer. A chosen place has its centre, `x` and `y`, and its `box`."""
+    @property
+    def labels(self) -> list[Any]:
+        """The most probable class of each object."""
+        return [self.classes[best] for best in self.probabilities.argmax(axis=1)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the answers under "predictions". A chosen place has `x`, `y` and its `box`."""
         records = []
-        rows = zip(self.subjects.pictures, self.subjects.boxes, self.probabilities, strict=True)
-        for picture, box, chances in rows:
-            record = {"image": picture.name, "label": self.classes[chances.argmax()]}
+        for row, (label, box) in enumerate(zip(self.labels, self.samples.boxes.xyxy, strict=True)):
+            record = {"image": self.samples.images[row].name, "label": label}
             if np.isfinite(box).all():
                 x, y = ((box[:2] + box[2:]) / 2).tolist()
                 record |= {"x": x, "y": y, "box": box.tolist()}
-            record["probabilities"] = dict(zip(self.classes, chances.tolist(), strict=True))
-            records.append(record)
-        return records
+            probabilities = dict(zip(self.classes, self.probabilities[row].tolist(), strict=True))
+            records.append({**record, "probabilities": probabilities})
+        return {"predictions": records, "classes": self.classes, "visctx_version": __version__}
 
     def to_pandas(self) -> "pd.DataFrame":
+        """Return one row per object."""
         import pandas as pd
 
-        return pd.json_normalize(self.records())
+        return pd.json_normalize(self.to_dict()["predictions"])
 
     def __repr__(self) -> str:
-        return f"<Predictions: {len(self.subjects)} rows>"
+        return f"<Predictions: {len(self.samples)} rows>"
 
     def _repr_html_(self) -> str:
         return self.to_pandas().to_html(max_rows=40, float_format="{:.3f}".format)
 
 
 def predict(
-    model: Model,
-    images: Sequence[Path | str],
+    model: OwnModel,
+    images: Any,
     *,
-    boxes: Path | str | None = None,
+    boxes: Any = None,
     attend: int | None = None,
     object_size: float | None = None,
     engine: Engine | None = None,
 ) -> Predictions:
-    """Classify image files, and the images in folders.
+    """Classify whole images, given boxes, or the places that draw attention.
 
     Parameters
     ----------
+    model
+        A `Model` or its file, or a fitted `ContextClassifier`.
+    images
+        One image or a sequence of them. Each is a file, a folder of files, or a uint8 array of
+        shape (height, width, 3) or (height, width).
     boxes
-        An annotation or result file: every box that it has in these images is classified.
+        An array of shape (n, 4) with xmin, ymin, xmax, ymax in pixels: one box per image, or any
+        number in a single image. Or a file of annotations or detections, whose boxes in these
+        image files are all classified.
     attend
-        Classify this many of the most salient places of each image.
+        Classify this many of the most salient places of each image (Marat & Itti 2012).
     object_size
         The side, in pixels, of the box around such a place. By default, the median in training.
+    engine
+        The device, cores and cache to use.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> size = {"classes": 2, "items": 4, "backgrounds": 4, "views": 1}
+    >>> toys = visctx.render_dataset("toys", write_images=True, **size)
+    >>> model = visctx.train(toys, preset="paper", features="gist256")
+    >>> path = "toys/images/v1-seed0/car/car-01_car-map-1_00.png"
+    >>> visctx.predict(model, path).labels
+    ['car']
+    >>> boxes = [[352, 232, 608, 488], [0, 0, 200, 200]]
+    >>> visctx.predict(model, visctx.read_image(path), boxes=boxes).probabilities.shape
+    (2, 2)
     """
-    engine = engine or Engine()
-    paths = [
-        p
-        for given in map(Path, images)
-        for p in (list_images(given) if given.is_dir() else [given])
-    ]
-    if not paths:
-        raise InputError(f"There are no images in {some(images)}.")
-    if boxes and attend:
+    model = as_model(model)
+    engine, images = engine or model.engine or Engine(), _listed(images)
+    if boxes is not None and attend:
         raise InputError("--boxes and --attend both choose the places. Give one of them.")
     if object_size and not attend:
         raise InputError("--object-size is the size of what --attend finds. Give --attend too.")
-    if boxes:
-        from visctx.datasets.importing.annotated import boxes_in
-
-        subjects = Subjects.of_files(*boxes_in(Path(boxes), paths), model.framing)
-    elif attend:
-        subjects = _attended(model, paths, attend, object_size, engine)
+    if isinstance(boxes, str | Path):
+        samples = _at_boxes_in_file(Path(boxes), images, model.framing)
     else:
-        if model.framing == "box":
-            logger.info(
-                "Each image is taken as one object's box. For more, give --boxes or --attend."
-            )
-        subjects = Subjects.of_files(paths, None, model.framing)
-    return Predictions(model.classes, subjects, model.probabilities(subjects, engine))
+        samples = as_samples(images if boxes is None else with_boxes(images, boxes), model.framing)
+    if attend:
+        samples = _attended(model, samples, attend, object_size, engine)
+    elif model.framing == "box" and np.isnan(samples.boxes.xyxy).any():
+        logger.info("Each image is taken as one object's box. For more, give --boxes or --attend.")
+    return Predictions(model.classes, samples, model.probabilities(samples, engine))
+
+
+def _listed(images: Any) -> list[Any]:
+    """Put a single image in a list, and replace each folder by its image files."""
+    shape = list(getattr(images, "shape", ()))
+    is_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    single = is_array or isinstance(images, str) or not isinstance(images, Iterable)
+    given, listed = [images] if single else list(images), list[Any]()
+    for image in given:
+        path = Path(image) if isinstance(image, str | Path) else None
+        listed += [image] if path is None else list_images(path) if path.is_dir() else [path]
+    if not listed:
+        raise InputError(f"There are no images in {some(given)}.")
+    return listed
+
+
+def _at_boxes_in_file(source: Path, images: list[Any], framing: str) -> Samples:
+    from visctx.formats.image_files import files_of
+    from visctx.formats.labelled_images import read_boxes_in
+
+    if not all(isinstance(image, Path) for image in images):
+        raise InputError(f"{source} names image files. Give files, or give the boxes as an array.")
+    boxes = read_boxes_in(source, images)
+    return Samples(boxes, file_images(files_of(boxes)), framing)
 
 
 def _attended(
-    model: Model, paths: list[Path], count: int, size: float | None, engine: Engine
-) -> Subjects:
-    def look(path: Path) -> np.ndarray:
-        image = check_image(
-            load_checked(FilePicture(path)), early.LEAST_SIDE, "attention", str(path)
-        )
+    model: Model, whole: Samples, count: int, size: float | None, engine: Engine
+) -> Samples:
+    """Return a square box of `size` pixels on each of the `count` most salient places."""
+
+    def salient_places(source: ImageSource) -> np.ndarray:
+        image = check_image(load_checked(source), early.LEAST_SIDE, "attention", source.name)
         places = fixations(saliency(image, device=engine.device), count)
         if len(places) < count:
-            logger.info(f"{path} has only {len(places)} salient places.")
+            logger.info(f"{source.name} has only {len(places)} salient places.")
         return places[:, ::-1]
 
     # A native model knows objects of about BOX_SIDE pixels, so another size calls for rescaling.
@@ -124,23 +174,7 @@ def _attended(
     size = size or model.object_size or (BOX_SIDE if model.framing == "native" else None)
     if size is None:
         raise InputError("This model was trained on whole images. Give --object-size, in pixels.")
-    places = list(ordered_map(look, paths, engine.jobs))
+    places = list(ordered_map(salient_places, whole.images, engine.jobs))
     centres = np.concatenate(places)
-    owners = [path for path, own in zip(paths, places, strict=True) for _ in own]
-    return Subjects.of_files(owners, np.hstack([centres - size / 2, centres + size / 2]), framing)
-
-
-def contributions(model: Model, subject: Subjects, engine: Engine) -> dict[str, np.ndarray]:
-    """One row's probabilities given neither kind of feature, the object's, the context's, or both.
-
-    What is not given is borrowed from training rows, and the probabilities are averaged over them.
-    """
-    classifier = model.classifier
-    own = classifier.scaling(engine.extract(subject, model.features))
-    donors = classifier.vectors[:: -(-len(classifier.vectors) // _DONORS)]
-    wide = np.repeat([feature.window > OBJECT_WINDOW for feature in model.features], model.widths)
-    given: dict[str, Any] = {"neither": False, "object": ~wide, "context": wide, "both": True}
-    return {
-        name: classifier.probabilities([np.where(kept, own, donors)], scaled=True).mean(axis=0)
-        for name, kept in given.items()
-    }
+    images = [image for image, own in zip(whole.images, places, strict=True) for _ in own]
+    return Samples.of(images, np.hstack([centres - size / 2, centres + size / 2]), framing=framing)

@@ -1,17 +1,18 @@
-"""From labelled subjects to a trained model."""
+"""From labelled samples to a trained model."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from visctx.backend import select
-from visctx.classify import scaling
-from visctx.classify.classifier import fit_classifier, search_rows
-from visctx.classify.search import Folds
+from visctx.classify.classifier import Block, fit_classifiers
+from visctx.classify.scaling import standardise
+from visctx.classify.search import Folds, search_rows
 from visctx.classify.weighting import weigh_blocks
-from visctx.datasets.dataset import Dataset
-from visctx.datasets.samples import Subjects
+from visctx.datasets.dataset import Dataset, as_dataset
+from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
@@ -19,7 +20,7 @@ from visctx.models.model import Model
 
 PRESETS = ("paper", "tuned")
 DEFAULT_PRESET = "tuned"
-MAX_CLASSES = 1000  # one-against-one needs a machine for every pair
+MAX_CLASSES = 1000  # one-against-one needs an SVM for every pair
 
 _IN_CONTEXT = "hmax256,gist256,gist512,hog256,spin128,spin256,spin512,colour256,colour512"
 #: What the preset `tuned` chooses from, by framing.
@@ -28,18 +29,61 @@ CANDIDATES = {
     "box": f"{_IN_CONTEXT},size",
     "whole": "hmax256,gist128,gist256,gist512,hog256,spin256,colour256",
 }
-_SAMPLE_ROWS = 3000
+_SELECTION_ROWS = 3000
 
 
-def train(dataset: Dataset, *, split: str = "train", **settings: Any) -> Model:
-    """Train on a split of a dataset, or on ``all``. `settings` are those of `fit_model`."""
-    rows = dataset.rows(split)
-    labels, groups = dataset.column("label")[rows], dataset.column("group")[rows]
-    return fit_model(dataset.subjects.take(rows), labels, groups, **settings)
+def train(
+    dataset: Dataset | Path | str,
+    *,
+    split: str = "train",
+    preset: str = DEFAULT_PRESET,
+    features: str | Iterable[Any] | None = None,
+    patches: int = 1000,
+    seed: int = 0,
+    engine: Engine | None = None,
+) -> Model:
+    """Train a classifier of objects in their context.
+
+    Parameters
+    ----------
+    split
+        The rows to learn from: a split's name, or ``all``.
+    preset : {"tuned", "paper"}
+        ``paper`` is the model of Marat & Itti (2012): HMAX on a window of 256 pixels and Gist on
+        one of 512, concatenated into an RBF-SVM. ``tuned`` chooses features and their weights by
+        cross-validation.
+    features
+        Names such as ``"hmax256,gist512"``, or ``(transformer, window)`` pairs, in place of the
+        preset's. Windows are in pixels.
+    patches
+        The size of the HMAX dictionary.
+    seed
+        Decides the dictionary and the folds.
+    engine
+        The device, cores and cache to use.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> visctx.train(toys, preset="paper", patches=40)
+    <Model: 2 classes, hmax256 + gist512, native framing>
+    """
+    dataset = as_dataset(dataset)
+    samples = dataset.samples.take(dataset.rows(split))
+    return fit_model(
+        samples,
+        samples.boxes.labels,
+        preset=preset,
+        features=features,
+        patches=patches,
+        seed=seed,
+        engine=engine or Engine(),
+    )
 
 
 def number_classes(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The sorted classes and each row's number among them, if they can be learned."""
+    """Return the sorted classes and each row's number among them, if they can be learned."""
     classes, numbers = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         found = f"one class, {some(classes)}" if len(classes) else "no class"
@@ -53,97 +97,88 @@ def number_classes(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
 
 
 def fit_model(
-    subjects: Subjects,
+    samples: Samples,
     labels: np.ndarray,
-    groups: np.ndarray,
     *,
-    preset: str = DEFAULT_PRESET,
-    features: str | Iterable[Any] | None = None,
-    patches: int = 1000,
-    seed: int = 0,
-    engine: Engine | None = None,
+    preset: str,
+    features: str | Iterable[Any] | None,
+    patches: int,
+    seed: int,
+    engine: Engine,
 ) -> Model:
-    """Fit the extractors, the scaling and the classifier, all on these rows and no others."""
+    """Fit the extractors, the scaling and the classifier, all on these samples and no others.
+
+    `labels` may be of any sortable type. The other arguments are those of `train`.
+    """
     if preset not in PRESETS:
         raise InputError(f"The preset '{preset}' is unknown. Choose {' or '.join(PRESETS)}.")
-    engine = engine or Engine()
-    classes, numbers = number_classes(labels)
-    default = PAPER_FEATURES if preset == "paper" else CANDIDATES[subjects.framing]
+    (classes, numbers), groups = number_classes(labels), samples.boxes.groups
+    default = PAPER_FEATURES if preset == "paper" else CANDIDATES[samples.framing]
     wanted = parse_features(features or default, seed=seed, patches=patches)
-    fitted = engine.fit(wanted, subjects, numbers)
+    fitted = engine.fit(wanted, samples, numbers)
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
-        blocks = engine.extract(subjects, fitted)
-        scalings = [scaling.standardise(block) for block in blocks]
+        values = {
+            f.name: own for f, own in zip(fitted, engine.extract(samples, fitted), strict=True)
+        }
+        scalings = {name: standardise(own) for name, own in values.items()}
     else:
-        chosen = _choose_features(subjects, numbers, groups, fitted, bool(features), seed, engine)
-        fitted, blocks = [c.feature for c in chosen], [c.block for c in chosen]
-        scalings = [
-            scaling.standardise(c.block, root=c.root).weighted(c.weight / c.block.shape[1])
-            for c in chosen
-        ]
-        settings["weights"] = {c.feature.name: round(c.weight, 4) for c in chosen}
-        settings["square_roots"] = [c.feature.name for c in chosen if c.root]
-    classifier = fit_classifier(
-        blocks,
-        scaling.join(scalings),
-        numbers,
-        groups,
-        seed=seed,
-        jobs=engine.jobs,
-        backend=select(engine.device),
+        chosen = _select(
+            fitted, samples, numbers, keep_all=bool(features), seed=seed, engine=engine
+        )
+        fitted, values = list(chosen), {f.name: c.values for f, c in chosen.items()}
+        scalings = {
+            f.name: standardise(c.values, root=c.root).weighted(c.weight / c.values.shape[1])
+            for f, c in chosen.items()
+        }
+        settings["weights"] = {f.name: round(c.weight, 4) for f, c in chosen.items()}
+        settings["square_roots"] = [f.name for f, c in chosen.items() if c.root]
+    inputs = [(Block.of(values, scalings),)]
+    (classifier,) = fit_classifiers(
+        inputs, numbers, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
     )
-    sides = (subjects.boxes[:, 2:] - subjects.boxes[:, :2]).max(axis=1)
+    sides = samples.boxes.extent.max(axis=1)
     return Model(
         classes=classes,
-        framing=subjects.framing,
+        framing=samples.framing,
         features=fitted,
-        widths=[block.shape[1] for block in blocks],
-        classifier=classifier,
+        widths=[own.shape[1] for own in values.values()],
+        classifier=classifier.with_support_only(),
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
-        seen=np.unique(np.array(subjects.digests(), dtype="S32")),
+        training_digests=np.unique(np.array(samples.digests(), dtype="S32")),
         settings=settings,
     )
 
 
-class _Chosen(NamedTuple):
-    feature: Feature
-    block: np.ndarray
-    weight: float
-    root: bool
+class _Selected(NamedTuple):
+    values: np.ndarray  # of all training rows
+    weight: float  # the feature's share of the squared distance
+    root: bool  # whether square roots are taken
 
 
-def _choose_features(
-    subjects: Subjects,
-    labels: np.ndarray,
-    groups: np.ndarray,
+def _select(
     candidates: list[Feature],
+    samples: Samples,
+    labels: np.ndarray,
+    *,
     keep_all: bool,
     seed: int,
     engine: Engine,
-) -> list[_Chosen]:
-    """Weigh the candidates on a sample of the rows. Only the winners describe the other rows."""
-    sample = search_rows(labels, seed, _SAMPLE_ROWS)
-    rest = np.setdiff1d(np.arange(len(labels)), sample)
-    blocks = engine.extract(subjects.take(sample), candidates)
-    folds = Folds.over_groups(labels[sample], groups[sample], seed)
+) -> dict[Feature, _Selected]:
+    """Weigh the candidates on a subset of the rows. Only the winners describe the other rows."""
+    subset = search_rows(labels, seed, _SELECTION_ROWS)
+    rest = np.setdiff1d(np.arange(len(labels)), subset)
+    blocks = engine.extract(samples.take(subset), candidates)
+    folds = Folds.over_groups(labels[subset], samples.boxes.groups[subset], seed)
+    backend = select(engine.device)
     weights, roots = weigh_blocks(
-        blocks,
-        labels[sample],
-        folds,
-        keep_all=keep_all,
-        jobs=engine.jobs,
-        backend=select(engine.device),
+        blocks, labels[subset], folds, keep_all=keep_all, jobs=engine.jobs, backend=backend
     )
-    chosen = [
-        _Chosen(*row)
-        for row in zip(candidates, blocks, weights.tolist(), roots, strict=True)
-        if row[2]
-    ]
+    winners = np.flatnonzero(weights)
     if len(rest):
-        others = engine.extract(subjects.take(rest), [c.feature for c in chosen])
-        order = np.argsort(np.concatenate([sample, rest]))
-        for k, block in enumerate(others):
-            chosen[k] = chosen[k]._replace(block=np.concatenate([chosen[k].block, block])[order])
-    return chosen
+        others = engine.extract(samples.take(rest), [candidates[k] for k in winners])
+        order = np.argsort(np.concatenate([subset, rest]))
+        for k, block in zip(winners, others, strict=True):
+            blocks[k] = np.concatenate([blocks[k], block])[order]
+    return {candidates[k]: _Selected(blocks[k], float(weights[k]), roots[k]) for k in winners}

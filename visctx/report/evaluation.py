@@ -1,4 +1,4 @@
-"""Confusion matrices as pictures, and the files of an evaluation."""
+"""Confusion matrices as figures, and the files of an evaluation."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ _MOST_NUMBERED, _MOST_NAMED = 20, 150  # classes
 
 
 def side_for(classes: int) -> float:
-    """Inches that one matrix needs for its labels to be legible."""
+    """Return the inches that one matrix needs for its labels to be legible."""
     return float(np.clip(1.6 + 0.27 * min(classes, 20) + 0.09 * max(classes - 20, 0), 3.4, 18))
 
 
@@ -44,7 +44,20 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 
 @style()
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
-    """Write the confusion matrix, the predictions, the worst mistakes and the summary."""
+    """Write the confusion matrix, the predictions, the worst mistakes and the summary.
+
+    `folder` must be new, empty, or hold an earlier evaluation.
+
+    Examples
+    --------
+    >>> import os
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> model = visctx.train(toys, preset="paper", features="gist256")
+    >>> visctx.write_evaluation(visctx.evaluate(model, toys), "report")
+    >>> sorted(name for name in os.listdir("report") if not name.startswith("."))
+    ['confusion.csv', 'confusion.png', 'evaluation.json', 'mistakes.png', 'predictions.csv']
+    """
     folder = Path(folder)
     claim_folder(folder, KIND)
     confusion, classes = evaluation.confusion(), evaluation.model.classes
@@ -59,4 +72,4 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     write_csv(folder / "confusion.csv", confusion.reset_index(allow_duplicates=True))
     write_csv(folder / "predictions.csv", evaluation.to_pandas())
     write_image(folder / "mistakes.png", mistakes_sheet(evaluation))
-    write_json(folder / "evaluation.json", evaluation.summary())
+    write_json(folder / "evaluation.json", evaluation.to_dict())

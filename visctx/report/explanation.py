@@ -1,4 +1,4 @@
-"""Pictures that show where a model looked and what moved its answer."""
+"""Figures that show where a model looked and what moved its answer."""
 
 from pathlib import Path
 from typing import Any
@@ -8,33 +8,32 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from visctx.datasets.samples import Subjects, load_checked
-from visctx.extraction.compute import rows_by_picture
+from visctx.datasets.samples import Samples, load_checked
 from visctx.extraction.engine import Engine
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
 from visctx.features.saliency import CELL, saliency
+from visctx.models.contributions import OBJECT_WINDOW, contributions
 from visctx.models.model import Model
-from visctx.models.prediction import KIND, OBJECT_WINDOW, Predictions, contributions
+from visctx.models.prediction import KIND, Predictions
 from visctx.report.figures import BLACK, BLUE, GREY, ORANGE, YELLOW, new_figure, save_figure, style
 from visctx.storage.atomic import claim_folder
 
-_SHOWN_SIDE = 1600  # pixels; a larger photograph is shrunk for drawing
+_SHOWN_SIDE = 1600  # pixels; a larger image is shrunk for drawing
 _CONTEXT_WINDOW = 512
 
 
-def write_pictures(
+def write_explanations(
     model: Model, predictions: Predictions, folder: Path, *, explain: bool, engine: Engine
 ) -> None:
     """Draw each image's answers and saliency, and with `explain` each answer's reasons."""
     claim_folder(folder, KIND)
-    subjects = predictions.subjects
-    by_picture = rows_by_picture(subjects, np.arange(len(subjects)))
-    for number, (picture, rows) in enumerate(by_picture.items(), 1):
-        pixels, stem = load_checked(picture), f"{number:03d}-{Path(picture.name).stem[:80]}"
+    samples = predictions.samples
+    for number, (image, rows) in enumerate(samples.rows_by_image().items(), 1):
+        pixels, stem = load_checked(image), f"{number:03d}-{Path(image.name).stem[:80]}"
         save_figure(answers_figure(pixels, predictions, rows), folder / f"{stem}.png")
         for rank, row in enumerate(rows if explain else (), 1):
-            figure = reasons_figure(model, subjects.take(np.array([row])), pixels, engine)
+            figure = reasons_figure(model, samples.take(np.array([row])), pixels, engine)
             save_figure(figure, folder / f"{stem}-why-{rank}.png")
 
 
@@ -53,10 +52,10 @@ def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: list[int]
         reach = (-CELL / 2, across, down, -CELL / 2)
         right.imshow(salient, "magma", alpha=0.7, interpolation="bilinear", extent=reach)
     for rank, row in enumerate(rows, 1):
-        box, chances = predictions.subjects.boxes[row], predictions.probabilities[row]
+        box, probabilities = predictions.samples.boxes.xyxy[row], predictions.probabilities[row]
         xmin, ymin, xmax, ymax = box if np.isfinite(box).all() else (0, 0, width, height)
         left.add_patch(Rectangle((xmin, ymin), xmax - xmin, ymax - ymin, fill=False, color=YELLOW))
-        text = f"{rank}. {predictions.classes[chances.argmax()]} {chances.max():.0%}"
+        text = f"{rank}. {predictions.classes[probabilities.argmax()]} {probabilities.max():.0%}"
         backing = {"facecolor": YELLOW, "linewidth": 0, "pad": 1}
         side = "bottom" if ymin > 0.04 * height else "top"
         left.text(max(xmin, 0), max(ymin, 0), text, size=7, va=side, bbox=backing, in_layout=False)
@@ -64,11 +63,11 @@ def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: list[int]
 
 
 @style()
-def reasons_figure(model: Model, subject: Subjects, pixels: np.ndarray, engine: Engine) -> Figure:
+def reasons_figure(model: Model, sample: Samples, pixels: np.ndarray, engine: Engine) -> Figure:
     figure: Any = Figure(figsize=(12, 8.6))
     top, bottom = figure.subfigures(2, 1, height_ratios=(1.15, 1))
     near, wide, bars = top.subplots(1, 3, width_ratios=(1, 1, 1.3))
-    tight, broad = (subject.cut(0, pixels, size) for size in (OBJECT_WINDOW, _CONTEXT_WINDOW))
+    tight, broad = (sample.window(0, pixels, size) for size in (OBJECT_WINDOW, _CONTEXT_WINDOW))
     for ax, window, title in ((near, tight, "Object window"), (wide, broad, "Context window")):
         ax.imshow(window)
         ax.set(title=title, xticks=[], yticks=[])
@@ -76,7 +75,7 @@ def reasons_figure(model: Model, subject: Subjects, pixels: np.ndarray, engine: 
         wide.axhline(line, color="white", linewidth=0.6)
         wide.axvline(line, color="white", linewidth=0.6)
 
-    given = contributions(model, subject, engine)
+    given = contributions(model, sample, engine)
     leading = np.argsort(-given["both"], kind="stable")[:4]
     for k, (name, colour) in enumerate(zip(given, (GREY, BLUE, ORANGE, BLACK), strict=True)):
         places = np.arange(len(leading)) + 0.2 * (k - 1.5)

@@ -21,16 +21,16 @@ def write_figures(
 
     Other `possible` figures are removed: an earlier report's would pass for part of this one.
     """
-    pictures = {}
+    pngs = {}
     for name, figure in figures:
         contents = {kind: figure_bytes(figure, kind) for kind in kinds}
         for kind, content in contents.items():
             write_bytes(folder / f"{name}.{kind}", content)
-        pictures[name] = contents["png"]
-    for name in set(possible) - set(pictures):
+        pngs[name] = contents["png"]
+    for name in set(possible) - set(pngs):
         for kind in kinds:
             (folder / f"{name}.{kind}").unlink(missing_ok=True)
-    return pictures
+    return pngs
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> list[str]:

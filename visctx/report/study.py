@@ -18,11 +18,20 @@ _FIGURES = ("figure2", "figure3", "figure4", "figure5", "figure6", "window", "co
 
 
 def write_report(study: Study, folder: Path | str) -> Path:
-    """Write the report into a new folder, or over an earlier report, and return the page's path."""
-    folder, summary = Path(folder), study.summary
+    """Write the report into a new folder, or over an earlier report, and return the page's path.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> toys = visctx.render_dataset("toys", classes=2, items=4, backgrounds=4, views=1)
+    >>> study = visctx.run_study(toys, visctx.Settings(experiments="window", features="gist256"))
+    >>> visctx.write_report(study, "report").name
+    'index.html'
+    """
+    folder, summary = Path(folder), study.to_dict()
     claim_folder(folder, KIND)
     with progress.task("Writing the report", len(study.scores.outcomes)) as advance:
-        pictures = write_figures(folder, study_figures(study), _FIGURES, ("png", "pdf"))
+        figures = write_figures(folder, study_figures(study), _FIGURES, ("png", "pdf"))
         write_csv(folder / "trials.csv", _counted(study.trials(), advance))
     write_tables(folder, _tables(study))
     write_json(folder / "results.json", summary)
@@ -34,7 +43,7 @@ def write_report(study: Study, folder: Path | str) -> Path:
         page,
         "study.html",
         title=title,
-        pictures=pictures,
+        figures=figures,
         rows=rows,
         names=SET_NAMES,
         study=summary,
@@ -51,7 +60,7 @@ def _counted(
 
 
 def _tables(study: Study) -> dict[str, pd.DataFrame]:
-    summary = study.summary
+    summary = study.to_dict()
     claims = [
         {"claim": claim["claim"], "verdict": claim["verdict"], **contrast}
         for claim in summary["claims"] + summary["repeats"]

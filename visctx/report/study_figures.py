@@ -51,18 +51,18 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
     if "controls" in rows:
         yield "controls", controls(study, rows["controls"])
     if "bound" in rows:
-        yield "bound", bound(study.summary["bound"]["classes"])
+        yield "bound", bound(study.to_dict()["bound"]["classes"])
 
 
-def _looks(study: Study) -> dict[str, dict[str, Any]]:
+def _styles(study: Study) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each feature set, the same in every figure."""
     settings = study.plan.settings
     singles = cycle(zip((BLUE, SKY, PURPLE, RED, ORANGE, GREEN), "ov^sD<", strict=True))
-    looks = {}
+    styles = {}
     for names in dict.fromkeys([*settings.sets, *settings.trio]):
         colour, marker = (BLACK, "P") if names == settings.combined else next(singles)
-        looks["+".join(names)] = {"color": colour, "marker": marker, "markersize": 4}
-    return looks
+        styles["+".join(names)] = {"color": colour, "marker": marker, "markersize": 4}
+    return styles
 
 
 @style()
@@ -79,16 +79,18 @@ def examples(study: Study) -> Figure:
         squeeze=False,
     )
     whole = design.dataset.framing == "whole"
-    pictures = Windows(design.dataset.subjects, 256 if whole else 720)
+    images = Windows(design.dataset.samples, 256 if whole else 720)
     for ax in axes.flat:
         ax.set_axis_off()
     for label, (name, ax) in enumerate(zip(shown, axes.flat, strict=False)):
-        ax.imshow(pictures[rng.choice(rows[design.labels[rows] == label])])
+        ax.imshow(images[rng.choice(rows[design.labels[rows] == label])])
         ax.set_title(f"({ascii_lowercase[label]}) {name[:24]}")
         for side, colour in () if whole else _WINDOWS:
             corner = (720 - side) / 2 - 0.5
-            frame = Rectangle((corner, corner), side, side, fill=False, color=colour, linewidth=1.4)
-            ax.add_patch(frame).set_clip_on(False)
+            outline = Rectangle(
+                (corner, corner), side, side, fill=False, color=colour, linewidth=1.4
+            )
+            ax.add_patch(outline).set_clip_on(False)
     return figure
 
 
@@ -117,39 +119,39 @@ def _columns(rows: list[dict[str, Any]], *keys: str) -> np.ndarray:
 def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
     figure, panels = _panels(study, rows)
     for name, ax in panels.items():
-        for features, look in _looks(study).items():
+        for features, line in _styles(study).items():
             if own := [
                 row for row in rows if (row["test_set"], row["features"]) == (name, features)
             ]:
                 p, accuracy, low, high = _columns(own, "p_context", "accuracy", "low", "high")
-                ax.plot(p, accuracy, label=features, **look)
+                ax.plot(p, accuracy, label=features, **line)
                 if tuple(features.split("+")) in study.plan.settings.trio:
-                    ax.fill_between(p, low, high, color=look["color"], alpha=0.1, linewidth=0)
+                    ax.fill_between(p, low, high, color=line["color"], alpha=0.1, linewidth=0)
         ax.set_xlabel("p_context: training images in context (%)")
     figure.suptitle(f"Tested on {rows[0]['test_background']} backgrounds")
     _legend(figure, ax)
     return figure
 
 
-def _points(ax: Any, x: Any, rows: list[dict[str, Any]], **look: Any) -> None:
+def _points(ax: Any, x: Any, rows: list[dict[str, Any]], **line: Any) -> None:
     accuracy, low, high = _columns(rows, "accuracy", "low", "high")
-    ax.errorbar(x, accuracy, np.maximum([accuracy - low, high - accuracy], 0), elinewidth=1, **look)
+    ax.errorbar(x, accuracy, np.maximum([accuracy - low, high - accuracy], 0), elinewidth=1, **line)
 
 
 @style()
 def windows(study: Study, rows: list[dict[str, Any]]) -> Figure:
     figure, panels = _panels(study, rows)
-    kinds, looks = list(dict.fromkeys(row["test_background"] for row in rows)), _looks(study)
+    kinds, styles = list(dict.fromkeys(row["test_background"] for row in rows)), _styles(study)
     for name, ax in panels.items():
-        for k, (features, look) in enumerate(looks.items()):
+        for k, (features, line) in enumerate(styles.items()):
             if own := [
                 row for row in rows if (row["test_set"], row["features"]) == (name, features)
             ]:
                 x = [
-                    kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(looks) - 0.5)
+                    kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(styles) - 0.5)
                     for row in own
                 ]
-                _points(ax, x, own, label=features, linestyle="", **look)
+                _points(ax, x, own, label=features, linestyle="", **line)
         ax.set_xticks(range(len(kinds)), [f"on {kind}" for kind in kinds])
     _legend(figure, ax)
     return figure
@@ -162,13 +164,13 @@ def confusions(study: Study, pairs: list[Pair]) -> Figure:
     columns = min(len(pairs), 3 if side < 8 else 1)
     rows = -(-len(pairs) // columns)
     figure, axes = new_figure(side * columns + 0.6, side * rows, rows, columns, squeeze=False)
-    for k, ((training, probe), ax) in enumerate(zip(pairs, axes.flat, strict=False)):
+    for k, ((training, test), ax) in enumerate(zip(pairs, axes.flat, strict=False)):
         title = (
             f"({ascii_lowercase[k % 26]}) {'+'.join(training.features)}: "
-            f"{study.scores.accuracy(training, probe).value:.1f}%\n"
-            f"p_context {training.p_context}, tested on {probe.background}"
+            f"{study.scores.accuracy(training, test).value:.1f}%\n"
+            f"p_context {training.p_context}, tested on {test.background}"
         )
-        image = draw_confusion(ax, study.scores.matrix(training, probe), classes, title)
+        image = draw_confusion(ax, study.scores.matrix(training, test), classes, title)
     for ax in axes.flat[len(pairs) :]:
         ax.set_axis_off()
     figure.colorbar(image, ax=axes, shrink=0.6 / rows, label="Percent of the true class")
@@ -180,9 +182,9 @@ def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
     rows = [row for row in rows if row["p_context"] == 100 and row["variant"] == "standard"]
     figure, axes = new_figure(10.5, 4, 1, 3, sharey=True, width_ratios=(1.4, 1, 1))
     panels = {
-        "(a) Ground or object changed": (("incongruent", "no-object", "no-surround"), ""),
+        "(a) Background or object changed": (("incongruent", "no-object", "no-surround"), ""),
         "(b) Object blurred": (("blur",), "Deviation of the blur (pixels)"),
-        "(c) Object noised": (("noise",), "Deviation of the noise (grey levels)"),
+        "(c) Noise on the object": (("noise",), "Deviation of the noise (grey levels)"),
     }
     for ax, (title, (kinds, unit)) in zip(axes, panels.items(), strict=True):
         for k, names in enumerate(study.plan.settings.trio):
@@ -192,8 +194,8 @@ def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
                 for row in rows
                 if row["features"] == features and row["control"] in (None, *kinds)
             ]
-            look = _looks(study)[features] | {"linestyle": "-" if unit else ""}
-            _points(ax, np.arange(len(own)) + 0.1 * (k - 1), own, label=features, **look)
+            line = _styles(study)[features] | {"linestyle": "-" if unit else ""}
+            _points(ax, np.arange(len(own)) + 0.1 * (k - 1), own, label=features, **line)
         ticks = [str(row["level"]) if unit else row["control"] or "unchanged" for row in own]
         ax.set_xticks(range(len(own)), ticks)
         ax.set(title=title, xlabel=unit, ylim=(0, 102))

@@ -1,4 +1,4 @@
-"""Short hashes of content, which name cached work and recognise training pictures."""
+"""Short hashes of content, which name cached work and recognise training images."""
 
 import hashlib
 

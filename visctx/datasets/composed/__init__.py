@@ -1,7 +1,6 @@
-"""The study's design from real objects: cut-outs on flat colours and on real ground."""
+"""The study's design from real objects: cut-outs on flat colours and on real backgrounds."""
 
 from visctx.datasets.composed.compositor import PARTS, VERSION, Compositor
 from visctx.datasets.composed.plan import ComposeRecipe, compose
-from visctx.datasets.composed.sources import Annotation, Photograph
 
-__all__ = ["PARTS", "VERSION", "Annotation", "ComposeRecipe", "Compositor", "Photograph", "compose"]
+__all__ = ["PARTS", "VERSION", "ComposeRecipe", "Compositor", "compose"]

@@ -1,13 +1,13 @@
 """The stored parts of a composed database, and the stage that reads them back.
 
-``parts.json`` lists the cut-outs and grounds with their origins. Their pictures lie in ``parts/``,
-named by content, so that an interrupted run leaves an earlier database whole.
+``parts.json`` lists the cut-outs and backgrounds with their origins. Their images lie in
+``parts/``, named by content, so that an interrupted run leaves an earlier database whole.
 """
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 
 from visctx.backend.recent import Recent
-from visctx.datasets.composed.backgrounds import Ground
+from visctx.datasets.composed.backgrounds import Background
 from visctx.datasets.composed.cutouts import Cutout
 from visctx.datasets.design import FLAT_COLOURS
-from visctx.datasets.stage import HEIGHT, SPRITE_SIZE, WIDTH, Sprite, flat_ground, read_only
+from visctx.datasets.stage import HEIGHT, SPRITE_SIZE, WIDTH, Sprite, flat_background, read_only
 from visctx.errors import InputError, some
 from visctx.formats.images import read_image, write_image
 from visctx.storage.archive import check_version
@@ -32,14 +32,20 @@ _FILE_NAME = re.compile(r"[0-9a-f]{20}\.png")
 _NO_SHADOW = read_only(np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32))
 
 
-def save_parts(folder: Path, items: Mapping[str, Cutout], grounds: Mapping[str, Ground]) -> None:
+def save_parts(
+    folder: Path,
+    items: Mapping[str, Cutout],
+    backgrounds: Mapping[str, Background],
+    image_names: Sequence[str],
+) -> None:
+    """Write the parts and their index, and delete the parts of an earlier run."""
     kept = set()
 
-    def save(part: Cutout | Ground, pixels: np.ndarray) -> dict[str, Any]:
+    def save(part: Cutout | Background, pixels: np.ndarray) -> dict[str, Any]:
         name = hashlib.sha256(pixels.tobytes()).hexdigest()[:20] + ".png"
         write_image(folder / PARTS / name, pixels)
         kept.add(name)
-        return {"file": name, "photograph": part.photograph.name, "box": part.box}
+        return {"file": name, "photograph": image_names[part.image], "box": part.box}
 
     def with_alpha_beside(item: Cutout) -> np.ndarray:
         return np.hstack([item.colour, cv2.cvtColor(item.alpha, cv2.COLOR_GRAY2RGB)])
@@ -47,7 +53,7 @@ def save_parts(folder: Path, items: Mapping[str, Cutout], grounds: Mapping[str, 
     index = {
         "format_version": VERSION,
         "item": {name: save(item, with_alpha_beside(item)) for name, item in items.items()},
-        "background": {name: save(ground, ground.pixels) for name, ground in grounds.items()},
+        "background": {name: save(part, part.pixels) for name, part in backgrounds.items()},
     }
     write_json(folder / INDEX, index)
     for path in (folder / PARTS).iterdir():
@@ -73,29 +79,27 @@ class Compositor:
             ) from error
         check_version(self.folder / INDEX, version, VERSION)
         self._sprite = Recent(self._draw_sprite, 48)
-        self._ground = Recent(self._draw_ground, 24)
+        self._background = Recent(self._draw_background, 24)
 
     def ground(self, background: str, view: int) -> np.ndarray:
         if background in FLAT_COLOURS:
-            return flat_ground(FLAT_COLOURS[background])
-        return self._ground(background, view)
+            return flat_background(FLAT_COLOURS[background])
+        return self._background(background, view)
 
     def sprite(self, item: str, view: int) -> Sprite:
         return self._sprite(item, view)
 
-    def _draw_ground(self, background: str, view: int) -> np.ndarray:
+    def _draw_background(self, background: str, view: int) -> np.ndarray:
         square = np.rot90(self._read("background", background, view), view).copy()
         square = cv2.resize(square, (WIDTH, WIDTH), interpolation=cv2.INTER_CUBIC)
         return read_only(square[(WIDTH - HEIGHT) // 2 : (WIDTH + HEIGHT) // 2])
 
     def _draw_sprite(self, item: str, view: int) -> Sprite:
-        picture = self._read("item", item, view)
-        if picture.shape[:2] != (SPRITE_SIZE, 2 * SPRITE_SIZE):
-            raise InputError(
-                f"The picture of {item} in {self.folder} is altered. Compose it again."
-            )
+        stored = self._read("item", item, view)
+        if stored.shape[:2] != (SPRITE_SIZE, 2 * SPRITE_SIZE):
+            raise InputError(f"The image of {item} in {self.folder} is altered. Compose it again.")
         colour, alpha = (
-            np.rot90(half, view).astype(np.float32, order="C") for half in np.hsplit(picture, 2)
+            np.rot90(half, view).astype(np.float32, order="C") for half in np.hsplit(stored, 2)
         )
         alpha /= 255
         return Sprite(read_only(colour * alpha), read_only(alpha[..., 0].copy()), _NO_SHADOW)

@@ -1,4 +1,4 @@
-"""Cut an object out of its photograph, leaving the old ground behind."""
+"""Cut an object out of its image, leaving the old background behind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,40 +7,35 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from visctx.datasets.composed.sources import Annotation, Photograph
+from visctx.datasets.samples import Samples
 from visctx.datasets.stage import SPRITE_SIZE
 from visctx.datasets.windows import BOX_SIDE
-from visctx.errors import InputError
 
 MIN_SIDE = 16  # pixels; a smaller object is a smear once enlarged
-_EDGE = 0.9  # deviation of the blended edge, in pixels of the frame
+_EDGE = 0.9  # deviation of the blended edge, in pixels of the drawn image
 
 
 @dataclass(frozen=True, eq=False)
 class Cutout:
-    photograph: Photograph
+    image: int  # the source image's number in the samples
     box: tuple[int, int, int, int]
     colour: np.ndarray  # uint8 (256, 256, 3), not multiplied by alpha
     alpha: np.ndarray  # uint8 (256, 256)
 
 
-def cut_out(photograph: Photograph, annotation: Annotation) -> Cutout | None:
+def cut_out(samples: Samples, row: int) -> Cutout | None:
     """Return the object, 200 pixels along its longer side; None if it is tiny or cut off."""
-    if annotation.mask is None:
+    image = samples.images[row].load()
+    mask = samples.mask(row, image)
+    if mask is None:
         return None
-    image, mask = photograph.load(), np.asarray(annotation.mask(), bool)
-    if mask.shape != image.shape[:2]:
-        raise InputError(
-            f"The mask of a {annotation.label} in {photograph.name} has shape {mask.shape}, but "
-            f"the image has {image.shape[:2]}. Give masks of the same size as their images."
-        )
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     if max(width, height) < MIN_SIDE or mask[[0, -1]].any() or mask[:, [0, -1]].any():
         return None
 
     around = np.s_[y - 1 : y + height + 1, x - 1 : x + width + 1]
     core = _core(mask[around])
-    # Resampling reaches past the outline, so the object's own colours are spread over the ground.
+    # Resampling reaches past the outline, so the object's own colours are spread over its surround.
     nearest = ndimage.distance_transform_edt(~core, return_distances=False, return_indices=True)
     colour = image[around][tuple(nearest)]
 
@@ -54,22 +49,22 @@ def cut_out(photograph: Photograph, annotation: Annotation) -> Cutout | None:
     if not alpha.any():
         return None
     colour = _centred(colour, bounds, scale) * (alpha > 0)[..., None]
-    return Cutout(photograph, (x, y, x + width, y + height), colour, alpha)
+    return Cutout(int(samples.boxes.image[row]), (x, y, x + width, y + height), colour, alpha)
 
 
 def _core(mask: np.ndarray) -> np.ndarray:
-    """Drop the outermost pixels, which are partly ground, except where nothing would be left."""
+    """Drop the outermost pixels, which are partly background, unless nothing would be left."""
     inner = ndimage.binary_erosion(mask)
     return inner | (mask & ~ndimage.binary_dilation(inner, iterations=2))
 
 
-def _centred(picture: np.ndarray, bounds: Sequence[int], scale: float) -> np.ndarray:
-    """Rescale a picture and put the middle of `bounds` (x, y, width, height) in a sprite's."""
+def _centred(layer: np.ndarray, bounds: Sequence[int], scale: float) -> np.ndarray:
+    """Rescale a layer, and move the middle of `bounds` (x, y, width, height) to the sprite's."""
     if scale < 1:
-        picture = cv2.GaussianBlur(picture, (0, 0), 0.5 * np.sqrt(scale**-2 - 1))
+        layer = cv2.GaussianBlur(layer, (0, 0), 0.5 * np.sqrt(scale**-2 - 1))
     middle = np.add(bounds[:2], (np.array(bounds[2:]) - 1) / 2)
     matrix = np.column_stack([np.eye(2) * scale, (SPRITE_SIZE - 1) / 2 - scale * middle])
     size = (SPRITE_SIZE, SPRITE_SIZE)
     return cv2.warpAffine(
-        picture, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+        layer, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )

@@ -1,10 +1,10 @@
-"""Choose the items and grounds of a composed database, and cross them."""
+"""Choose the items and backgrounds of a composed database, and cross them."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,17 +12,12 @@ import numpy as np
 import pandas as pd
 
 from visctx import progress
-from visctx.datasets.composed.backgrounds import Ground, Survey, sides_to_try
+from visctx.annotations.boxes import Boxes
+from visctx.datasets.composed.backgrounds import Background, FreeSpace, sides_to_try
 from visctx.datasets.composed.compositor import VIEWS, save_parts
 from visctx.datasets.composed.cutouts import MIN_SIDE, Cutout, cut_out
-from visctx.datasets.composed.sources import Photograph, by_turns
-from visctx.datasets.design import (
-    FLAT_COLOURS,
-    Member,
-    cross,
-    flat_backgrounds,
-    stream,
-)
+from visctx.datasets.design import FLAT_COLOURS, Member, cross, flat_backgrounds, stream
+from visctx.datasets.samples import Samples
 from visctx.datasets.stage import WIDTH
 from visctx.datasets.windows import BOX_SIDE
 from visctx.errors import InputError, check_count, some
@@ -30,22 +25,22 @@ from visctx.metrics.folds import assign_parts
 
 logger = logging.getLogger(__name__)
 
-_SURVEYED = 60  # photographs searched for ground, per class and side of the split
-_CHOICE = 3  # the best grounds are taken from this many times as many
-_OUT_OF_SCALE = 1.5
+_IMAGES_SEARCHED = 60  # for backgrounds, per class and half of the split
+_CANDIDATES_PER_BACKGROUND = 3
+_OUT_OF_SCALE = 1.5  # a background that is enlarged this much more than its objects gets a notice
 
-Part = TypeVar("Part", Cutout, Ground)
-Sides = tuple[list[Photograph], list[Photograph]]  # learned, new
+Part = TypeVar("Part", Cutout, Background)
+Halves = tuple[np.ndarray, np.ndarray]  # the rows of a class's learned objects, and of its new ones
 
 
 @dataclass(frozen=True)
 class ComposeRecipe:
     seed: int = 0
     items: int = 24  # at most, per class; half of them learned
-    backgrounds: int = 12  # per class: half flat colours and half real ground
+    backgrounds: int = 12  # per class: half flat colours and half real ones
     views: int = 2  # quarter turns
-    leave_out: tuple[str, ...] = ()  # classes; ground still avoids their objects
-    no_ground_from: tuple[str, ...] = ()  # names of photographs, whose groups then give no ground
+    leave_out: tuple[str, ...] = ()  # classes; backgrounds still avoid their objects
+    no_ground_from: tuple[str, ...] = ()  # names of images, whose groups give no background
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, 2**32 - 1)
@@ -57,94 +52,93 @@ class ComposeRecipe:
             object.__setattr__(self, field, (names,) if isinstance(names, str) else tuple(names))
 
 
-def compose(
-    photographs: Iterable[Photograph], folder: Path | str, recipe: ComposeRecipe
-) -> pd.DataFrame:
-    """Write cut-outs and grounds into `folder`, for `Compositor`, and return the manifest.
+def compose(samples: Samples, folder: Path | str, recipe: ComposeRecipe) -> pd.DataFrame:
+    """Write cut-outs and backgrounds into `folder`, for `Compositor`, and return the manifest.
 
-    Each group of photographs is either learned or new, for its objects and its ground alike.
+    Each group of images is either learned or new, for its objects and its backgrounds alike.
     """
-    photographs = list(photographs)
-    classes, barred = _divide(photographs, recipe), _groups_of(photographs, recipe.no_ground_from)
+    samples = samples.take(np.argsort(samples.boxes.image, kind="stable"))
+    boxes = samples.boxes
+    # Only the last folder is named, so that the record holds no path of this machine.
+    names = [f"{path.parent.name}/{path.name}" for path in map(Path, boxes.image_names)]
+    group_of = dict(zip(boxes.image.tolist(), map(str, boxes.groups), strict=True))
+    classes = _learned_and_new(boxes, recipe)
+    barred = {group_of[k] for name in recipe.no_ground_from for k in _images_named(name, names)}
     with progress.task("Composing", 2 * len(classes)) as advance:
-        items = _choose_items(classes, recipe, advance)
-        grounds = _choose_grounds({c: classes[c] for c in items}, items, barred, recipe, advance)
+        items = _choose_items(samples, classes, group_of, recipe, advance)
+        classes = {label: classes[label] for label in items}
+        real = _choose_backgrounds(samples, classes, items, group_of, barred, recipe, advance)
+
+    def members(parts: Mapping[str, Part]) -> list[Member]:
+        return [
+            Member(name, group_of[part.image], learned=k % 2 == 0)
+            for k, (name, part) in enumerate(parts.items())
+        ]
 
     flats = flat_backgrounds(recipe.backgrounds // 2)
-    tables, cutouts, squares = [], dict[str, Cutout](), dict[str, Ground]()
-    for label in sorted(grounds or items):
+    tables, all_items, all_backgrounds = [], dict[str, Cutout](), dict[str, Background]()
+    for label in sorted(real or items):
         own = {f"{label}-{k:02d}": item for k, item in enumerate(items[label], 1)}
-        real = {f"{label}-ground-{k}": g for k, g in enumerate(grounds.get(label, ()), 1)}
-        tables.append(cross(label, _members(own), _members(real) + flats, range(recipe.views)))
-        cutouts |= own
-        squares |= real
-    save_parts(Path(folder), cutouts, squares)
+        backgrounds = {f"{label}-ground-{k}": b for k, b in enumerate(real.get(label, ()), 1)}
+        tables.append(cross(label, members(own), members(backgrounds) + flats, range(recipe.views)))
+        all_items |= own
+        all_backgrounds |= backgrounds
+    save_parts(Path(folder), all_items, all_backgrounds, names)
     return pd.concat(tables, ignore_index=True)
 
 
-def _members(parts: Mapping[str, Part]) -> list[Member]:
-    return [
-        Member(name, str(part.photograph.group), learned=k % 2 == 0)
-        for k, (name, part) in enumerate(parts.items())
-    ]
+def _images_named(name: str, image_names: Sequence[str]) -> list[int]:
+    """Return the numbers of the images that have this name, with or without their folder."""
+    found = [k for k, known in enumerate(image_names) if f"/{known}".endswith(f"/{name}")]
+    if not found:
+        raise InputError(f"There is no image {name!r}. Their names are {some(image_names, 2)}.")
+    return found
 
 
-def _alternate(learned: Sequence[Part], new: Sequence[Part]) -> list[Part]:
-    return list(chain.from_iterable(zip(learned, new, strict=False)))
-
-
-def _groups_of(photographs: list[Photograph], names: Sequence[str]) -> set[str]:
-    """A name may leave out the folders before it."""
-    groups = set()
-    for name in names:
-        found = {p.group for p in photographs if f"/{p.name}".endswith(f"/{name}")}
-        if not found:
-            known = some((p.name for p in photographs), 2)
-            raise InputError(f"There is no photograph {name!r}. Their names are {known}.")
-        groups |= found
-    return groups
-
-
-def _divide(photographs: list[Photograph], recipe: ComposeRecipe) -> dict[str, Sides]:
-    """Return each class's learned and new photographs."""
-    objects = [o for p in photographs for o in p.objects]
-    if not any(o.mask for o in objects):
+def _learned_and_new(boxes: Boxes, recipe: ComposeRecipe) -> dict[str, Halves]:
+    """Split the groups in two, and return each class's rows in either half."""
+    labels, groups = boxes.labels, boxes.groups.astype(str)
+    classes = sorted(set(labels))
+    if unknown := sorted(set(recipe.leave_out) - set(classes)):
         raise InputError(
-            "No object has a mask, so none can be cut out. Import a dataset with COCO "
-            "segmentations or mask images."
+            f"There is no class {some(unknown)} to leave out. Try {some(classes, 12)}."
         )
-    labels = sorted({o.label for o in objects})
-    if unknown := sorted(set(recipe.leave_out) - set(labels)):
-        raise InputError(f"There is no class {some(unknown)} to leave out. Try {some(labels, 12)}.")
-
-    # Classes that are left out take part, so that the others keep their sides either way.
-    pairs = sorted({(o.label, str(p.group)) for p in photographs for o in p.objects})
-    names, groups = zip(*pairs, strict=True)
-    side = dict(zip(groups, assign_parts(names, groups, (0.5, 0.5), recipe.seed), strict=True))
-    classes: dict[str, Sides] = {c: ([], []) for c in labels if c not in recipe.leave_out}
-    for photograph in photographs:
-        for label in {o.label for o in photograph.objects} & classes.keys():
-            classes[label][side[str(photograph.group)]].append(photograph)
-    return classes
+    # A class counts once per group. Classes that are left out take part, so that the others are
+    # split in the same way with and without them.
+    pair_labels, pair_groups = zip(*sorted(set(zip(labels, groups, strict=True))), strict=True)
+    halves = assign_parts(pair_labels, pair_groups, (0.5, 0.5), recipe.seed)
+    learned = np.isin(groups, np.array(pair_groups)[halves == 0])
+    return {
+        name: (
+            np.flatnonzero((labels == name) & learned),
+            np.flatnonzero((labels == name) & ~learned),
+        )
+        for name in classes
+        if name not in recipe.leave_out
+    }
 
 
 def _choose_items(
-    classes: Mapping[str, Sides], recipe: ComposeRecipe, advance: Callable[[int], None]
+    samples: Samples,
+    classes: Mapping[str, Halves],
+    group_of: Mapping[int, str],
+    recipe: ComposeRecipe,
+    advance: Callable[[int], None],
 ) -> dict[str, list[Cutout]]:
+    """Return the cut-outs of each class that has usable objects, learned and new by turns."""
     items = {}
-    for label, sides in classes.items():
+    for label, halves in classes.items():
         found = []
-        for k, photographs in enumerate(sides):
-            objects = (
-                (p.group, (p, o)) for p in photographs for o in p.objects if o.label == label
-            )
-            cut = (cut_out(*pair) for pair in by_turns(objects, stream(recipe.seed, label, k)))
-            found.append(list(islice(filter(None, cut), recipe.items // 2)))
+        for half, rows in enumerate(halves):
+            objects = [(group_of[samples.boxes.image[row]], row) for row in rows]
+            shuffled = _by_turns(objects, stream(recipe.seed, label, half))
+            cutouts = filter(None, (cut_out(samples, row) for row in shuffled))
+            found.append(list(islice(cutouts, recipe.items // 2)))
         items[label] = _alternate(*found)
         advance(1)
 
     need = (
-        f"masked objects in two or more groups of photographs, at least {MIN_SIDE} pixels long "
+        f"masked objects in two or more groups of images, at least {MIN_SIDE} pixels long "
         "and clear of the image's edge"
     )
     lacking = [label for label in items if not items[label]]
@@ -158,60 +152,81 @@ def _choose_items(
     return {label: own for label, own in items.items() if own}
 
 
-def _choose_grounds(
-    classes: Mapping[str, Sides],
+def _choose_backgrounds(
+    samples: Samples,
+    classes: Mapping[str, Halves],
     items: Mapping[str, list[Cutout]],
+    group_of: Mapping[int, str],
     barred: set[str],
     recipe: ComposeRecipe,
     advance: Callable[[int], None],
-) -> dict[str, list[Ground]]:
-    """Return the grounds of the classes that have enough, or nothing if under two have."""
-    survey, count = cache(Survey), recipe.backgrounds // 4
-    grounds, enlarged, used = {}, [], set(barred)
-    # A group gives one ground in all, so the classes with the fewest groups choose first.
-    for label in sorted(classes, key=lambda c: len({p.group for p in chain(*classes[c])})):
-        surveys = []
-        for k, photographs in enumerate(classes[label]):
-            free = ((p.group, p) for p in photographs if p.group not in used)
-            chosen = islice(by_turns(free, stream(recipe.seed, "ground", label, k)), _SURVEYED)
-            surveys.append([survey(p) for p in chosen])
+) -> dict[str, list[Background]]:
+    """Return the backgrounds of the classes that have enough, or nothing if under two have."""
+    free_space, count = cache(partial(FreeSpace, samples)), recipe.backgrounds // 4
+    backgrounds, enlarged, used = {}, [], set(barred)
+    groups = samples.boxes.groups
+    # A group gives one background in all, so the classes with the fewest groups choose first.
+    for label in sorted(classes, key=lambda name: len(set(groups[np.concatenate(classes[name])]))):
+        spaces = []
+        for half, rows in enumerate(classes[label]):
+            images = np.unique(samples.boxes.image[rows]).tolist()
+            unused = [(group_of[image], image) for image in images if group_of[image] not in used]
+            shuffled = _by_turns(unused, stream(recipe.seed, "ground", label, half))
+            spaces.append([free_space(image) for image in islice(shuffled, _IMAGES_SEARCHED)])
         boxes = np.array([item.box for item in items[label]])
         size = float(np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1)))
         for side in sides_to_try(size):
-            found = _alternate(*(_best_grounds(s, label, side, count) for s in surveys))
+            found = _alternate(*(_best_of(own, group_of, label, side, count) for own in spaces))
             if len(found) == 2 * count:
-                grounds[label] = found
-                used |= {ground.photograph.group for ground in found}
+                backgrounds[label] = found
+                used |= {group_of[background.image] for background in found}
                 if (excess := (WIDTH / side) / (BOX_SIDE / size)) > _OUT_OF_SCALE:
                     enlarged.append(f"{label} ({excess:.1f} times)")
                 break
         advance(1)
 
-    need = f"ground clear of objects in {count} learned and {count} new groups of photographs"
-    if len(grounds) < 2:
+    need = f"a background clear of objects in {count} learned and {count} new groups of images"
+    if len(backgrounds) < 2:
         logger.warning("Using flat colours only: fewer than two classes have %s.", need)
         return {}
-    if lacking := sorted(classes.keys() - grounds.keys()):
+    if lacking := sorted(classes.keys() - backgrounds.keys()):
         logger.warning(
             "Leaving out %s: a class needs %s. Fewer backgrounds need fewer.", some(lacking), need
         )
     if enlarged:
         logger.info(
-            "Clear ground is scarce, so it is enlarged more than the objects for %s.",
+            "Clear background is scarce, so it is enlarged more than the objects for %s.",
             some(sorted(enlarged), 10),
         )
-    return grounds
+    return backgrounds
 
 
-def _best_grounds(surveys: list[Survey], label: str, side: int, count: int) -> list[Ground]:
-    roomy = [survey for survey in surveys if len(survey.clear_corners(side))]
+def _best_of(
+    spaces: list[FreeSpace], group_of: Mapping[int, str], label: str, side: int, count: int
+) -> list[Background]:
+    """Return up to `count` backgrounds of `side` pixels for a class, each from another group."""
+    roomy = [space for space in spaces if len(space.clear_corners(side))]
     if len(roomy) < count:
         return []
-    found: dict[str, Ground] = {}
-    for survey in roomy:
-        group = survey.photograph.group
-        if group not in found and (ground := survey.ground(label, side)):
-            found[group] = ground
-            if len(found) == _CHOICE * count:
+    found: dict[str, Background] = {}
+    for space in roomy:
+        group = group_of[space.image]
+        if group not in found and (background := space.best_background(label, side)):
+            found[group] = background
+            if len(found) == _CANDIDATES_PER_BACKGROUND * count:
                 break
-    return sorted(found.values(), key=lambda ground: ground.cost)[:count]
+    return sorted(found.values(), key=lambda background: background.cost)[:count]
+
+
+def _alternate(learned: Sequence[Part], new: Sequence[Part]) -> list[Part]:
+    return list(chain.from_iterable(zip(learned, new, strict=False)))
+
+
+def _by_turns(pairs: Sequence[tuple[str, int]], rng: np.random.Generator) -> Iterator[int]:
+    """Shuffle (group, number) pairs so that every group has a turn before any has a second."""
+    groups: dict[str, list[int]] = {}
+    for k in rng.permutation(len(pairs)):
+        groups.setdefault(pairs[k][0], []).append(pairs[k][1])
+    queues = list(groups.values())
+    for turn in zip_longest(*(queues[k] for k in rng.permutation(len(queues)))):
+        yield from (number for number in turn if number is not None)

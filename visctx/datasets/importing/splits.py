@@ -8,22 +8,30 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from visctx.datasets import design
-from visctx.datasets.dataset import TEST, TRAIN
+from visctx.annotations.boxes import Boxes
+from visctx.annotations.splits import (
+    ALL_NEW,
+    LEARNED_BACKGROUND,
+    LEARNED_ITEM,
+    TEST,
+    TRAIN,
+    VALIDATION,
+)
+from visctx.datasets.design import CONTEXT, UNIFORM, split_of
 from visctx.errors import InputError, some
+from visctx.formats.image_files import files_of
 from visctx.formats.images import read_image
 from visctx.formats.names import ImageIndex, folders_agree
-from visctx.formats.splits import VALIDATION
 from visctx.formats.tables import read_groups
 from visctx.metrics.folds import assign_parts
 
 logger = logging.getLogger(__name__)
 
-_PLAIN_DETAIL = 1.0  # grey levels of detail at the scale of a few pixels, on an even surface
+_UNIFORM_CONTRAST = 1.0  # grey levels; a background with less fine contrast counts as uniform
 
 
-def groups_from_file(path: Path, files: Sequence[Path]) -> list[str]:
-    """Each file's group, or the empty text where the table does not list it."""
+def groups_from_file(path: Path, files: Sequence[Path]) -> np.ndarray:
+    """Return each file's group, or the empty text where the table does not list it."""
     listed, distinct = read_groups(path), list(dict.fromkeys(files))
     index, found = ImageIndex([file.absolute().as_posix() for file in distinct]), {}
     for name, group in listed.items():
@@ -36,65 +44,73 @@ def groups_from_file(path: Path, files: Sequence[Path]) -> list[str]:
         )
     if unlisted := [file.name for file in distinct if file not in found]:
         logger.warning(f"{path} does not list {some(unlisted, 3)}. Each is a group of its own.")
-    return [found.get(file, "") for file in files]
+    return np.array([found.get(file, "") for file in files], dtype=object)
 
 
-def random_split(table: pd.DataFrame, test_fraction: float, seed: int) -> np.ndarray:
+def random_split(boxes: Boxes, test_fraction: float, seed: int) -> np.ndarray:
+    """Hold out whole groups that make up about `test_fraction` of every class."""
     if not 0 <= test_fraction <= 1:
         raise InputError(f"The test fraction is {test_fraction}. Give one from 0 to 1, as 0.2.")
     if test_fraction in (0, 1):
-        return np.full(len(table), TEST if test_fraction else TRAIN)
-    parts = assign_parts(table["label"], table["group"], [1 - test_fraction, test_fraction], seed)
+        return np.full(len(boxes), TEST if test_fraction else TRAIN)
+    parts = assign_parts(boxes.labels, boxes.groups, [1 - test_fraction, test_fraction], seed)
     return np.array([TRAIN, TEST])[parts]
 
 
-def given_split(table: pd.DataFrame) -> np.ndarray:
-    """The source's own split, with each group moved whole into the earliest split that it is in."""
-    order = [TRAIN, VALIDATION, TEST]
-    if unknown := set(table["split"]) - set(order):
+def given_split(boxes: Boxes) -> np.ndarray:
+    """Return the source's own split, with each group moved whole into the earliest that it is in.
+
+    A validation split becomes the test split if there is no other.
+    """
+    order, given = [TRAIN, VALIDATION, TEST], boxes.columns["split"]
+    if unknown := set(given) - set(order):
         raise InputError(f"The split '{min(unknown)}' needs the columns item and background.")
-    rank = table["split"].map(order.index)
-    earliest = rank.groupby(table["group"]).transform("min")
-    if (moved := rank != earliest).any():
+    rank = pd.Series(given).map(order.index)
+    earliest = rank.groupby(boxes.groups).transform("min")
+    if (moved := (rank != earliest).to_numpy()).any():
+        files = dict.fromkeys(files_of(boxes.select(moved)))
         logger.warning(
-            f"{moved.sum()} held-out rows share a photograph, a file's content or a group with an "
-            f"earlier split, and move there: {some(dict.fromkeys(table['path'][moved]), 3)}."
+            f"{moved.sum()} held-out rows share an image, a file's content or a group with an "
+            f"earlier split, and move there: {some(files, 3)}."
         )
-    if TEST not in set(table["split"]):
+    if TEST not in set(given):
         order[1] = TEST
     return np.array(order)[earliest]
 
 
-def background_kinds(table: pd.DataFrame, uniform: Sequence[str] | None) -> np.ndarray:
-    """``uniform`` or ``context`` per row: as listed, as in the manifest, or by the look of it."""
-    if uniform is None and "background_kind" in table:
-        kinds = table["background_kind"].str.lower()
-        if (odd := ~kinds.isin([design.CONTEXT, design.UNIFORM])).any():
-            raise InputError(
-                f"{table['place'][odd].iloc[0]}: background_kind must be context or uniform."
-            )
-        return kinds.to_numpy()
+def background_kinds(boxes: Boxes, uniform: Sequence[str] | None) -> np.ndarray:
+    """Return ``uniform`` or ``context`` for each row.
+
+    The list `uniform` decides if it is given, then the source's own column, then the pixels.
+    """
+    backgrounds = pd.Series(boxes.columns["background"])
+    if uniform is None and "background_kind" in boxes.columns:
+        kinds = np.array([kind.lower() for kind in boxes.columns["background_kind"]])
+        if (unknown := ~np.isin(kinds, [CONTEXT, UNIFORM])).any():
+            place = boxes.place(int(unknown.argmax()))
+            raise InputError(f"{place}: background_kind must be context or uniform.")
+        return kinds
     if uniform is None:
         uniform = [
             str(name)
-            for name, paths in table.groupby("background")["path"]
-            if np.median([_detail(path) for path in paths.iloc[:: len(paths) // 3 + 1]])
-            < _PLAIN_DETAIL
+            for name, files in pd.Series(files_of(boxes)).groupby(backgrounds)
+            if np.median([_fine_contrast(file) for file in files.iloc[:: len(files) // 3 + 1]])
+            < _UNIFORM_CONTRAST
         ]
         logger.info(
             f"These backgrounds look uniform: {some(uniform, 12)}. "
             "If that is wrong, list the uniform ones with --uniform."
         )
-    elif unknown := set(uniform) - set(table["background"]):
+    elif absent := set(uniform) - set(backgrounds):
         raise InputError(
-            f"--uniform names {some(sorted(unknown))}, but the backgrounds are "
-            f"{some(sorted(set(table['background'])), 12)}."
+            f"--uniform names {some(sorted(absent))}, but the backgrounds are "
+            f"{some(sorted(set(backgrounds)), 12)}."
         )
-    return np.where(table["background"].isin(uniform), design.UNIFORM, design.CONTEXT)
+    return np.where(backgrounds.isin(uniform), UNIFORM, CONTEXT)
 
 
-def _detail(path: Path) -> float:
-    """The upper quartile of fine contrast, which an object in the middle does not reach."""
+def _fine_contrast(path: Path) -> float:
+    """Return the upper quartile of local contrast outside the middle, where the object stands."""
     grey = read_image(path).mean(axis=2, dtype=np.float32)
     small = cv2.resize(grey, (160, 120), interpolation=cv2.INTER_AREA)
     contrast = np.abs(small - cv2.GaussianBlur(small, (0, 0), 2))
@@ -102,23 +118,23 @@ def _detail(path: Path) -> float:
     return float(np.nanpercentile(contrast, 75))
 
 
-def study_split(table: pd.DataFrame, seed: int) -> np.ndarray:
+def study_split(boxes: Boxes, seed: int) -> list[str]:
     """Learn half of each class's items, half of its maps and half of the flat colours."""
-    items = assign_parts(table["label"], table["group"], [0.5, 0.5], seed)
-    strata = table["label"] + "/" + table["background_kind"]
-    backgrounds = assign_parts(strata, table["background"], [0.5, 0.5], seed)
-    return design.split_of(items == 0, backgrounds == 0)
+    items = assign_parts(boxes.labels, boxes.groups, [0.5, 0.5], seed)
+    strata = boxes.labels + "/" + boxes.columns["background_kind"]
+    backgrounds = assign_parts(strata, boxes.columns["background"], [0.5, 0.5], seed)
+    return split_of(items == 0, backgrounds == 0)
 
 
-def check_study(table: pd.DataFrame, where: Path) -> None:
+def check_study(boxes: Boxes, where: Path) -> None:
     """Refuse four splits in which a new item or a new background also occurs in training."""
-    new = {"item": design.LEARNED_BACKGROUND, "background": design.LEARNED_ITEM}
-    for column, split in (*new.items(), ("group", new["item"])):
-        learned = set(table[column][table["split"] == TRAIN])
-        tested = set(table[column][table["split"].isin([split, design.ALL_NEW])])
+    splits, columns = boxes.columns["split"], {**boxes.columns, "group": boxes.groups}
+    new_in = {"item": LEARNED_BACKGROUND, "background": LEARNED_ITEM, "group": LEARNED_BACKGROUND}
+    for column, split in new_in.items():
+        learned = set(columns[column][splits == TRAIN])
+        tested = set(columns[column][(splits == split) | (splits == ALL_NEW)])
         if both := sorted(learned & tested):
             raise InputError(
                 f"{where}: the {column} {some(both, 3)} is in 'train', and also in '{split}' or "
-                f"'{design.ALL_NEW}', where it must be new. Correct the splits, or import "
-                "without them."
+                f"'{ALL_NEW}', where it must be new. Correct the splits, or import without them."
             )

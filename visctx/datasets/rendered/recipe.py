@@ -54,7 +54,7 @@ def map_name(label: str, index: int) -> str:
 
 
 def manifest(recipe: RenderRecipe) -> pd.DataFrame:
-    """Return one row per frame. Items and maps with odd numbers are the learned ones."""
+    """Return one row per image. Items and maps with odd numbers are the learned ones."""
     views = sorted(
         k % len(CAMERAS) * ROTATIONS + k * ROTATIONS // recipe.views for k in range(recipe.views)
     )

@@ -1,0 +1,85 @@
+"""Perturbations: each maps samples to the same objects with their context or appearance changed.
+
+To add one, write a function of the samples, a level and a seed, and name it in `PERTURBATIONS`.
+Those here need drawn images, whose objects can be lifted off their backgrounds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from visctx.datasets.drawn import DrawnImage
+from visctx.datasets.samples import Samples
+from visctx.datasets.stage import Sprite
+
+
+def without_object(samples: Samples, level: int, seed: int) -> Samples:
+    """Show the background alone."""
+    return _redrawn(samples, lambda image: replace(image, item=None))
+
+
+def without_surround(samples: Samples, level: int, seed: int) -> Samples:
+    """Show the object on grey."""
+    return _redrawn(samples, lambda image: replace(image, background=None))
+
+
+def on_incongruent_background(samples: Samples, level: int, seed: int) -> Samples:
+    """Replace each pair of background and view by a background of another class in the samples."""
+    images: Any = samples.images
+    owner = dict(zip((image.background for image in images), samples.boxes.label, strict=True))
+    rng, swapped = np.random.default_rng(seed), {}
+    for background, view in dict.fromkeys((image.background, image.view) for image in images):
+        others = [other for other, label in owner.items() if label != owner[background]]
+        swapped[background, view] = others[rng.integers(len(others))]
+    return _redrawn(
+        samples, lambda image: replace(image, background=swapped[image.background, image.view])
+    )
+
+
+def with_blurred_object(samples: Samples, level: int, seed: int) -> Samples:
+    """Blur the object alone, with a Gaussian whose standard deviation is `level` pixels."""
+    return _redrawn(samples, lambda image: _Degraded(**vars(image), blur=float(level)))
+
+
+def with_noisy_object(samples: Samples, level: int, seed: int) -> Samples:
+    """Add Gaussian noise to the object alone, with a standard deviation of `level` grey levels."""
+    return _redrawn(samples, lambda image: _Degraded(**vars(image), noise=float(level)))
+
+
+PERTURBATIONS: dict[str, Callable[[Samples, int, int], Samples]] = {
+    "incongruent": on_incongruent_background,
+    "no-object": without_object,
+    "no-surround": without_surround,
+    "blur": with_blurred_object,
+    "noise": with_noisy_object,
+}
+
+
+def _redrawn(samples: Samples, change: Callable[[Any], DrawnImage]) -> Samples:
+    return replace(samples, images=[change(image) for image in samples.images])
+
+
+@dataclass(frozen=True)
+class _Degraded(DrawnImage):
+    blur: float = 0.0
+    noise: float = 0.0
+
+    @property
+    def degradation(self) -> tuple[float, ...]:
+        return self.blur, self.noise
+
+    def sprite(self, item: str) -> Sprite:
+        sprite = super().sprite(item)
+        if self.blur:
+            layers = sprite.colour, sprite.alpha, sprite.shadow
+            sprite = Sprite(*(cv2.GaussianBlur(layer, (0, 0), self.blur) for layer in layers))
+        if self.noise:
+            # The image's own hash seeds its noise, so that cached features stay true to it.
+            alpha = sprite.alpha[..., None]
+            grain = np.random.default_rng(int(self.digest(), 16)).standard_normal(alpha.shape, "f4")
+            colour = np.clip(sprite.colour + self.noise * grain * alpha, 0, 255 * alpha)
+            sprite = replace(sprite, colour=colour)
+        return sprite

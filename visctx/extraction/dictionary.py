@@ -1,0 +1,50 @@
+"""Fitted features as JSON and arrays, in a dictionary file, a model file or the cache."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visctx.errors import InputError
+from visctx.extraction.feature import Feature, parse_features
+from visctx.extraction.registry import ENTRY_POINTS
+from visctx.extraction.storing import restore_extractor
+from visctx.storage import archive
+
+KIND = "dictionary"
+
+
+def pack(features: Iterable[Feature]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+    """Return several fitted features as a list for JSON and one set of arrays."""
+    descriptions, arrays = [], dict[str, np.ndarray]()
+    for k, feature in enumerate(features):
+        if feature.stored is None or not feature.is_storable:
+            raise InputError(
+                f"{feature.name} works in memory only. To be stored, an extractor needs an entry "
+                f"point in the group '{ENTRY_POINTS}', and all its state in JSON parameters and "
+                "in attributes that end in an underscore and hold arrays or JSON."
+            )
+        descriptions.append(feature.stored[0])
+        arrays |= {f"feature{k}/{name}": array for name, array in feature.stored[1].items()}
+    return descriptions, arrays
+
+
+def unpack(descriptions: list[dict[str, Any]], arrays: Mapping[str, np.ndarray]) -> list[Feature]:
+    """Restore the features that `pack` took apart."""
+    features = []
+    for k, description in enumerate(descriptions):
+        own = {name.removeprefix(f"feature{k}/"): array for name, array in arrays.items()}
+        features += parse_features([(restore_extractor(description, own), description["window"])])
+    return features
+
+
+def read_dictionary(path: Path) -> list[Feature]:
+    """Return the fitted features of a dictionary file or a model."""
+    meta, arrays = archive.load(path, "model" if archive.kind_of(path) == "model" else KIND)
+    return unpack(meta["features"], arrays)
+
+
+def write_dictionary(path: Path, features: list[Feature]) -> None:
+    descriptions, arrays = pack(features)
+    archive.save(path, KIND, {"features": descriptions}, arrays)
