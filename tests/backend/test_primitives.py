@@ -34,14 +34,16 @@ def assert_same(device, compute, tolerance):
 @tuned
 @settings(max_examples=15)
 @given(st.integers(22, 100), st.integers(22, 100), st.integers(1, 12), st.sampled_from([2, 256]))
-def test_pooled_responses(device, height, width, stride, levels):
+def test_pooled_correlation(device, height, width, stride, levels):
     images = np.random.default_rng(height).integers(levels, size=(2, height, width), dtype=np.uint8)
     images[1, : height // 2] = 255
     filters = [gabor_filters(size) for size in (5, 9, 21, 13)]
 
     assert_same(
         device,
-        lambda on: on.pooled_responses(on.upload(images), on.prepare_filters(filters), [stride, 5]),
+        lambda on: on.pooled_correlation(
+            on.upload(images), on.prepare_filters(filters), [stride, 5]
+        ),
         1e-5,
     )
 
@@ -54,7 +56,7 @@ def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
 
     assert_same(
         device,
-        lambda on: on.pooled_responses(on.upload(image), on.prepare_filters(filters), [4]),
+        lambda on: on.pooled_correlation(on.upload(image), on.prepare_filters(filters), [4]),
         1e-5,
     )
 
@@ -64,7 +66,7 @@ def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
 @given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([4, 7, 16]), st.integers(1, 40))
 @example(200, 180, 16, 3)
 @example(9, 40, 30, 2)
-def test_nearest(device, rows, columns, side, count):
+def test_min_distances(device, rows, columns, side, count):
     rng = np.random.default_rng(rows)
     bands = [rng.random((2, 4, *shape), np.float32) for shape in ((rows, columns), (3, 5))]
     bands[0][1, :, : 3 * rows // 4] = 0
@@ -73,7 +75,7 @@ def test_nearest(device, rows, columns, side, count):
 
     assert_same(
         device,
-        lambda on: [on.nearest([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
+        lambda on: [on.min_distances([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
         1e-5,
     )
 
@@ -187,7 +189,7 @@ def test_a_gpu_that_computes_wrongly_fails_its_check(monkeypatch):
     backend = backend_named("cuda-stand-in")
     check_against_plain(backend)
 
-    monkeypatch.setattr(backend, "reduce", lambda planes: backend._blur(planes, 2) * 1.01)
+    monkeypatch.setattr(backend, "reduce", lambda planes: backend.blur(planes, step=2) * 1.01)
     with pytest.raises(ArithmeticError):
         check_against_plain(backend)
 
@@ -200,7 +202,7 @@ def test_nvrtc_compiles_the_kernels(side):
     program = nvrtc.createProgram(kernel_source(side), "kernels.cu", (), ())
     nvrtc.compileProgram(program, ["--gpu-architecture=sm_90"])
 
-    assert b"nearest" in nvrtc.getCUBIN(program)
+    assert b"min_distance" in nvrtc.getCUBIN(program)
 
 
 def test_asking_for_a_missing_gpu_says_what_to_install(monkeypatch):

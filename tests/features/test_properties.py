@@ -11,7 +11,7 @@ import visctx
 from tests.devices import backend_named
 from visctx.features.hmax import gabor_filters
 
-PHOTO = data.astronaut()
+IMAGE = data.astronaut()
 
 
 def grating(degrees, period, side=128):
@@ -39,10 +39,10 @@ def test_each_orientation_channel_prefers_its_own_grating(channel):
     assert gist.mean(axis=1).argmax() == channel
 
 
-def test_a_small_shift_moves_c2_far_less_than_another_picture_does():
+def test_a_small_shift_moves_c2_far_less_than_another_image_does():
     hmax = visctx.Hmax(patches_per_size=25).fit([data.coffee(), data.chelsea()])
     here, shifted, other = hmax.transform(
-        [PHOTO[:200, 100:300], PHOTO[3:203, 104:304], PHOTO[300:500, :200]]
+        [IMAGE[:200, 100:300], IMAGE[3:203, 104:304], IMAGE[300:500, :200]]
     )
 
     assert np.abs(here - shifted).mean() < 0.35 * np.abs(here - other).mean()
@@ -58,10 +58,10 @@ def test_the_odd_one_out_draws_the_first_fixation(odd):
             colour = (220, 0, 0) if target and odd == "colour" else (0, 220, 0)
             image[y - dy : y + dy, x - dx : x + dx] = colour
 
-    places = visctx.fixations(visctx.saliency(image), 3)
+    fixations = visctx.fixations(visctx.saliency(image), 3)
 
-    assert np.abs(places[0] - (352, 160)).max() <= 16
-    assert np.hypot(*(places[1] - places[0])) > 16 * 32 / 6
+    assert np.abs(fixations[0] - (352, 160)).max() <= 16
+    assert np.hypot(*(fixations[1] - fixations[0])) > 16 * 32 / 6
 
 
 def test_a_flat_image_has_no_features_and_nothing_to_look_at():
@@ -73,11 +73,11 @@ def test_a_flat_image_has_no_features_and_nothing_to_look_at():
 
 
 def test_the_exposed_layers_lead_to_the_features():
-    image = PHOTO[100:190, 180:290]
+    image = IMAGE[100:190, 180:290]
     hmax = visctx.Hmax(
         filter_sizes=(7, 11, 15, 21), strides=(3, 6), patch_sizes=(3, 5), patches_per_size=7
     )
-    hmax.fit([PHOTO[200:300, :100]])
+    hmax.fit([IMAGE[200:300, :100]])
 
     s1, c1, s2 = hmax.s1(image), hmax.c1(image), hmax.s2(image)
 
@@ -91,7 +91,7 @@ def test_the_exposed_layers_lead_to_the_features():
 
 
 def test_patches_come_from_the_images_that_are_large_enough():
-    large, small = PHOTO[:76, 100:176], PHOTO[300:375, :200]
+    large, small = IMAGE[:76, 100:176], IMAGE[300:375, :200]
     hmax = visctx.Hmax(patches_per_size=12).fit(iter([small, large, small]))
 
     assert hmax.transform([large]).max() < 1e-6
@@ -104,7 +104,7 @@ def test_patches_come_from_the_images_that_are_large_enough():
 
 @pytest.mark.parametrize("kind", ["Hmax", "Gist", "Spin", "Hog", "Colour"])
 def test_values_do_not_depend_on_threads_or_on_the_other_images(kind):
-    images = [PHOTO[k : k + 96, : 96 + k % 2] for k in (0, 40, 80, 121, 160)] + [PHOTO[:96, :96, 0]]
+    images = [IMAGE[k : k + 96, : 96 + k % 2] for k in (0, 40, 80, 121, 160)] + [IMAGE[:96, :96, 0]]
     extractor = getattr(visctx, kind)(jobs=2).fit(images)
 
     together = extractor.transform(images)
@@ -117,7 +117,7 @@ def test_values_do_not_depend_on_threads_or_on_the_other_images(kind):
 
 def test_spin_changes_far_less_with_rotation_than_gist():
     turn = cv2.getRotationMatrix2D((255.5, 255.5), 135, 1)
-    images = [image[128:384, 128:384] for image in (PHOTO, cv2.warpAffine(PHOTO, turn, (512, 512)))]
+    images = [image[128:384, 128:384] for image in (IMAGE, cv2.warpAffine(IMAGE, turn, (512, 512)))]
     images.append(data.coffee()[:256, :256])
 
     def change(extractor):
@@ -132,10 +132,10 @@ def test_spin_changes_far_less_with_rotation_than_gist():
 @pytest.mark.parametrize(
     ("images", "cause"),
     [
-        ([PHOTO, PHOTO[:63]], "Image 1 is 512 x 63 pixels, too small"),
-        ([PHOTO / 255], "float64"),
+        ([IMAGE, IMAGE[:63]], "Image 1 is 512 x 63 pixels, too small"),
+        ([IMAGE / 255], "float64"),
         ([np.zeros((80, 80, 4), np.uint8)], r"shape \(80, 80, 4\)"),
-        (PHOTO, "single image in a list"),
+        (IMAGE, "single image in a list"),
     ],
 )
 def test_unusable_images_are_named(images, cause):
@@ -145,8 +145,8 @@ def test_unusable_images_are_named(images, cause):
 
 def test_hmax_needs_a_dictionary_and_valid_settings():
     with pytest.raises(NotFittedError):
-        visctx.Hmax().transform([PHOTO])
+        visctx.Hmax().transform([IMAGE])
     with pytest.raises(visctx.InputError, match="filter_sizes"):
-        visctx.Hmax(filter_sizes=(7, 8)).c1(PHOTO)
+        visctx.Hmax(filter_sizes=(7, 8)).c1(IMAGE)
     with pytest.raises(visctx.InputError, match="patches holds"):
-        visctx.Hmax([np.zeros((5, 3, 4, 4))]).transform([PHOTO])
+        visctx.Hmax([np.zeros((5, 3, 4, 4))]).transform([IMAGE])

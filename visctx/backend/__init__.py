@@ -1,4 +1,8 @@
-"""The array namespace (NumPy or CuPy) and the few primitives that are tuned per device."""
+"""The array namespace (NumPy or CuPy) and the few primitives that are tuned per device.
+
+`plain` defines every primitive. `cpu` overrides some with Numba kernels, and `cuda` with CUDA
+kernels.
+"""
 
 from functools import cache
 from importlib.util import find_spec
@@ -11,7 +15,10 @@ __all__ = ["Array", "Backend", "select"]
 
 @cache
 def select(device: str | Backend = "auto") -> Backend:
-    """Return the backend for ``auto``, ``cpu`` or ``cuda``. ``auto`` is a GPU if CuPy sees one."""
+    """Return the backend for ``auto``, ``cpu`` or ``cuda``.
+
+    ``auto`` means a GPU if CuPy finds one that works, and otherwise the CPU.
+    """
     if isinstance(device, Backend):
         return device
     if device not in ("auto", "cpu", "cuda"):

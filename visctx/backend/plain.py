@@ -1,9 +1,11 @@
 """Every primitive in its plain form, over an array namespace.
 
-These forms define the primitives. A device overrides those that it can do faster, and the tests
-hold each override to the form here. Leading axes are batch axes, and images are indexed [y, x].
+The plain forms define the primitives. A device overrides those that it can compute faster, and the
+tests compare each override with the form here. Leading axes are batch axes, and images are indexed
+[y, x]. The models that are built from these primitives are in `visctx.features`.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
@@ -14,19 +16,25 @@ import numpy as np
 Array: TypeAlias = Any  # an array of the backend's namespace
 
 GRID = 4  # cells per side in `cell_means`
-BINOMIAL = tuple(weight / 16 for weight in (1, 4, 6, 4, 1))
+BINOMIAL = tuple(weight / 16 for weight in (1, 4, 6, 4, 1))  # the blur of the pyramids
 
+# Numba also compiles `opponent_colours`, and would widen to float64 beside a Python number.
 _ONE, _THIRD, _DARK, _GAIN = (np.float32(value) for value in (1, 1 / 3, 77, 255 / 4))
 
 
-def opponents(r: Array, g: Array, b: Array) -> tuple[Array, Array, Array]:
-    """Red-green, blue-yellow and intensity from float32 levels of 0 to 255, arrays or numbers."""
+def opponent_colours(r: Array, g: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Return red-green, blue-yellow and intensity, as `visctx.features.early.pyramids` defines.
+
+    The arguments are float32 arrays or numbers from 0 to 255. The code uses only operators, so
+    that it serves NumPy, CuPy and Numba alike: ``x + abs(x)`` is twice the positive part of x.
+    This leaves each hue four times too large, which `_GAIN` corrects.
+    """
     total = r + g + b
     spread = abs(r - g)
     red, green, blue = r + r - g - b, g + g - r - b, b + b - r - g
     yellow = r + g - b - b - spread - spread
-    # x + |x| is twice the positive part of x. Hue is meaningless in the dark.
     yellow = yellow + abs(yellow)
+    # The gain is zero in the dark, where the added one avoids a division by zero.
     gain = _GAIN * (total >= _DARK) / (total + _ONE * (total < _DARK))
     red_green = red + abs(red) - green - abs(green)
     return gain * red_green, gain * (blue + abs(blue) - yellow - yellow), total * _THIRD
@@ -36,13 +44,18 @@ class Backend:
     """An array namespace, `xp`, and the primitives that the features are made of."""
 
     name = "plain"
-    work_bytes = 2**26  # the size of the largest temporary array that `nearest` makes
+    work_bytes = 2**26  # the limit on a temporary array in `min_distances`
 
     def __init__(self, xp: ModuleType = np) -> None:
         self.xp = xp
 
+    # Moving arrays to and from the device
+
     def lane(self) -> AbstractContextManager:
-        """The context in which one thread takes one batch from `upload` to `download`."""
+        """Return the context in which a thread takes one batch from `upload` to `download`.
+
+        On a GPU, it selects the device and a stream of the thread's own.
+        """
         return nullcontext()
 
     def upload(self, arrays: Sequence[np.ndarray]) -> Array:
@@ -50,39 +63,44 @@ class Backend:
         return self.xp.asarray(np.stack(arrays))
 
     def download(self, array: Array) -> np.ndarray:
+        """Return a device array as a host array."""
         return array
 
     def batch_size(self, pixels: int) -> int:
-        """How many images of this many pixels to process at once."""
+        """Return how many images of this many pixels to process at once."""
         return 1
 
+    # Filtering and pooling, for S1 and C1 of HMAX
+
     def luma(self, rgb: Array) -> Array:
-        """Grey levels of (..., 3) uint8 colours, rounded in integers."""
+        """Return the grey levels of (..., 3) uint8 colours, rounded in integer arithmetic."""
         r, g, b = (rgb[..., channel].astype(np.int32) for channel in range(3))
         return ((298936 * r + 587043 * g + 114021 * b + 500000) // 1000000).astype(np.uint8)
 
-    def normalised_responses(self, grey: Array, filters: np.ndarray) -> Array:
-        """|filter . window| / |window| for (n, H, W) uint8 images and (4, size, size) filters.
+    def normalised_correlation(self, grey: Array, filters: np.ndarray) -> Array:
+        """Return ``|filter . window| / |window|`` for the window around every pixel.
 
-        The result, (n, 4, H, W), is zero wherever the window is black, leaves the image or
-        touches its first row or column.
+        `grey` is (n, H, W) uint8, and `filters` is (4, size, size) and point-symmetric. The result
+        is (n, 4, H, W). It is zero wherever the window is black, leaves the image or touches the
+        image's first row or column.
         """
         xp, (height, width), size = self.xp, grey.shape[-2:], filters.shape[-1]
-        # Double precision, since the transform spreads its error into dark regions.
+        # The FFT needs double precision, since it spreads its rounding error into dark regions.
         spectrum = xp.fft.rfft2(grey.astype(np.float64))[:, None]
-        taps = xp.fft.rfft2(xp.asarray(filters), s=(height, width))
-        response = xp.fft.irfft2(spectrum * taps, s=(height, width))[..., size:, size:]
-        table = xp.cumsum(xp.cumsum(grey.astype(np.int64) ** 2, axis=-1), axis=-2)
-        rows = table[:, size:] - table[:, :-size]
-        energy = (rows[..., size:] - rows[..., :-size])[:, None]
+        filter_spectra = xp.fft.rfft2(xp.asarray(filters), s=(height, width))
+        response = xp.fft.irfft2(spectrum * filter_spectra, s=(height, width))[..., size:, size:]
+        # An integral image of integers makes the energy of a black window exactly zero.
+        integral = xp.cumsum(xp.cumsum(grey.astype(np.int64) ** 2, axis=-1), axis=-2)
+        strips = integral[:, size:] - integral[:, :-size]
+        energy = (strips[..., size:] - strips[..., :-size])[:, None]
         ratio = xp.abs(response) * (energy > 0) / xp.sqrt(xp.maximum(energy, 1))
         border = (size // 2 + 1, size // 2)
         return xp.pad(ratio.astype(np.float32), ((0, 0), (0, 0), border, border))
 
     def max_pool(self, maps: Array, stride: int) -> Array:
-        """Maxima of non-negative maps over squares of two strides, one starting at each stride."""
+        """Pool non-negative maps over squares of side ``2 * stride`` that start `stride` apart."""
         *batch, height, width = maps.shape
-        rows, columns = -(-height // stride), -(-width // stride)
+        rows, columns = math.ceil(height / stride), math.ceil(width / stride)
         extra = [(0, (rows + 1) * stride - height), (0, (columns + 1) * stride - width)]
         padded = self.xp.pad(maps, [(0, 0)] * len(batch) + extra)
         blocks = padded.reshape(*batch, rows + 1, stride, columns + 1, stride).max(axis=(-3, -1))
@@ -90,124 +108,135 @@ class Backend:
         return self.xp.maximum(blocks[..., :-1], blocks[..., 1:])
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
+        """Convert one (4, size, size) array per scale to the bank of `pooled_correlation`."""
         return filters
 
-    def pooled_responses(self, grey: Array, bank: Any, strides: Sequence[int]) -> list[Array]:
-        """One (n, 4, rows, columns) band per stride: the pooled responses of two scales."""
+    def pooled_correlation(self, grey: Array, bank: Any, strides: Sequence[int]) -> list[Array]:
+        """Return the maximum of `normalised_correlation` over pairs of scales and over position.
+
+        There is one band of shape (n, 4, rows, columns) per stride, from two consecutive scales.
+        """
         bands = []
         for band, stride in enumerate(strides):
-            pair = (self.normalised_responses(grey, bank[2 * band + k]) for k in (0, 1))
+            pair = (self.normalised_correlation(grey, bank[2 * band + k]) for k in (0, 1))
             bands.append(self.max_pool(self.xp.maximum(*pair), stride))
         return bands
 
-    def _windows(self, band: Array, side: int) -> Array:
-        """A view, (n, rows, columns, 4, side, side), of the window around every cell."""
+    # Template matching, for S2 and C2 of HMAX
+
+    def sliding_windows(self, band: Array, side: int) -> Array:
+        """Return the zero-padded window around every cell: (n, rows, columns, 4, side, side)."""
         around = ((side - 1) // 2, side // 2)
         padded = self.xp.pad(band, ((0, 0), (0, 0), around, around))
-        n, channel, row, column = padded.strides
+        image, channel, row, column = padded.strides
         return self.xp.lib.stride_tricks.as_strided(
             padded,
             shape=(band.shape[0], *band.shape[2:], band.shape[1], side, side),
-            strides=(n, row, column, channel, row, column),
+            strides=(image, row, column, channel, row, column),
         )
 
-    def _excess(self, windows: Array, patches: Array) -> Array:
-        """Squared distances less the patches' own energy, (n, rows, columns, patches)."""
-        flat = windows.reshape(-1, patches[0].size)
-        excess = flat @ (-2 * patches.reshape(len(patches), -1).T)
-        excess += (flat * flat).sum(axis=1, keepdims=True)
-        return excess.reshape(*windows.shape[:3], -1)
-
-    def distances(self, band: Array, patches: Array) -> Array:
-        """Squared distance of each (4, m, m) patch at every cell: (n, patches, rows, columns)."""
-        excess = self._excess(self._windows(band, patches.shape[-1]), patches)
-        energy = (patches * patches).sum(axis=(1, 2, 3))
-        return self.xp.maximum(excess + energy, 0).transpose(0, 3, 1, 2)
-
     def prepare_patches(self, patches: np.ndarray) -> Any:
+        """Convert (count, 4, side, side) patches to the form that `min_distances` takes."""
         return self.xp.asarray(patches)
 
-    def nearest(self, bands: Sequence[Array], patch_sets: Sequence[Any]) -> Array:
-        """The least of `distances` over all cells of all bands: (n, patches of all sets)."""
-        return self.xp.concatenate([self._nearest(bands, patches) for patches in patch_sets], 1)
+    def min_distances(self, bands: Sequence[Array], patch_sets: Sequence[Any]) -> Array:
+        """Return each patch's least squared distance to any of the bands' `sliding_windows`.
 
-    def _nearest(self, bands: Sequence[Array], patches: Array) -> Array:
+        `patch_sets` holds one set of prepared patches per size. The result is (n, all patches).
+        """
+        return self.xp.concatenate([self._match_set(bands, patches) for patches in patch_sets], 1)
+
+    def _match_set(self, bands: Sequence[Array], patches: Array) -> Array:
+        """Return `min_distances` for the patches of one size."""
         xp, n = self.xp, len(bands[0])
         least = xp.full((n, len(patches)), np.inf, np.float32)
         for band in bands:
-            windows, columns = self._windows(band, patches.shape[-1]), band.shape[-1]
+            windows, columns = self.sliding_windows(band, patches.shape[-1]), band.shape[-1]
             row_bytes = 4 * n * columns * max(len(patches), patches[0].size)
             step = max(1, self.work_bytes // row_bytes)
             for top in range(0, band.shape[-2], step):
-                excess = self._excess(windows[:, top : top + step], patches)
-                place = excess.reshape(n, -1, len(patches)).argmin(axis=1)
-                # The expansion cancels badly near a match, so the winner is measured directly.
-                winner = windows[xp.arange(n)[:, None], top + place // columns, place % columns]
-                least = xp.minimum(least, ((winner - patches) ** 2).sum(axis=(2, 3, 4)))
+                # |Z|^2 - 2 Z.P ranks the windows Z for a patch P, but it cancels badly near a
+                # match. So it only locates the best window, which is then measured directly.
+                flat = windows[:, top : top + step].reshape(-1, patches[0].size)
+                ranking = flat @ (-2 * patches.reshape(len(patches), -1).T)
+                ranking += (flat * flat).sum(axis=1, keepdims=True)
+                cell = ranking.reshape(n, -1, len(patches)).argmin(axis=1)
+                best = windows[xp.arange(n)[:, None], top + cell // columns, cell % columns]
+                least = xp.minimum(least, ((best - patches) ** 2).sum(axis=(2, 3, 4)))
         return least
 
+    # Pyramids and feature maps, for Gist and saliency
+
     def _correlate(self, planes: Array, taps: Sequence[complex], axis: int, mode: str) -> Array:
+        """Correlate along one axis, with the border padded in NumPy's `mode`."""
         widths = [(0, 0)] * planes.ndim
         widths[axis] = (len(taps) // 2, len(taps) // 2)
         padded = self.xp.moveaxis(self.xp.pad(planes, widths, mode=mode), axis, 0)
         total = sum(tap * padded[k : k + planes.shape[axis]] for k, tap in enumerate(taps))
         return self.xp.moveaxis(total, 0, axis)
 
+    def blur(self, planes: Array, step: int = 1) -> Array:
+        """Blur binomially, with a mirrored border, and keep every `step`-th row and column."""
+        rows = self._correlate(planes, BINOMIAL, axis=-2, mode="reflect")[..., ::step, :]
+        return self._correlate(rows, BINOMIAL, axis=-1, mode="reflect")[..., ::step]
+
     def reduce(self, planes: Array) -> Array:
-        """Blur binomially, with a mirrored border, and keep the even rows and columns."""
-        rows = self._correlate(planes, BINOMIAL, -2, "reflect")[..., ::2, :]
-        return self._correlate(rows, BINOMIAL, -1, "reflect")[..., ::2]
+        """Return the next level of a Gaussian pyramid, as OpenCV's `pyrDown` does."""
+        return self.blur(planes, step=2)
 
     def opponent_levels(self, rgb: Array) -> tuple[Array, Array]:
-        """Intensity, (n, H, W), and the three `opponents` reduced once, (n, 3, H/2, W/2)."""
-        planes = opponents(*(rgb[..., channel].astype(np.float32) for channel in range(3)))
+        """Start the pyramids of `opponent_colours` from (n, H, W, 3) uint8 images.
+
+        Returns level 0 of the intensity, (n, H, W), and level 1 of all three channels,
+        (n, 3, H/2, W/2). No feature needs the two colour channels at level 0.
+        """
+        planes = opponent_colours(*(rgb[..., channel].astype(np.float32) for channel in range(3)))
         return planes[2], self.reduce(self.xp.stack(planes, axis=1))
 
     def centre_surround(self, centre: Array, surround: Array, factor: int) -> Array:
-        """`centre` minus `surround`, which is first enlarged `factor` times, linearly."""
+        """Return `centre` minus `surround`, which is first enlarged `factor` times, bilinearly."""
         xp = self.xp
         for axis in (-2, -1):
             last = surround.shape[axis] - 1
             position = np.minimum(np.arange(centre.shape[axis]) / factor, last)
             below = position.astype(np.int64)
-            share = xp.asarray((position - below).astype(np.float32))
+            fraction = xp.asarray((position - below).astype(np.float32))
             low = xp.take(surround, xp.asarray(below), axis=axis)
             high = xp.take(surround, xp.asarray(np.minimum(below + 1, last)), axis=axis)
-            surround = low + (high - low) * (share[:, None] if axis == -2 else share)
+            surround = low + (high - low) * (fraction[:, None] if axis == -2 else fraction)
         return centre - surround
 
     def oriented_energy(self, planes: Array, taps: np.ndarray) -> Array:
-        """Magnitudes, (..., 4, H, W), of separable filters on what a blur removes from `planes`.
+        """Return the magnitudes, (..., 4, H, W), of four complex filters on the high-pass planes.
 
-        `taps` is complex, (4 angles, along y or x, 9).
+        The filters are separable, and `taps` has the shape (4 angles, along y or x, 9).
         """
-        blurred = self._correlate(planes, BINOMIAL, -2, "reflect")
-        detail = planes - self._correlate(blurred, BINOMIAL, -1, "reflect")
+        high_pass = planes - self.blur(planes)
         maps = []
         for along_y, along_x in taps.tolist():
-            rows = self._correlate(detail, along_y, -2, "constant")
-            maps.append(self.xp.abs(self._correlate(rows, along_x, -1, "constant")))
+            rows = self._correlate(high_pass, along_y, axis=-2, mode="constant")
+            maps.append(self.xp.abs(self._correlate(rows, along_x, axis=-1, mode="constant")))
         return self.xp.stack(maps, axis=-3)
 
     def cell_means(self, maps: Array) -> Array:
-        """Means of the magnitudes over a 4 x 4 grid, (..., 4, 4)."""
+        """Return the mean absolute value in each cell of a 4 x 4 grid: (..., 4, 4)."""
         down, across = (self.xp.asarray(_cell_weights(length)) for length in maps.shape[-2:])
         return down @ self.xp.abs(maps) @ across.T
 
     def oriented_cell_means(self, planes: Array, taps: np.ndarray) -> Array:
-        """`cell_means` of `oriented_energy`: (n, 4 angles, 4, 4) for (n, H, W) planes."""
+        """Return `cell_means` of `oriented_energy`: (n, 4 angles, 4, 4) for (n, H, W) planes."""
         return self.cell_means(self.oriented_energy(planes, taps))
 
-    def max_filter(self, maps: Array, half: int) -> Array:
-        """The maximum within `half` cells along each axis."""
-        xp = self.xp
+    def max_filter(self, maps: Array, radius: int) -> Array:
+        """Return the maximum within `radius` cells along each of the last two axes."""
+        xp, offsets = self.xp, np.arange(-radius, radius + 1)[:, None]
         for axis in (-2, -1):
-            length = maps.shape[axis]
-            near = np.clip(np.arange(length) + np.arange(-half, half + 1)[:, None], 0, length - 1)
-            maps = xp.take(maps, xp.asarray(near), axis=axis).max(axis=axis - 1)
+            neighbours = np.clip(np.arange(maps.shape[axis]) + offsets, 0, maps.shape[axis] - 1)
+            maps = xp.take(maps, xp.asarray(neighbours), axis=axis).max(axis=axis - 1)
         return maps
 
 
 def _cell_weights(length: int) -> np.ndarray:
+    """Return the (GRID, length) matrix that averages an axis over each cell."""
     member = np.arange(length) * GRID // length == np.arange(GRID)[:, None]
     return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""A small memory of results that threads share."""
+"""A least-recently-used cache that threads can share."""
 
 import threading
 from collections import OrderedDict

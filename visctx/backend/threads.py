@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def core_count(jobs: int | None) -> int:
-    """The number of threads for `jobs`; None and -1 mean every core that this process may use."""
+    """Return the number of threads for `jobs`. None and -1 mean every core available."""
     if jobs is None or jobs == -1:
         from joblib import cpu_count
 
@@ -49,8 +49,9 @@ def ordered_map(
 def process_wide(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager]:
     """Like `contextmanager`, for a setting that all threads share.
 
-    The first to enter changes it and the last to leave restores it. If each did both, one that
-    left early would restore it under the others, and the last would restore the changed value.
+    The first thread to enter changes the setting, and the last to leave restores it. If each thread
+    did both, one that left early would restore the setting while the others still relied on it,
+    and the last would "restore" the changed value.
     """
     lock, stack, users = threading.Lock(), ExitStack(), 0
 
@@ -81,6 +82,6 @@ def _blas() -> Any:
 
 @process_wide
 def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread per caller, so that no sum depends on the number of cores."""
+    """Keep BLAS to one thread per caller, so that rounding does not depend on the core count."""
     with _blas().limit(limits=1):
         yield

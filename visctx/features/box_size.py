@@ -8,7 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 
 class BoxSize(TransformerMixin, BaseEstimator):
-    """The logarithms of the longer and the shorter side of each image, which is an object's box."""
+    """The natural logarithms of the longer and the shorter side of a box, in pixels.
+
+    Each image is an object's box, cropped and not resized. `transform` returns (n_images, 2).
+    """
 
     def fit(self, X: Any, y: Any = None) -> "BoxSize":
         return self

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import groupby, islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -12,6 +12,9 @@ from sklearn.utils import Tags
 from visctx.backend import Array, Backend, select
 from visctx.backend.threads import core_count, ordered_map
 from visctx.errors import InputError
+
+# A function of a batch of images on a device: uint8, (n, H, W) if grey or (n, H, W, 3) if RGB.
+Layer: TypeAlias = Callable[[Array, Backend], Any]
 
 
 def check_image(image: Any, least_side: int, needed_by: str, name: str = "The image") -> np.ndarray:
@@ -35,59 +38,84 @@ def check_image(image: Any, least_side: int, needed_by: str, name: str = "The im
     return array
 
 
+def layer_maps(layer: Layer, image: np.ndarray, device: str) -> list[np.ndarray]:
+    """Run a layer that gives several arrays on one image, and return them without a batch axis."""
+    backend = select(device)
+    with backend.lane():
+        return [backend.download(maps[0]) for maps in layer(backend.upload([image]), backend)]
+
+
 class Extractor(TransformerMixin, BaseEstimator):
-    """A scikit-learn transformer from a sequence of uint8 images to one row of features each."""
+    """A scikit-learn transformer from a sequence of uint8 images to one row of features each.
+
+    A subclass gives `least_side`, `n_features` and `_feature_layer`.
+    """
 
     version: ClassVar[int] = 1  # part of the cache key: raise it when the values change
-    device: Any
-    jobs: int | None
+
+    def __init__(self, *, device: str = "auto", jobs: int | None = None) -> None:
+        self.device = device
+        self.jobs = jobs
 
     @property
     def least_side(self) -> int:
+        """The least height and width of an image, in pixels."""
         raise NotImplementedError
 
     @property
     def n_features(self) -> int:
+        """The number of features per image."""
         raise NotImplementedError
 
-    def _batch_function(self, backend: Backend) -> Callable[[Array], Array]:
-        """Return the function from a device batch of equal images to their features."""
+    def _feature_layer(self) -> Layer:
+        """Return the function from a batch of images to their features, (n, n_features)."""
         raise NotImplementedError
 
-    def _prepare(self, image: np.ndarray) -> list[np.ndarray]:
-        """What is uploaded for one image."""
+    def _preprocess(self, image: np.ndarray) -> list[np.ndarray]:
+        """Return the arrays that stand for one image in a batch. This runs on the host."""
         return [image]
 
     def fit(self, X: Any, y: Any = None) -> "Extractor":
-        """Do nothing: there is nothing to learn."""
+        """Do nothing, since there is nothing to learn."""
         return self
 
     def transform(self, X: Iterable[np.ndarray]) -> np.ndarray:
-        """Return the float32 features, (images, features), of RGB or grey images of any sizes."""
-        backend = select(self.device)
-        compute = self._batch_function(backend)
+        """Compute the features of each image.
+
+        Parameters
+        ----------
+        X : iterable of uint8 arrays of shape (height, width, 3) or (height, width)
+            RGB or grey images, whose sizes may differ.
+
+        Returns
+        -------
+        float32 array of shape (n_images, n_features)
+        """
+        backend, layer = select(self.device), self._feature_layer()
 
         def run(batch: list[np.ndarray]) -> np.ndarray:
-            views = [view for image in batch for view in self._prepare(image)]
+            arrays = [array for image in batch for array in self._preprocess(image)]
             with backend.lane():
-                return backend.download(compute(backend.upload(views)))
+                return backend.download(layer(backend.upload(arrays), backend))
 
         parts = ordered_map(run, self._batches(X, backend), self.jobs)
         return np.concatenate([np.empty((0, self.n_features), np.float32), *parts])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return one name per feature, such as ``gist0``, ``gist1`` and so on."""
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{k}" for k in range(self.n_features)], dtype=object)
 
     def _check(self, image: Any, name: str = "The image") -> np.ndarray:
-        return check_image(image, self.least_side, type(self).__name__, name)
+        return check_image(image, self.least_side, needed_by=type(self).__name__, name=name)
 
     def _batches(self, images: Iterable[Any], backend: Backend) -> Iterator[list[np.ndarray]]:
+        """Group consecutive images of one shape, in batches small enough to occupy every core."""
         checked = (self._check(image, f"Image {k}") for k, image in enumerate(images))
-        share = -(-len(images) // core_count(self.jobs)) if isinstance(images, Sized) else math.inf
-        for shape, run in groupby(checked, key=lambda image: image.shape):
-            size = int(min(backend.batch_size(shape[0] * shape[1]), share))
-            while batch := list(islice(run, size)):
+        per_core = len(images) / core_count(self.jobs) if isinstance(images, Sized) else math.inf
+        for shape, same_shape in groupby(checked, key=lambda image: image.shape):
+            size = math.ceil(min(backend.batch_size(shape[0] * shape[1]), per_core))
+            while batch := list(islice(same_shape, size)):
                 yield batch
 
     def __sklearn_tags__(self) -> Tags:

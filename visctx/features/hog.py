@@ -1,47 +1,60 @@
 """Histograms of oriented gradients."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 
-from visctx.backend import Array, Backend
-from visctx.features.extractor import Extractor
+from visctx.backend import Backend
+from visctx.features.extractor import Extractor, Layer
 
-_SIDE = 128  # pixels that HOG works on
+_SIDE = 128  # pixels, after resizing
 
 
 class Hog(Extractor):
-    """Histograms of oriented gradients (Dalal and Triggs 2005), by scikit-image.
+    """Histograms of oriented gradients (HOG), computed by scikit-image.
 
-    Each image is made grey and resized to 128 x 128, so any window gives the same number of
-    values. Blocks are 2 x 2 cells, with L2-Hys normalisation.
+    Each image, at least 16 pixels on each side, is resized to 128 x 128 and made grey, so that all
+    sizes give the same number of features. Blocks are 2 x 2 cells, with L2-Hys normalisation.
+
+    `transform` returns a float32 array of shape (n_images, n_features), with values from 0 to 1.
+    By default there are 1,764 features: 7 x 7 blocks of 4 cells with 9 orientations.
 
     Parameters
     ----------
     cells : int
-        Cells per side.
+        Cells along each side of the image.
     orientations : int
+        Histogram bins between 0 and 180 degrees.
     jobs : int, optional
         CPU cores to use; all by default.
+
+    References
+    ----------
+    Dalal and Triggs (2005). Histograms of oriented gradients for human detection. CVPR, 886-893.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> import visctx
+    >>> visctx.Hog().transform([data.astronaut(), data.camera()]).shape
+    (2, 1764)
     """
 
     least_side = 16
-    device = "cpu"
 
     def __init__(self, *, cells: int = 8, orientations: int = 9, jobs: int | None = None) -> None:
         self.cells = cells
         self.orientations = orientations
-        self.jobs = jobs
+        super().__init__(device="cpu", jobs=jobs)
 
     @property
     def n_features(self) -> int:
-        return 4 * self.orientations * (_SIDE // (_SIDE // self.cells) - 1) ** 2
+        blocks_per_side = _SIDE // (_SIDE // self.cells) - 1
+        return 4 * self.orientations * blocks_per_side**2
 
-    def _batch_function(self, backend: Backend) -> Callable[[Array], Array]:
+    def _feature_layer(self) -> Layer:
         from skimage.feature import hog
 
-        def describe(image: np.ndarray) -> np.ndarray:
+        def describe(image: np.ndarray, backend: Backend) -> np.ndarray:
             small = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
             return hog(
                 backend.luma(small) if small.ndim == 3 else small,
@@ -50,4 +63,4 @@ class Hog(Extractor):
                 cells_per_block=(2, 2),
             )
 
-        return lambda batch: np.array([describe(image) for image in batch], np.float32)
+        return lambda images, backend: np.array([describe(i, backend) for i in images], np.float32)

@@ -1,67 +1,85 @@
-"""Spin: Gist made indifferent to rotation, for objects that are seen from above."""
-
-from collections.abc import Callable
+"""Spin: Gist made nearly invariant to rotation, for objects that are seen from above."""
 
 import cv2
 import numpy as np
 
 from visctx.backend import Array, Backend
 from visctx.features import early
-from visctx.features.extractor import Extractor
+from visctx.features.extractor import Extractor, Layer
 from visctx.features.gist import MAP_NAMES, gist
 
-_LARGEST_SIDE = 256
-_RANKS = [0, 2, 5, 7]  # of the eight values in order
-_HARMONICS = [0, 2, 4]
+_LARGEST_SIDE = 256  # pixels
+_RANKS = [0, 2, 5, 7]  # the order statistics that are kept, of the eight rotations
+_HARMONICS = [0, 2, 4]  # the Fourier coefficients that are kept, in cycles per full turn
 # A quarter turn exchanges the maps of 0 and 90 degrees, and those of 45 and 135.
-_TURNED_MAPS = np.r_[8:16, 0:8, 16 : len(MAP_NAMES)]
+_QUARTER_TURN_MAPS = np.r_[8:16, 0:8, 16 : len(MAP_NAMES)]
+
+
+def spin(pairs: Array, backend: Backend) -> Array:
+    """Return the features of a batch in which each image is followed by its 45 degree rotation."""
+    xp, n = backend.xp, len(pairs) // 2
+    grids = [xp.sqrt(gist(pairs, backend)).reshape(n, 2, len(MAP_NAMES), 4, 4)]
+    # The other six rotations need no new Gist: a quarter turn only permutes its maps and cells.
+    for _ in range(3):
+        permuted = xp.take(grids[-1], xp.asarray(_QUARTER_TURN_MAPS), axis=2)
+        grids.append(xp.rot90(permuted, axes=(3, 4)))
+    # One quadrant is enough, since the rotations bring each of the other three to it.
+    rotations = xp.concatenate(grids, axis=1)[..., :2, :2]
+    ranked = xp.take(xp.sort(rotations, axis=1), xp.asarray(_RANKS), axis=1)
+    harmonics = xp.take(xp.fft.rfft(rotations, axis=1), xp.asarray(_HARMONICS), axis=1)
+    values = xp.concatenate([ranked, xp.sqrt(xp.abs(harmonics))], axis=1)
+    return values.reshape(n, -1).astype(np.float32)
 
 
 class Spin(Extractor):
-    """Statistics of each Gist value over eight rotations of the image, 45 degrees apart.
+    """Gist made nearly invariant to rotation, by pooling over eight rotations 45 degrees apart.
 
-    Two rotations are computed, and the quarter turns of each come from exchanging Gist's cells
-    and angles. For the square root of each value in one quadrant of the grid, the features are
-    four of its eight values in order, and the roots of three harmonics' magnitudes.
+    Each image, at least 64 pixels on each side, is resized to a square of at most 256 pixels. The
+    square root of each Gist value in one quadrant of the grid is followed through the rotations.
+    Its eight values are summarised by seven statistics: the 1st, 3rd, 6th and 8th in ascending
+    order, and the square roots of the magnitudes of the Fourier harmonics 0, 2 and 4.
 
-    The image is first resized to a square of at most 256 pixels.
+    `transform` returns a float32 array of shape (n_images, 952): 7 statistics of 34 maps in 2 x 2
+    cells.
 
     Parameters
     ----------
     device : {"auto", "cpu", "cuda"}
+        Where to compute. "auto" uses a GPU if there is one.
     jobs : int, optional
         CPU cores to use; all by default.
+
+    References
+    ----------
+    The pooling over rotations is visctx's own. Gist is from Siagian and Itti (2007),
+    doi:10.1109/TPAMI.2007.40.
+
+    Examples
+    --------
+    A quarter turn changes the features far less than another image does.
+
+    >>> import numpy as np
+    >>> from skimage import data
+    >>> import visctx
+    >>> image = data.astronaut()
+    >>> upright, turned, other = visctx.Spin().transform([image, np.rot90(image), data.coffee()])
+    >>> upright.shape
+    (952,)
+    >>> bool(abs(upright - turned).mean() < abs(upright - other).mean() / 4)
+    True
     """
 
     least_side = early.LEAST_SIDE
     n_features = 4 * len(MAP_NAMES) * (len(_RANKS) + len(_HARMONICS))
 
-    def __init__(self, *, device: str = "auto", jobs: int | None = None) -> None:
-        self.device = device
-        self.jobs = jobs
-
-    def _prepare(self, image: np.ndarray) -> list[np.ndarray]:
+    def _preprocess(self, image: np.ndarray) -> list[np.ndarray]:
         side = min(*image.shape[:2], _LARGEST_SIDE)
         square = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
-        turn = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), 45, 1)
-        turned = cv2.warpAffine(
-            square, turn, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+        rotation = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), angle=45, scale=1)
+        rotated = cv2.warpAffine(
+            square, rotation, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
         )
-        return [square, turned]
+        return [square, rotated]
 
-    def _batch_function(self, backend: Backend) -> Callable[[Array], Array]:
-        xp = backend.xp
-
-        def describe(pairs: Array) -> Array:
-            turns = [xp.sqrt(gist(pairs, backend)).reshape(len(pairs) // 2, 2, -1, 4, 4)]
-            for _ in range(3):
-                turns.append(
-                    xp.rot90(xp.take(turns[-1], xp.asarray(_TURNED_MAPS), axis=2), 1, (3, 4))
-                )
-            orbit = xp.concatenate(turns, axis=1)[..., :2, :2]
-            ordered = xp.take(xp.sort(orbit, axis=1), xp.asarray(_RANKS), axis=1)
-            harmonics = xp.take(xp.fft.rfft(orbit, axis=1), xp.asarray(_HARMONICS), axis=1)
-            values = xp.concatenate([ordered, xp.sqrt(xp.abs(harmonics))], axis=1)
-            return values.reshape(len(orbit), -1).astype(np.float32)
-
-        return describe
+    def _feature_layer(self) -> Layer:
+        return spin

@@ -1,62 +1,66 @@
-"""The primitives as Numba kernels. They release the interpreter lock, so threads use all cores."""
+"""The CPU backend, which arranges arrays for the Numba kernels of this package and calls them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from visctx.backend.cpu import gabor, nearest, oriented, pyramid
+from visctx.backend.cpu import distances, gabor, oriented, pyramid
 from visctx.backend.folding import fold_bank
 from visctx.backend.plain import GRID, Backend
 
 
 def _planes(array: np.ndarray) -> np.ndarray:
+    """Merge the batch axes into one, as the kernels expect."""
     return np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
 
 
 class CpuBackend(Backend):
+    """NumPy with Numba kernels. `Backend` documents each method and gives its plain form."""
+
     name = "cpu"
 
     def __init__(self) -> None:
         super().__init__(np)
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it
-        # returns each temporary plane to the system, and the page faults double Gist's time.
+        # This array is allocated only to be freed. Once glibc has freed a block this large, it
+        # keeps smaller ones for reuse. Until then it returns each temporary plane to the system,
+        # and the page faults double Gist's time.
         np.empty(30 * 2**20, np.uint8)
 
     def batch_size(self, pixels: int) -> int:
-        # Enough work per call that threads seldom wait for the interpreter.
+        # A batch holds enough work that threads seldom wait for the interpreter lock.
         return max(1, 2**19 // pixels)
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
         return fold_bank(filters)
 
-    def pooled_responses(
+    def pooled_correlation(
         self, grey: np.ndarray, bank: Any, strides: Sequence[int]
     ) -> list[np.ndarray]:
         steps = np.array(strides, np.int64)
-        shapes = -(-np.array(grey.shape[1:]) // steps[:, None])
+        shapes = np.ceil(grey.shape[1:] / steps[:, None]).astype(np.int64)
         ends = shapes.prod(axis=1).cumsum()
         cells = np.empty((len(grey), ends[-1], 4), np.float32)
         for image, out in zip(np.ascontiguousarray(grey), cells, strict=True):
-            gabor.pooled_responses(image, bank, steps, out)
+            gabor.pooled_correlation(image, bank, steps, out)
         return [
             band.reshape(len(grey), *shape, 4).transpose(0, 3, 1, 2)
             for band, shape in zip(np.split(cells, ends[:-1], axis=1), shapes, strict=True)
         ]
 
     def prepare_patches(self, patches: np.ndarray) -> Any:
-        if patches.shape[-1] > nearest.LARGEST_PATCH:
-            return patches, None
-        return patches.transpose(0, 2, 3, 1).copy(), nearest.patch_spectra(patches)
+        if patches.shape[-1] > distances.LARGEST_PATCH:
+            return patches, None  # without spectra, `min_distances` uses the plain form
+        return patches.transpose(0, 2, 3, 1).copy(), distances.patch_spectra(patches)
 
-    def nearest(self, bands: Sequence[np.ndarray], patch_sets: Sequence[Any]) -> np.ndarray:
+    def min_distances(self, bands: Sequence[np.ndarray], patch_sets: Sequence[Any]) -> np.ndarray:
         shapes = np.array([band.shape[2:] for band in bands], np.int64)
         flat = [band.transpose(0, 2, 3, 1).reshape(len(band), -1, 4) for band in bands]
         cells = np.ascontiguousarray(np.concatenate(flat, axis=1), np.float32)
         parts = [
-            self._nearest(bands, patches)
+            self._match_set(bands, patches)
             if spectra is None
-            else [nearest.nearest(image, shapes, patches, spectra) for image in cells]
+            else [distances.min_distances(image, shapes, patches, spectra) for image in cells]
             for patches, spectra in patch_sets
         ]
         return np.concatenate(parts, axis=1)

@@ -1,7 +1,10 @@
 # mypy: disallow-untyped-defs=False
-"""A 32-point Fourier transform of whole vectors, unrolled for Numba kernels.
+"""A 32-point FFT of SIMD vectors, unrolled for the kernels in `distances`.
 
-Each lane is a separate signal, so the transform needs no shuffles. A library transform cannot be
+Plain form: `numpy.fft.fft`, applied to each lane.
+
+The transform is radix-2 decimation in time, emitted as straight-line code. Each lane holds a
+separate signal, so no values move between lanes. A library FFT would not do, since it cannot be
 called between a product and a minimum while the data is still in the first-level cache.
 """
 
@@ -25,6 +28,7 @@ def _transform(builder, read, indices):
         return
 
     def plus(a, b, factor):
+        """Emit ``a + factor * b``."""
         if abs(factor) == 1:
             return (builder.fadd if factor > 0 else builder.fsub)(a, b)
         return call(builder, "fmuladd", b, b.type([factor] * b.type.count), a)

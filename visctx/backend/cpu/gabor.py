@@ -1,19 +1,27 @@
-"""Normalised filter responses, pooled over place and scale, without storing the responses.
+"""S1 and C1 of HMAX in one pass, without storing the S1 maps.
 
-The filters are applied directly, in their folded form. Unlike a Fourier transform, this keeps
-rounding errors local, so dark regions need no special care.
+Plain form: `Backend.pooled_correlation`.
+
+The image is scanned row by row, one vector of pixels at a time:
+
+1. Each pixel's neighbourhood is folded once for all scales, as `visctx.backend.folding` explains.
+2. Each band multiplies the folds by the weights of its two scales, and divides by the norm of the
+   window, which comes from an integral image.
+3. The absolute responses update a running maximum per column. After each stride of rows, these
+   maxima are pooled along x into the band's cells.
+
+Unlike an FFT, direct filtering keeps rounding errors local, so dark regions need no special care.
 """
 
 import math
 
 import numpy as np
 
+from visctx.backend.compiling import inlined, kernel
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
     fma,
-    inlined,
-    kernel,
     load,
     splat,
     store,
@@ -22,53 +30,52 @@ from visctx.backend.cpu.simd import (
 )
 from visctx.backend.folding import FoldedBank
 
-_WIDTH = 2 * LANES if LANES == 16 else LANES  # pixels at once; 16 sums must fit the registers
+_WIDTH = 2 * LANES if LANES == 16 else LANES  # pixels at once, as many as the registers allow
 
 
 @kernel
-def pooled_responses(
+def pooled_correlation(
     grey: np.ndarray, bank: FoldedBank, strides: np.ndarray, cells: np.ndarray
 ) -> None:
-    """Fill `cells`, (cells, 4), with the bands one after another, row by row."""
+    """Fill `cells`, (cells, 4), with the bands of one image, one after another and row by row."""
     height, width = grey.shape
-    margin, bands = bank.halves.max(), len(strides)
-    span = -(-width // _WIDTH) * _WIDTH
-    pitch = span + 2 * margin + 1
-    pixels, sums, squares = _padded_with_sums(grey, margin, pitch)
-    columns = np.empty(span, np.float32)
-    for x in range(span):
-        columns[x] = x
+    margin, bands = bank.radii.max(), len(strides)
+    span = width + -width % _WIDTH  # the width, rounded up to whole vectors
+    pitch = span + 2 * margin + 1  # the length of a padded row
+    pixels, sums, squares = _pad_and_integrate(grey, margin, pitch)
+    columns = np.arange(span).astype(np.float32)
     folds = aligned_zeros(len(bank.offsets) * 3 * _WIDTH)
-    maxima = aligned_zeros(bands * 4 * span)  # over the rows of the current stride
-    points = np.empty(bands, np.int64)  # of each band's filters that fit the image in this row
+    maxima = aligned_zeros(bands * 4 * span)  # per column, over the rows of the current stride
+    points = np.empty(bands, np.int64)  # per band, the offsets that this row needs
 
     for y in range(height):
         points[:] = 0
         for scale in range(2 * bands):
-            if bank.halves[scale] < y < height - bank.halves[scale]:
+            if bank.radii[scale] < y < height - bank.radii[scale]:
                 points[scale // 2] = max(points[scale // 2], bank.counts[scale])
         for x in range(0, span, _WIDTH):
             # A flat neighbourhood gives no response, and plain backgrounds are common.
             if not _is_flat(sums, squares, y, x, margin):
-                at = (y + margin) * pitch + x + margin
-                _fold(pixels, at, pitch, bank.offsets[: points.max()], folds)
+                centre = (y + margin) * pitch + x + margin
+                _fold(pixels, centre, pitch, bank.offsets[: points.max()], folds)
                 for band in range(bands):
-                    place = at, y, x, points[band]
-                    _respond(folds, bank, band, sums, squares, place, grey, columns, maxima)
+                    place = centre, y, x, points[band]
+                    _filter_band(folds, bank, band, sums, squares, place, grey, columns, maxima)
         first = 0
         for band in range(bands):
             stride = strides[band]
             if (y + 1) % stride == 0 or y == height - 1:
                 rows = maxima[band * 4 * span : (band + 1) * 4 * span]
                 _pool(rows, span, width, stride, y // stride, cells[first:])
-            first += -(-height // stride) * -(-width // stride)
+            first += math.ceil(height / stride) * math.ceil(width / stride)
 
 
 @kernel
-def _padded_with_sums(grey: np.ndarray, margin: int, pitch: int) -> tuple:
-    """The image with its edges repeated, and summed-area tables of its levels and their squares.
+def _pad_and_integrate(grey: np.ndarray, margin: int, pitch: int) -> tuple:
+    """Return the image with its edges repeated, and integral images of its levels and squares.
 
-    The tables wrap around at 32 bits. A window's sum is exact all the same, since it fits.
+    The integral images overflow at 32 bits. A window's sum is exact all the same, because it fits
+    in 32 bits and the overflows cancel.
     """
     height, width = grey.shape
     rows = height + 2 * margin + 1
@@ -89,6 +96,7 @@ def _padded_with_sums(grey: np.ndarray, margin: int, pitch: int) -> tuple:
 
 @kernel
 def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int) -> bool:
+    """Return whether all pixels within `margin` of this vector are equal: their variance is 0."""
     rows, columns = 2 * margin + 1, 2 * margin + _WIDTH
     y2, x2 = y + rows, x + columns
     total = (sums[y2, x2] - sums[y2, x] - sums[y, x2] + sums[y, x]) & 0xFFFFFFFF
@@ -98,6 +106,7 @@ def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int)
 
 @kernel
 def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: np.ndarray) -> None:
+    """Store the total, axial and diagonal folds of each offset around the flat index `at`."""
     for point in range(len(offsets)):
         a, b = offsets[point, 0], offsets[point, 1]
         falling = _opposite(pixels, at, a * pitch + b)
@@ -113,11 +122,12 @@ def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: n
 
 @inlined
 def _opposite(pixels: np.ndarray, at: int, offset: int) -> np.ndarray:
+    """Return the sum of the two pixels that lie `offset` before and after `at`."""
     return load(pixels, at + offset, _WIDTH) + load(pixels, at - offset, _WIDTH)
 
 
 @inlined
-def _respond(
+def _filter_band(
     folds: np.ndarray,
     bank: FoldedBank,
     band: int,
@@ -128,8 +138,9 @@ def _respond(
     columns: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
-    """Raise the band's running maxima by the responses of its two scales at `_WIDTH` pixels."""
-    (at, y, x, points), weights = place, bank.weights
+    """Update the band's running maxima with the responses of its two scales at `_WIDTH` pixels."""
+    (centre, y, x, points), weights = place, bank.weights
+    # The dot products with the folded weights A to D, for the band's scales 0 and 1.
     a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, _WIDTH)
     for point in range(points):
         total = load(folds, 3 * point * _WIDTH, _WIDTH)
@@ -147,39 +158,45 @@ def _respond(
     (height, width), pitch, span = grey.shape, sums.shape[1], len(columns)
     column, zero = load(columns, x, _WIDTH), splat(0.0, _WIDTH)
     for scale in range(2 * band, 2 * band + 2):
-        half = bank.halves[scale]
-        if half < y < height - half:
-            total = _window_sum(sums, at, half, pitch)
-            # Without energy the responses are exactly zero, so any divisor serves.
-            gain = 1.0 / math.sqrt(np.maximum(_window_sum(squares, at, half, pitch), 1.0))
-            gain = where_less(splat(float(half), _WIDTH), column, gain, zero)
-            gain = where_less(column, splat(float(width - half), _WIDTH), gain, zero)
-            outside, to = bank.outside, band * 4 * span + x
-            _raise(maxima, to, fma(total, outside[scale, 0], a0 + b0) * gain)
-            _raise(maxima, to + span, fma(total, outside[scale, 1], c0 + d0) * gain)
-            _raise(maxima, to + 2 * span, fma(total, outside[scale, 2], a0 - b0) * gain)
-            _raise(maxima, to + 3 * span, fma(total, outside[scale, 3], c0 - d0) * gain)
+        radius = bank.radii[scale]
+        if radius < y < height - radius:
+            total = _window_sum(sums, centre, radius, pitch)
+            # A black window has a response of exactly zero, so any divisor serves there.
+            gain = 1.0 / math.sqrt(np.maximum(_window_sum(squares, centre, radius, pitch), 1.0))
+            # The gain is zero in the columns where the window does not fit the image.
+            gain = where_less(splat(float(radius), _WIDTH), column, gain, zero)
+            gain = where_less(column, splat(float(width - radius), _WIDTH), gain, zero)
+            outside, at = bank.outside, band * 4 * span + x
+            _keep_max(maxima, at, fma(total, outside[scale, 0], a0 + b0) * gain)
+            _keep_max(maxima, at + span, fma(total, outside[scale, 1], c0 + d0) * gain)
+            _keep_max(maxima, at + 2 * span, fma(total, outside[scale, 2], a0 - b0) * gain)
+            _keep_max(maxima, at + 3 * span, fma(total, outside[scale, 3], c0 - d0) * gain)
         a0, b0, c0, d0 = a1, b1, c1, d1
 
 
 @inlined
-def _raise(maxima: np.ndarray, at: int, response: np.ndarray) -> None:
+def _keep_max(maxima: np.ndarray, at: int, response: np.ndarray) -> None:
     store(maxima, at, np.maximum(load(maxima, at, _WIDTH), abs(response)))
 
 
 @inlined
-def _window_sum(table: np.ndarray, at: int, half: int, pitch: int) -> np.ndarray:
-    top, bottom = at - half * pitch, at + (half + 1) * pitch
-    right = load(table, bottom + half + 1, _WIDTH) - load(table, top + half + 1, _WIDTH)
-    return to_float(right - load(table, bottom - half, _WIDTH) + load(table, top - half, _WIDTH))
+def _window_sum(table: np.ndarray, at: int, radius: int, pitch: int) -> np.ndarray:
+    """Return the sums of the windows centred on `at`, from an integral image."""
+    top, bottom = at - radius * pitch, at + (radius + 1) * pitch
+    right = load(table, bottom + radius + 1, _WIDTH) - load(table, top + radius + 1, _WIDTH)
+    left = load(table, bottom - radius, _WIDTH) - load(table, top - radius, _WIDTH)
+    return to_float(right - left)
 
 
 @kernel
 def _pool(
     maxima: np.ndarray, span: int, width: int, stride: int, row: int, cells: np.ndarray
 ) -> None:
-    """Pool one stride of rows along x, into its own row of cells and the one above. Clear it."""
-    columns = -(-width // stride)
+    """Pool the running maxima of one stride of rows along x, and then clear them.
+
+    A cell covers two strides, so the result goes to this row of cells and to the one above.
+    """
+    columns = math.ceil(width / stride)
     for channel in range(4):
         line = maxima[channel * span : channel * span + width]
         following = np.float32(0)

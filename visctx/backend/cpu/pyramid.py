@@ -1,12 +1,18 @@
-"""Colour planes, pyramid levels and grid means, a row at a time so that the work stays in cache."""
+"""Gaussian pyramids, centre-surround differences and grid means.
+
+Plain forms: the methods of `Backend` that have the same names as the kernels here.
+
+Every kernel works on one row at a time, so that intermediate values stay in the cache.
+"""
 
 import numpy as np
 
 from visctx.backend import plain
-from visctx.backend.cpu.simd import inlined, kernel
+from visctx.backend.compiling import inlined, kernel
 from visctx.backend.plain import GRID
 
-_opponents = inlined(plain.opponents)
+_opponent_colours = inlined(plain.opponent_colours)
+# Beside a Python number, Numba would widen the arithmetic to float64.
 _FOUR, _SIX, _SIXTEENTH = np.float32(4), np.float32(6), np.float32(1 / 16)
 
 
@@ -24,7 +30,10 @@ def _binomial(a: float, b: float, c: float, d: float, e: float) -> np.floating:
 
 @inlined
 def blur_down(rows: np.ndarray, y: int, height: int, line: np.ndarray) -> None:
-    """Blur along y into `line`, with two mirrored pixels at each end. `rows` may be a ring."""
+    """Blur row `y` along y into `line`, and add two mirrored pixels at each end.
+
+    `rows` is the whole plane, or a ring buffer of its most recent rows.
+    """
     held, width = rows.shape
     a, b = rows[mirror(y - 2, height) % held], rows[mirror(y - 1, height) % held]
     d, e = rows[mirror(y + 1, height) % held], rows[mirror(y + 2, height) % held]
@@ -37,6 +46,7 @@ def blur_down(rows: np.ndarray, y: int, height: int, line: np.ndarray) -> None:
 
 @inlined
 def blur_across(line: np.ndarray, x: int) -> float:
+    """Blur pixel `x` of a line from `blur_down` along x."""
     return _binomial(line[x], line[x + 1], line[x + 2], line[x + 3], line[x + 4])
 
 
@@ -49,6 +59,7 @@ def _reduce_row(rows: np.ndarray, y: int, height: int, line: np.ndarray, out: np
 
 @kernel
 def reduce(planes: np.ndarray) -> np.ndarray:
+    """Compute `Backend.reduce`, blurring only the rows and columns that are kept."""
     count, height, width = planes.shape
     out = np.empty((count, (height + 1) // 2, (width + 1) // 2), np.float32)
     line = np.empty(width + 4, np.float32)
@@ -60,6 +71,11 @@ def reduce(planes: np.ndarray) -> np.ndarray:
 
 @kernel
 def opponent_levels(rgb: np.ndarray, intensity: np.ndarray, reduced: np.ndarray) -> None:
+    """Compute `Backend.opponent_levels` of one image, into `intensity` and `reduced`.
+
+    The two colour channels are never stored at full size. Their last eight rows are kept in ring
+    buffers, and reduced as soon as the five rows that a blur needs are there.
+    """
     height, width, _ = rgb.shape
     red_green, blue_yellow = np.empty((8, width), np.float32), np.empty((8, width), np.float32)
     line = np.empty(width + 4, np.float32)
@@ -81,44 +97,47 @@ def _opponent_row(
     for x in range(len(intensity)):
         at = np.uint64(3 * x)
         r, g, b = levels[at], levels[at + np.uint64(1)], levels[at + np.uint64(2)]
-        red_green[x], blue_yellow[x], intensity[x] = _opponents(
+        red_green[x], blue_yellow[x], intensity[x] = _opponent_colours(
             np.float32(r), np.float32(g), np.float32(b)
         )
 
 
 @kernel
 def centre_surround(centre: np.ndarray, surround: np.ndarray, factor: int) -> np.ndarray:
+    """Compute `Backend.centre_surround`, enlarging along x first, and along y while subtracting."""
     count, height, width = centre.shape
     _, rows, columns = surround.shape
     out = np.empty_like(centre)
     wide = np.empty((rows, width), np.float32)
     for plane in range(count):
         for x in range(width):
-            left, right, share = _between(x, factor, columns)
+            left, right, fraction = _between(x, factor, columns)
             for row in range(rows):
                 low = surround[plane, row, left]
-                wide[row, x] = low + (surround[plane, row, right] - low) * share
+                wide[row, x] = low + (surround[plane, row, right] - low) * fraction
         for y in range(height):
-            top, bottom, share = _between(y, factor, rows)
+            top, bottom, fraction = _between(y, factor, rows)
             above, below, fine, result = wide[top], wide[bottom], centre[plane, y], out[plane, y]
             for x in range(width):
-                result[x] = fine[x] - (above[x] + (below[x] - above[x]) * share)
+                result[x] = fine[x] - (above[x] + (below[x] - above[x]) * fraction)
     return out
 
 
 @inlined
 def _between(index: int, factor: int, length: int) -> tuple[int, int, np.floating]:
+    """Return the two coarse indices around a fine `index`, and the weight of the second."""
     low = min(index // factor, length - 1)
     return low, min(low + 1, length - 1), np.float32(index % factor / factor)
 
 
 @inlined
 def cell_start(cell: int, length: int) -> int:
-    return -(-cell * length // GRID)
+    """Return the first index of a grid cell, along an axis of this length."""
+    return (cell * length + GRID - 1) // GRID
 
 
 @kernel
-def close_cells(totals: np.ndarray, width: int, rows: int, means: np.ndarray) -> None:
+def finish_cell_row(totals: np.ndarray, width: int, rows: int, means: np.ndarray) -> None:
     """Turn the column totals of one row of cells into its means, and clear them."""
     for cell in range(GRID):
         start, stop = cell_start(cell, width), cell_start(cell + 1, width)
@@ -131,6 +150,7 @@ def close_cells(totals: np.ndarray, width: int, rows: int, means: np.ndarray) ->
 
 @kernel
 def cell_means(maps: np.ndarray) -> np.ndarray:
+    """Compute `Backend.cell_means`, summing down the columns first since that vectorises."""
     count, height, width = maps.shape
     means, totals = np.empty((count, GRID, GRID), np.float32), np.zeros(width, np.float32)
     for plane in range(count):
@@ -140,5 +160,5 @@ def cell_means(maps: np.ndarray) -> np.ndarray:
                 row = maps[plane, y]
                 for x in range(width):
                     totals[x] += abs(row[x])
-            close_cells(totals, width, stop - start, means[plane, cell])
+            finish_cell_row(totals, width, stop - start, means[plane, cell])
     return means

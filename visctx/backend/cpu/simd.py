@@ -1,12 +1,12 @@
 # mypy: disallow-untyped-defs=False
-"""Vectors of numbers for Numba kernels.
+"""SIMD vectors for Numba kernels.
 
 Numba vectorises simple loops by itself, but not a block of accumulators that must stay in
 registers. These are LLVM's portable vectors, so one kernel becomes AVX-512, AVX2 or NEON code.
-Indices count elements of a C-contiguous array, and nothing checks them.
+Indices count elements of a C-contiguous array, and there are no bounds checks.
 
-Nothing uses fast-math. Where LLVM may choose what to fuse, a kernel that was just compiled and its
-cached copy round differently, so each multiply-add is written as `fma`.
+No kernel uses fast-math. If LLVM may choose which operations to fuse, a freshly compiled kernel and
+its cached copy round differently, so each fused multiply-add is written out as `fma`.
 """
 
 import math
@@ -16,33 +16,31 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from visctx.backend.compiling import announce_compiling
+from visctx.backend.compiling import announce_compiling, kernel
 
 announce_compiling()
 
-# Type checkers cannot follow what these do to a function.
-intrinsic: Any = extending.intrinsic
-_compile: Any = njit
-kernel = _compile(nogil=True, cache=True, error_model="numpy")
-# For small helpers of kernels. They allocate nothing, so they need no reference counts.
-inlined = _compile(error_model="numpy", forceinline=True, _nrt=False)
+intrinsic: Any = extending.intrinsic  # type checkers cannot follow what it does to a function
 
 
-def _register_lanes() -> int:
+def _lanes_per_register() -> int:
+    """Return how many float32 numbers fit one vector register of the target processor."""
     features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
 
-LANES = _register_lanes()
+LANES = _lanes_per_register()
 
 
 class Vector(types.Type):
+    """The Numba type of `width` numbers of one `dtype`."""
+
     def __init__(self, dtype, width):
         self.dtype, self.width = dtype, width
         super().__init__(f"Vector({dtype}, {width})")
@@ -71,6 +69,7 @@ def _broadcast(context, builder, value, value_type, vector):
 
 
 def call(builder, name, *vectors):
+    """Emit a call of the LLVM intrinsic `name` on float32 vectors."""
     kind = vectors[0].type
     signature = ir.FunctionType(kind, [kind] * len(vectors))
     function = cgutils.get_or_insert_function(
@@ -81,6 +80,7 @@ def call(builder, name, *vectors):
 
 @intrinsic(prefer_literal=True)
 def load(typing, array, index, width):
+    """Return the vector of `width` elements that starts at the flat `index`."""
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context, builder, signature, args):
@@ -91,6 +91,8 @@ def load(typing, array, index, width):
 
 @intrinsic
 def store(typing, array, index, vector):
+    """Write `vector` to the elements that start at the flat `index`."""
+
     def emit(context, builder, signature, args):
         builder.store(args[2], address(context, builder, array, args[0], args[1], vector), align=4)
 
@@ -99,7 +101,7 @@ def store(typing, array, index, vector):
 
 @intrinsic(prefer_literal=True)
 def splat(typing, value, width):
-    """A vector of int32 or float32 with `value` in every lane."""
+    """Return a vector of int32 or float32 with `value` in every lane."""
     dtype = types.int32 if isinstance(value, types.Integer) else types.float32
     vector = Vector(dtype, width.literal_value)
 
@@ -111,6 +113,7 @@ def splat(typing, value, width):
 
 @intrinsic
 def to_float(typing, integers):
+    """Convert a vector of signed integers to float32."""
     floats = Vector(types.float32, integers.width)
 
     def emit(context, builder, signature, args):
@@ -121,7 +124,7 @@ def to_float(typing, integers):
 
 @intrinsic
 def fma(typing, vector, factor, addend):
-    """``vector * factor + addend``, where `factor` is a vector or a number."""
+    """Return ``vector * factor + addend``, where `factor` is a vector or a number."""
 
     def emit(context, builder, signature, args):
         scale = _broadcast(context, builder, args[1], factor, vector)
@@ -132,7 +135,7 @@ def fma(typing, vector, factor, addend):
 
 @intrinsic
 def where_less(typing, left, right, then, otherwise):
-    """Lane by lane, ``then if left < right else otherwise``."""
+    """Return ``then if left < right else otherwise``, lane by lane."""
 
     def emit(context, builder, signature, args):
         return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
@@ -142,6 +145,8 @@ def where_less(typing, left, right, then, otherwise):
 
 @intrinsic
 def lane_sum(typing, vector):
+    """Return the sum of all lanes, added pairwise in a fixed order."""
+
     def emit(context, builder, signature, args):
         terms = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(vector.width)]
         while len(terms) > 1:
@@ -153,6 +158,8 @@ def lane_sum(typing, vector):
 
 
 def _overload_unary(function, name):
+    """Define `function` on a vector as the LLVM intrinsic `name`."""
+
     @intrinsic
     def apply(typing, vector):
         return vector(vector), lambda context, builder, signature, args: call(builder, name, *args)
@@ -195,7 +202,7 @@ _overload_binary((np.maximum,), lambda b, x, y: b.select(b.fcmp_ordered(">", x, 
 
 @kernel
 def aligned_zeros(size):
-    """A flat float32 array that starts on a cache line, so that no vector straddles two."""
+    """Return flat float32 zeros that start on a cache line, so that no vector straddles two."""
     spare = np.zeros(size + 16, np.float32)
     skip = (-np.int64(spare.ctypes.data) % 64) // 4
     return spare[skip : skip + size]

@@ -11,17 +11,17 @@ from visctx.errors import InputError
 logger = logging.getLogger(__name__)
 
 _FIX = (
-    "It needs an NVIDIA driver, CuPy and the CUDA Toolkit. pip install 'cupy-cuda12x[ctk]' or "
-    "'cupy-cuda13x[ctk]' brings the last two; or use --device cpu."
+    "A GPU needs an NVIDIA driver, CuPy and the CUDA Toolkit. To install the last two, run pip "
+    "install 'cupy-cuda12x[ctk]' or 'cupy-cuda13x[ctk]'. Otherwise, use --device cpu."
 )
 
 
 def open_gpu(*, required: bool) -> CudaBackend | None:
-    """The backend of a working GPU. Without one: None, or an error if it is `required`."""
+    """Return the backend of a working GPU. Without one, return None, or raise if `required`."""
     try:
         import cupy.cuda
 
-        cupy.cuda.Device().compute_capability  # noqa: B018
+        cupy.cuda.Device().compute_capability  # noqa: B018  (raises if there is no GPU)
     except (ImportError, RuntimeError) as error:
         if required:
             cause = str(error).strip().splitlines()[0]
@@ -40,22 +40,25 @@ def open_gpu(*, required: bool) -> CudaBackend | None:
 
 
 def check_against_plain(backend: Backend) -> None:
-    """Run every fused kernel on a small picture, and raise unless NumPy gives the same."""
+    """Run every CUDA kernel on small images, and raise unless the plain forms agree."""
     rng = np.random.default_rng(0)
-    pictures = list(rng.integers(256, size=(2, 21, 30, 3), dtype=np.uint8))
+    images = list(rng.integers(256, size=(2, 21, 30, 3), dtype=np.uint8))
     patches, taps = rng.random((3, 4, 4, 4), np.float32), np.exp(6j * rng.random((4, 2, 9)))
+    # Any filters serve that are symmetric, and constant outside a disc, as folding requires.
     filters = [np.ones((4, size, size)) / size for size in (5, 7)]
     for scale in filters:
         scale[:, 2:-2, 2:-2] *= -1
 
-    def results(on: Backend) -> list[np.ndarray]:
-        with on.lane():
-            rgb = on.upload(pictures)
-            bands = on.pooled_responses(on.luma(rgb), on.prepare_filters(filters), [4])
-            intensity, reduced = on.opponent_levels(rgb)
-            nearest = on.nearest(bands, [on.prepare_patches(patches)])
-            arrays = *bands, nearest, reduced, on.oriented_cell_means(intensity, taps)
-            return [on.download(array) for array in arrays]
+    def results(device: Backend) -> list[np.ndarray]:
+        with device.lane():
+            rgb = device.upload(images)
+            bands = device.pooled_correlation(
+                device.luma(rgb), device.prepare_filters(filters), [4]
+            )
+            intensity, reduced = device.opponent_levels(rgb)
+            distances = device.min_distances(bands, [device.prepare_patches(patches)])
+            arrays = *bands, distances, reduced, device.oriented_cell_means(intensity, taps)
+            return [device.download(array) for array in arrays]
 
     pairs = zip(results(backend), results(Backend()), strict=True)
     if not all(np.allclose(found, expected, rtol=1e-4, atol=1e-4) for found, expected in pairs):

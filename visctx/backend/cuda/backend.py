@@ -1,5 +1,10 @@
-"""The primitives on CuPy. Those that would cross memory many times are fused CUDA kernels."""
+"""The GPU backend, which arranges CuPy arrays for the kernels in `kernels.cu` and launches them.
 
+A primitive has a kernel if its plain form would pass over memory many times. The others run as
+their plain forms, on CuPy.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -14,18 +19,21 @@ from visctx.backend.folding import FoldedBank, fold_bank
 from visctx.backend.plain import Array, Backend
 
 _STREAMS = 3  # batches in flight: one uploads and one downloads while another computes
-_BYTES_PER_PIXEL = 128  # of all temporary arrays, with room to spare
-_LARGEST_BATCH = 2**24  # pixels; more brings no speed
+_BYTES_PER_PIXEL = 128  # the memory of all temporary arrays, with room to spare
+_LARGEST_BATCH = 2**24  # pixels; a limit for GPUs with much free memory
 _THREADS_PER_BLOCK = 256
-_RUN = 8  # cells that one thread of `nearest` matches at once
+_RUN = 8  # adjacent cells that one thread of `min_distance` matches at once
 
 
 def kernel_source(patch_side: int = 1) -> str:
+    """Return the CUDA source for one patch size, a constant so that loops over it unroll."""
     text = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
     return f"#define SIDE {patch_side}\n#define RUN {_RUN}\n{text}"
 
 
 class CudaBackend(Backend):
+    """CuPy with CUDA kernels. `Backend` documents each method and gives its plain form."""
+
     name = "cuda"
 
     def __init__(self, xp: ModuleType) -> None:
@@ -57,85 +65,79 @@ class CudaBackend(Backend):
         return max(1, min(free // (_STREAMS * _BYTES_PER_PIXEL), _LARGEST_BATCH) // pixels)
 
     def _launch(self, name: str, threads: int, *arguments: Any, side: int = 1) -> None:
-        """The last argument is the output. Other arrays are made contiguous, and numbers int32."""
+        """Run the kernel `name` on `threads` threads, compiled for patches of this `side`.
+
+        The last argument is the output. Other arrays are made contiguous, and integers int32.
+        """
         given = [
             np.int32(value) if isinstance(value, int) else self.xp.ascontiguousarray(value)
             for value in arguments[:-1]
         ]
-        blocks = -(-threads // _THREADS_PER_BLOCK)
+        blocks = math.ceil(threads / _THREADS_PER_BLOCK)
         kernel = self._module(side).get_function(name)
         kernel((blocks,), (_THREADS_PER_BLOCK,), (np.int64(threads), *given, arguments[-1]))
 
-    def _constant(self, array: np.ndarray, dtype: type) -> Array:
-        """Upload an array and wait for it, since other streams will read it."""
+    def _upload_shared(self, array: np.ndarray) -> Array:
+        """Upload an array as 32-bit numbers, and wait for it, since other streams will read it."""
+        dtype = np.int32 if array.dtype.kind == "i" else np.float32
         with self._device():
             uploaded = self.xp.asarray(np.ascontiguousarray(array, dtype))
             self.xp.cuda.get_current_stream().synchronize()
         return uploaded
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
-        parts = fold_bank(filters)
-        return FoldedBank(
-            *(self._constant(p, np.int32 if p.dtype.kind == "i" else np.float32) for p in parts)
-        )
+        return FoldedBank(*map(self._upload_shared, fold_bank(filters)))
 
-    def pooled_responses(self, grey: Array, bank: Any, strides: Sequence[int]) -> list[Array]:
+    def pooled_correlation(self, grey: Array, bank: Any, strides: Sequence[int]) -> list[Array]:
         xp, (count, height, width) = self.xp, grey.shape
         levels = grey.astype(np.uint32)
-        tables = [
+        integrals = [
             xp.cumsum(xp.cumsum(values, axis=2, dtype=np.uint32), axis=1, dtype=np.uint32)
             for values in (levels, levels * levels)
         ]
+        image = grey, *integrals, height, width
         maps, bands = xp.empty((count, 4, height, width), np.float32), []
         for band, stride in enumerate(strides):
             pair = slice(2 * band, 2 * band + 2)
-            own = bank.counts[pair], bank.weights[band], bank.outside[pair], bank.halves[pair]
-            self._launch(
-                "respond", grey.size, grey, *tables, height, width, bank.offsets, *own, maps
-            )
-            bands.append(
-                xp.empty((count, 4, -(-height // stride), -(-width // stride)), np.float32)
-            )
-            self._launch("pool", bands[-1].size, maps, height, width, stride, bands[-1])
+            filters = bank.counts[pair], bank.weights[band], bank.outside[pair], bank.radii[pair]
+            self._launch("correlate_band", grey.size, *image, bank.offsets, *filters, maps)
+            rows, columns = math.ceil(height / stride), math.ceil(width / stride)
+            bands.append(xp.empty((count, 4, rows, columns), np.float32))
+            self._launch("max_pool", bands[-1].size, maps, height, width, stride, bands[-1])
         return bands
 
     def prepare_patches(self, patches: np.ndarray) -> Any:
-        return self._constant(patches.transpose(1, 2, 3, 0), np.float32)
+        return self._upload_shared(patches.transpose(1, 2, 3, 0))
 
-    def _nearest(self, bands: Sequence[Array], patches: Array) -> Array:
+    def _match_set(self, bands: Sequence[Array], patches: Array) -> Array:
         side, count = patches.shape[2:]
         least = self.xp.full((len(bands[0]), count), np.inf, np.float32)
         for band in bands:
             images, _, rows, columns = band.shape
             before, after = (side - 1) // 2, side // 2
             padded = self.xp.pad(band, ((0, 0), (0, 0), (before, after), (before, after + _RUN)))
-            threads = images * rows * -(-columns // _RUN) * count
+            threads = images * rows * math.ceil(columns / _RUN) * count
             shape = rows, columns, padded.shape[-1]
-            self._launch("nearest", threads, padded, *shape, patches, count, least, side=side)
+            self._launch("min_distance", threads, padded, *shape, patches, count, least, side=side)
         return least
 
-    def _blur(self, planes: Array, step: int) -> Array:
+    def blur(self, planes: Array, step: int = 1) -> Array:
         *batch, height, width = planes.shape
-        out = self.xp.empty((*batch, -(-height // step), -(-width // step)), np.float32)
-        self._launch(
-            "blur", out.size, planes.astype(np.float32, copy=False), height, width, step, out
-        )
+        planes = planes.astype(np.float32, copy=False)
+        out = self.xp.empty((*batch, math.ceil(height / step), math.ceil(width / step)), np.float32)
+        self._launch("blur", out.size, planes, height, width, step, out)
         return out
-
-    def reduce(self, planes: Array) -> Array:
-        return self._blur(planes, 2)
 
     def opponent_levels(self, rgb: Array) -> tuple[Array, Array]:
         count, height, width, _ = rgb.shape
         planes = self.xp.empty((count, 3, height, width), np.float32)
-        self._launch("opponents", count * height * width, rgb, height * width, planes)
+        self._launch("opponent_colours", count * height * width, rgb, height * width, planes)
         return planes[:, 2], self.reduce(planes)
 
     def oriented_energy(self, planes: Array, taps: np.ndarray) -> Array:
         *batch, height, width = planes.shape
         maps = self.xp.empty((*batch, 4, height, width), np.float32)
-        parts = self.xp.asarray(np.ascontiguousarray(taps, np.complex64).view(np.float32))
-        self._launch(
-            "oriented", planes.size, planes - self._blur(planes, 1), height, width, parts, maps
-        )
+        real_taps = self.xp.asarray(np.ascontiguousarray(taps, np.complex64).view(np.float32))
+        high_pass = planes - self.blur(planes)
+        self._launch("oriented_energy", planes.size, high_pass, height, width, real_taps, maps)
         return maps

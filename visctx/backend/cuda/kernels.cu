@@ -1,13 +1,16 @@
-// The fused primitives. Each thread makes its own outputs, with no shared memory and no barrier,
-// so the tests can run the same source thread by thread on a CPU. All arrays are C-contiguous.
+// The CUDA kernels. The plain forms that they name are in visctx/backend/plain.py.
+//
+// Each thread computes its own outputs, with no shared memory and no barrier, so the tests can run
+// the same source thread by thread on a CPU. All arrays are C-contiguous. `kernel_source` defines
+// SIDE, the side of a patch, and RUN.
 
 #define KERNEL extern "C" __global__ void
 #define THIS_THREAD                                                    \
   long long index = blockIdx.x * (long long)blockDim.x + threadIdx.x; \
   if (index >= threads) return
 
-// Takes the fastest-changing coordinate off a flat index.
-__device__ inline int peel(long long &index, int length) {
+// Removes the fastest-changing coordinate from a flat index, and returns it.
+__device__ inline int unravel(long long &index, int length) {
   int coordinate = index % length;
   index /= length;
   return coordinate;
@@ -19,6 +22,7 @@ __device__ inline int mirror(int index, int length) {
   return index < length ? index : min(abs(2 * length - 2 - index), length - 1);
 }
 
+// The 5 x 5 binomial blur at one pixel.
 __device__ inline float blurred(const float *plane, int height, int width, int y, int x) {
   const float taps[5] = {0.0625f, 0.25f, 0.375f, 0.25f, 0.0625f};
   float total = 0;
@@ -31,35 +35,40 @@ __device__ inline float blurred(const float *plane, int height, int width, int y
   return total;
 }
 
-// One thread per pixel. `planes` is (images, 3, pixels): red-green, blue-yellow, intensity.
-KERNEL opponents(long long threads, const unsigned char *rgb, int pixels, float *planes) {
+// Plain form: `opponent_colours`.
+// One thread converts one pixel. `planes` is (images, 3, pixels): red-green, blue-yellow and
+// intensity.
+KERNEL opponent_colours(long long threads, const unsigned char *rgb, int pixels, float *planes) {
   THIS_THREAD;
   float r = rgb[3 * index], g = rgb[3 * index + 1], b = rgb[3 * index + 2], total = r + g + b;
   float gain = total >= 77 ? 255 / total : 0;
   float yellow = fmaxf(r + g - 2 * b - 2 * fabsf(r - g), 0);
-  int pixel = peel(index, pixels);
+  int pixel = unravel(index, pixels);
   float *out = planes + 3 * index * pixels + pixel;
   out[0] = gain * (fmaxf(r - (g + b) / 2, 0) - fmaxf(g - (r + b) / 2, 0));
   out[pixels] = gain * (fmaxf(b - (r + g) / 2, 0) - yellow);
   out[2LL * pixels] = total / 3;
 }
 
-// One thread per output. With step 2 this reduces the planes; with step 1 it blurs them.
+// Plain form: `Backend.blur`.
+// One thread blurs one output pixel, so the pixels that `step` drops are never computed.
 KERNEL blur(long long threads, const float *planes, int height, int width, int step, float *out) {
   THIS_THREAD;
   out += index;
-  int x = peel(index, (width + step - 1) / step), y = peel(index, (height + step - 1) / step);
+  int x = unravel(index, (width + step - 1) / step), y = unravel(index, (height + step - 1) / step);
   *out = blurred(planes + index * height * width, height, width, step * y, step * x);
 }
 
-// One thread per pixel. `taps` is (4 angles, along y or x, 9, real or imaginary).
-KERNEL oriented(long long threads, const float *detail, int height, int width, const float *taps,
-                float *maps) {
+// Plain form: `Backend.oriented_energy`, after its high-pass step.
+// One thread applies the four 9 x 9 complex filters at one pixel, skipping taps outside the image.
+// `taps` is (4 angles, along y or x, 9, real or imaginary).
+KERNEL oriented_energy(long long threads, const float *high_pass, int height, int width,
+                       const float *taps, float *maps) {
   THIS_THREAD;
-  int x = peel(index, width), y = peel(index, height);
-  const float *plane = detail + index * height * width;
+  int x = unravel(index, width), y = unravel(index, height);
+  const float *plane = high_pass + index * height * width;
   for (int angle = 0; angle < 4; ++angle) {
-    const float *down = taps + 36 * angle + 8, *across = down + 18;
+    const float *down = taps + 36 * angle + 8, *across = down + 18;  // the two centre taps
     float re = 0, im = 0;
     for (int dy = max(-4, -y); dy <= min(4, height - 1 - y); ++dy) {
       float row_re = 0, row_im = 0;
@@ -75,25 +84,28 @@ KERNEL oriented(long long threads, const float *detail, int height, int width, c
   }
 }
 
-// The tables wrap around at 32 bits. A window's sum is exact all the same, since it fits.
-__device__ inline float window_sum(const unsigned *centre, int half, int width) {
-  const unsigned *top = centre - (half + 1) * width, *bottom = centre + half * width;
-  return (float)(bottom[half] - bottom[-half - 1] - top[half] + top[-half - 1]);
+// The sum of a window, from an integral image. That image overflows at 32 bits, but the sum is exact
+// all the same, because it fits in 32 bits and the overflows cancel.
+__device__ inline float window_sum(const unsigned *centre, int radius, int width) {
+  const unsigned *top = centre - (radius + 1) * width, *bottom = centre + radius * width;
+  return (float)(bottom[radius] - bottom[-radius - 1] - top[radius] + top[-radius - 1]);
 }
 
-// One thread per pixel: the greater normalised response of one band's two scales, for the four
-// orientations. The pointers from `counts` on are the band's part of a FoldedBank.
-KERNEL respond(long long threads, const unsigned char *grey, const unsigned *sums,
-               const unsigned *squares, int height, int width, const int *offsets,
-               const int *counts, const float *weights, const float *outside, const int *halves,
-               float *maps) {
+// Plain form: the maximum of `Backend.normalised_correlation` over the two scales of one band.
+// One thread applies the four filters of both scales at one pixel, in the folded form that
+// visctx/backend/folding.py explains. `sums` and `squares` are integral images of the grey levels
+// and their squares. The pointers from `counts` to `radii` are the band's part of a FoldedBank.
+KERNEL correlate_band(long long threads, const unsigned char *grey, const unsigned *sums,
+                      const unsigned *squares, int height, int width, const int *offsets,
+                      const int *counts, const float *weights, const float *outside,
+                      const int *radii, float *maps) {
   THIS_THREAD;
   long long at = index;
-  int x = peel(index, width), y = peel(index, height);
+  int x = unravel(index, width), y = unravel(index, height);
   float best[4] = {0, 0, 0, 0};
   for (int scale = 0; scale < 2; ++scale) {
-    int half = halves[scale];
-    if (min(x, y) <= half || x >= width - half || y >= height - half) continue;
+    int radius = radii[scale];
+    if (min(x, y) <= radius || x >= width - radius || y >= height - radius) continue;
     float folded[4] = {0, 0, 0, 0};
     for (int point = 0; point < counts[scale]; ++point) {
       int a = offsets[2 * point], b = offsets[2 * point + 1];
@@ -108,8 +120,8 @@ KERNEL respond(long long threads, const unsigned char *grey, const unsigned *sum
       folded[2] += weight[2] * (shallow + steep);
       folded[3] += weight[3] * (falling - rising + steep_falling - steep_rising);
     }
-    float total = window_sum(sums + at, half, width);
-    float gain = 1 / sqrtf(fmaxf(window_sum(squares + at, half, width), 1));
+    float total = window_sum(sums + at, radius, width);
+    float gain = 1 / sqrtf(fmaxf(window_sum(squares + at, radius, width), 1));
     float responses[4] = {folded[0] + folded[1], folded[2] + folded[3], folded[0] - folded[1],
                           folded[2] - folded[3]};
     for (int k = 0; k < 4; ++k)
@@ -118,12 +130,14 @@ KERNEL respond(long long threads, const unsigned char *grey, const unsigned *sum
   for (int k = 0; k < 4; ++k) maps[((4 * index + k) * height + y) * width + x] = best[k];
 }
 
-// One thread per cell.
-KERNEL pool(long long threads, const float *maps, int height, int width, int stride, float *cells) {
+// Plain form: `Backend.max_pool`.
+// One thread scans the square of one cell.
+KERNEL max_pool(long long threads, const float *maps, int height, int width, int stride,
+                float *cells) {
   THIS_THREAD;
   cells += index;
-  int left = stride * peel(index, (width + stride - 1) / stride);
-  int top = stride * peel(index, (height + stride - 1) / stride);
+  int left = stride * unravel(index, (width + stride - 1) / stride);
+  int top = stride * unravel(index, (height + stride - 1) / stride);
   float best = 0;
   for (int y = top; y < min(top + 2 * stride, height); ++y)
     for (int x = left; x < min(left + 2 * stride, width); ++x)
@@ -131,14 +145,16 @@ KERNEL pool(long long threads, const float *maps, int height, int width, int str
   *cells = best;
 }
 
-// One thread per patch and run of RUN cells. The threads of a warp share their run, and read
-// consecutive patches from `patches`, which is (4, SIDE, SIDE, count). `padded` is the band with
-// SIDE - 1 more rows, and `pitch` columns. Plain squared differences need no second pass.
-KERNEL nearest(long long threads, const float *padded, int rows, int columns, int pitch,
-               const float *patches, int count, int *least) {
+// Plain form: `Backend.min_distances`, for one band and one patch size.
+// One thread matches one patch at RUN adjacent cells of a row, and lowers the patch's entry in
+// `least` atomically. It sums squared differences directly, so there is no cancellation error to
+// correct. The threads of a warp share their cells and read consecutive patches from `patches`,
+// which is (4, SIDE, SIDE, count). `padded` is the band with SIDE - 1 more rows, and `pitch` columns.
+KERNEL min_distance(long long threads, const float *padded, int rows, int columns, int pitch,
+                    const float *patches, int count, int *least) {
   THIS_THREAD;
-  int patch = peel(index, count), left = RUN * peel(index, (columns + RUN - 1) / RUN);
-  int top = peel(index, rows);
+  int patch = unravel(index, count), left = RUN * unravel(index, (columns + RUN - 1) / RUN);
+  int top = unravel(index, rows);
   float distance[RUN] = {0};
   for (int channel = 0; channel < 4; ++channel) {
     for (int y = 0; y < SIDE; ++y) {
@@ -158,6 +174,6 @@ KERNEL nearest(long long threads, const float *padded, int rows, int columns, in
   float best = distance[0];
 #pragma unroll
   for (int k = 1; k < RUN; ++k) best = left + k < columns ? fminf(best, distance[k]) : best;
-  // Non-negative floats are ordered as their bits are.
+  // Non-negative floats have the same order as their bit patterns, so an integer minimum serves.
   atomicMin(least + index * count + patch, __float_as_int(best));
 }

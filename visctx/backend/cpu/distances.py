@@ -1,20 +1,30 @@
-"""The least squared distance from each patch to any place in a set of bands.
+"""S2 and C2 of HMAX in one pass, without storing the S2 maps.
 
-A distance is ``|Z|^2 - 2 Z.P + |P|^2``. Bands are cut into overlapping 32 x 32 tiles, and ``Z.P``
-comes from the product of a tile's spectrum with a patch's. The lanes of a vector hold different
-patches, and the real and imaginary parts hold two more sets. The minimum is taken as each row
-leaves the inverse transform. The winning place is then measured again as a plain sum of squared
-differences, so that the result carries no cancellation error.
+Plain form: `Backend.min_distances`.
+
+The squared distance of a patch P to a window Z is ``|Z|^2 - 2 Z.P + |P|^2``, and the correlation
+``Z.P`` is computed by FFT (the overlap-save method):
+
+1. The bands are cut into overlapping tiles of 32 x 32 cells.
+2. Each tile's spectrum is multiplied by those of a block of patches. Every SIMD lane holds two
+   patches, one as the real part and one as the imaginary part.
+3. As each row leaves the inverse transform, ``|Z|^2`` is added and each patch's best position is
+   updated. ``|P|^2`` is left out, since it does not change which position is best.
+4. The best position is measured again as a plain sum of squared differences, so that the result
+   has no cancellation error.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
+from visctx.backend.compiling import kernel
 from visctx.backend.cpu.dft import POINTS, dft
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
     fma,
-    kernel,
     lane_sum,
     load,
     splat,
@@ -23,21 +33,29 @@ from visctx.backend.cpu.simd import (
 )
 
 CHANNELS = 4
-LARGEST_PATCH = 28  # cells; beyond it a tile yields too few places to pay for its transform
+LARGEST_PATCH = 28  # cells; beyond it a tile yields too few positions to pay for its transform
 
 _BLOCK = 2 * LANES  # patches that are matched at once
-_CELL = 2 * CHANNELS  # numbers per frequency of a tile's spectrum
-_AREA = POINTS * POINTS
+_CELL = 2 * CHANNELS  # real and imaginary parts per frequency of a tile's spectrum
+_AREA = POINTS * POINTS  # cells per tile
 _COLUMN = (POINTS + 1) * _BLOCK  # one spare point keeps columns out of each other's cache sets
-_TILES_AT_ONCE = 64
+_TILES_AT_ONCE = 64  # bounds the memory that a large image needs
+
+
+class _Tile(NamedTuple):
+    band_start: int  # the index of the first cell of the tile's band
+    band_rows: int
+    band_columns: int
+    top: int  # the first position that the tile covers
+    left: int
 
 
 def patch_spectra(patches: np.ndarray) -> np.ndarray:
     """Lay out the spectra of ``-2 P`` as (block, kx, ky, channel, real or imaginary, lane)."""
     count, _, side, _ = patches.shape
-    blocks = -(-count // _BLOCK)
+    blocks = math.ceil(count / _BLOCK)
     padded = np.zeros((blocks * _BLOCK, CHANNELS, side, side), np.float32)
-    padded[:count] = patches * (-2 / _AREA)
+    padded[:count] = patches * (-2 / _AREA)  # the division normalises the inverse transform
     return _patch_spectra(padded.reshape(blocks, _BLOCK, CHANNELS, side, side))
 
 
@@ -63,75 +81,70 @@ def _patch_spectra(patches: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def nearest(
+def min_distances(
     cells: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
 ) -> np.ndarray:
-    """Return each patch's least distance.
+    """Return each patch's least squared distance to the bands of one image.
 
     `cells` is (cells, channel): the bands one after another, row by row, with their (rows,
-    columns) in `shapes`. `patches` is (count, side, side, channel).
+    columns) in `shapes`. `patches` is (count, side, side, channel), and `spectra` comes from
+    `patch_spectra`.
     """
     count, side = patches.shape[:2]
-    tiles = _list_tiles(shapes, POINTS + 1 - side)
-    blocks = -(-count // _BLOCK)
+    step = POINTS + 1 - side  # the positions along a tile's side at which a whole patch fits
+    tiles = _list_tiles(shapes, step)
+    blocks = math.ceil(count / _BLOCK)
     best = np.full(blocks * _BLOCK, np.inf, np.float32)
-    places = np.zeros(blocks * _BLOCK, np.int32)
+    positions = np.zeros(blocks * _BLOCK, np.int32)
     distances = np.full(count, np.inf, np.float32)
 
     held = min(len(tiles), _TILES_AT_ONCE)
     values = np.empty((held, POINTS, POINTS, CHANNELS), np.float32)
     tile_spectra = np.empty((held, _AREA * _CELL), np.float32)
     energies = np.empty((held, POINTS, POINTS), np.float32)
-    extents = np.empty((held, 2), np.int64)
+    extents = np.empty((held, 2), np.int64)  # the rows and columns of positions inside the band
     line, work = aligned_zeros(POINTS * _BLOCK), aligned_zeros(POINTS * _COLUMN)
     filled, blank_seen = 0, False
-    for index in range(len(tiles)):
-        # Every place in a blank tile is at the same distance, so one such tile is enough.
-        blank = _cut(cells, tiles[index], side, values[filled])
+    for index, tile in enumerate(tiles):
+        # Every position in a blank tile is at the same distance, so one such tile is enough.
+        blank = _cut_tile(cells, tile, side, values[filled])
         if not (blank and blank_seen):
             blank_seen |= blank
-            extents[filled, 0], extents[filled, 1] = tiles[index, 5], tiles[index, 6]
+            extents[filled, 0] = min(step, tile.band_rows - tile.top)
+            extents[filled, 1] = min(step, tile.band_columns - tile.left)
             _window_energies(values[filled], side, energies[filled], work)
             _tile_spectrum(values[filled], tile_spectra[filled], line, work)
             filled += 1
         if filled == held or index == len(tiles) - 1:
-            places[:] = -1
+            positions[:] = -1
             for block in range(blocks):
-                for tile in range(filled):
-                    _correlate_columns(spectra, block, tile_spectra[tile], line, work)
-                    _keep_nearest(work, energies, extents, tile, block, best, places, line)
+                for slot in range(filled):
+                    _correlate_columns(spectra, block, tile_spectra[slot], line, work)
+                    _keep_nearest(work, energies, extents, slot, block, best, positions, line)
             for patch in range(count):
-                if places[patch] >= 0:
-                    distances[patch] = _distance(values, places[patch], patches[patch])
+                if positions[patch] >= 0:
+                    distances[patch] = _distance(values, positions[patch], patches[patch])
             filled = 0
     return distances
 
 
 @kernel
-def _list_tiles(shapes: np.ndarray, step: int) -> np.ndarray:
-    """Rows of (band's first cell, band rows, band columns, top, left, rows, columns)."""
-    total = 0
-    for band in range(len(shapes)):
-        total += -(-shapes[band, 0] // step) * -(-shapes[band, 1] // step)
-    tiles = np.empty((total, 7), np.int64)
-    index = first = 0
+def _list_tiles(shapes: np.ndarray, step: int) -> list[_Tile]:
+    tiles, band_start = [], 0
     for band in range(len(shapes)):
         height, width = shapes[band, 0], shapes[band, 1]
         for top in range(0, height, step):
             for left in range(0, width, step):
-                rows, columns = min(step, height - top), min(step, width - left)
-                for field, value in enumerate((first, height, width, top, left, rows, columns)):
-                    tiles[index, field] = value
-                index += 1
-        first += height * width
+                tiles.append(_Tile(band_start, height, width, top, left))
+        band_start += height * width
     return tiles
 
 
 @kernel
-def _cut(cells: np.ndarray, tile: np.ndarray, side: int, values: np.ndarray) -> bool:
+def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> bool:
     """Copy a tile out of its band, extended by zeros. Return whether it is all zero."""
-    first, height, width = tile[0], tile[1], tile[2]
-    top, left = tile[3] - (side - 1) // 2, tile[4] - (side - 1) // 2
+    first, height, width = tile.band_start, tile.band_rows, tile.band_columns
+    top, left = tile.top - (side - 1) // 2, tile.left - (side - 1) // 2
     values.reshape(-1)[:] = 0
     largest = splat(0.0, CHANNELS)
     for y in range(max(0, -top), min(POINTS, height - top)):
@@ -144,6 +157,7 @@ def _cut(cells: np.ndarray, tile: np.ndarray, side: int, values: np.ndarray) -> 
 
 @kernel
 def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: np.ndarray) -> None:
+    """Fill `energies` with ``|Z|^2`` at each position of a tile, by a separable box filter."""
     for cell in range(_AREA):
         channels = load(values, cell * CHANNELS, CHANNELS)
         work[cell] = lane_sum(channels * channels)
@@ -163,6 +177,7 @@ def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: 
 def _tile_spectrum(
     values: np.ndarray, spectrum: np.ndarray, line: np.ndarray, work: np.ndarray
 ) -> None:
+    """Fill `spectrum` with a tile's 2-D transform. Here the lanes hold the four channels."""
     for y in range(POINTS):
         for x in range(POINTS):
             store(line, x * _CELL, load(values, (y * POINTS + x) * CHANNELS, CHANNELS))
@@ -176,7 +191,7 @@ def _tile_spectrum(
 def _correlate_columns(
     spectra: np.ndarray, block: int, tile: np.ndarray, line: np.ndarray, work: np.ndarray
 ) -> None:
-    """Multiply by the tile's conjugate spectrum, sum the channels, and transform each column."""
+    """Multiply a block by the tile's conjugate spectrum, sum the channels and transform along y."""
     for kx in range(POINTS):
         for ky in range(POINTS):
             frequency = np.uint64(kx * POINTS + ky)
@@ -199,32 +214,33 @@ def _keep_nearest(
     work: np.ndarray,
     energies: np.ndarray,
     extents: np.ndarray,
-    tile: int,
+    slot: int,
     block: int,
     best: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     line: np.ndarray,
 ) -> None:
-    """Transform each row, add the windows' energies, and note where each patch comes nearest."""
-    least, where = load(best, block * _BLOCK, _BLOCK), load(places, block * _BLOCK, _BLOCK)
-    for y in range(extents[tile, 0]):
+    """Transform along x, add ``|Z|^2``, and update each patch's least value and its position."""
+    least, where = load(best, block * _BLOCK, _BLOCK), load(positions, block * _BLOCK, _BLOCK)
+    for y in range(extents[slot, 0]):
         dft(work, y * _BLOCK, _COLUMN, line, 0, LANES)
-        for x in range(extents[tile, 1]):
-            value = load(line, x * _BLOCK, _BLOCK) + energies[tile, y, x]
-            where = where_less(value, least, splat(tile * _AREA + y * POINTS + x, _BLOCK), where)
+        for x in range(extents[slot, 1]):
+            value = load(line, x * _BLOCK, _BLOCK) + energies[slot, y, x]
+            where = where_less(value, least, splat(slot * _AREA + y * POINTS + x, _BLOCK), where)
             least = where_less(value, least, value, least)
     store(best, block * _BLOCK, least)
-    store(places, block * _BLOCK, where)
+    store(positions, block * _BLOCK, where)
 
 
 @kernel
-def _distance(values: np.ndarray, place: int, patch: np.ndarray) -> float:
+def _distance(values: np.ndarray, position: int, patch: np.ndarray) -> float:
+    """Return the sum of squared differences between a patch and the window at one position."""
     side = len(patch)
     total = splat(0.0, CHANNELS)
     for y in range(side):
         row = splat(0.0, CHANNELS)
         for x in range(side):
-            cell = load(values, (place + y * POINTS + x) * CHANNELS, CHANNELS)
+            cell = load(values, (position + y * POINTS + x) * CHANNELS, CHANNELS)
             difference = cell - load(patch, (y * side + x) * CHANNELS, CHANNELS)
             row = fma(difference, difference, row)
         total += row
