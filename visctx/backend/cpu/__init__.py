@@ -38,8 +38,9 @@ class CpuBackend(Backend):
         self, grey: np.ndarray, bank: Any, strides: Sequence[int]
     ) -> list[np.ndarray]:
         steps = np.array(strides, np.int64)
-        shapes = np.ceil(grey.shape[1:] / steps[:, None]).astype(np.int64)
+        shapes = np.ceil(np.array(grey.shape[1:]) / steps[:, None]).astype(np.int64)
         ends = shapes.prod(axis=1).cumsum()
+        # The kernels keep the cells of all bands in one array, with the orientation last.
         cells = np.empty((len(grey), ends[-1], 4), np.float32)
         for image, out in zip(np.ascontiguousarray(grey), cells, strict=True):
             gabor.pooled_correlation(image, bank, steps, out)

@@ -5,51 +5,52 @@ import numba
 import numpy as np
 
 from visctx.datasets.rendered import camera
-from visctx.datasets.rendered.models import Model
-from visctx.datasets.rendered.paint import BANDS, BLOTCHES, GLOSS, STRIPES
+from visctx.datasets.rendered.models import Mesh
+from visctx.datasets.rendered.paint import BANDS, BLOTCHES, GLOSS, PAINTS, STRIPES
 from visctx.datasets.rendered.solids import unit
 from visctx.datasets.stage import SPRITE_SIZE, Sprite, read_only
 
-_SAMPLES = 3  # along each side of a pixel
-_SHADOW_MAP = 320  # pixels of ground
+_SAMPLES = 3  # the supersampling factor along each axis
+_SHADOW_MAP = 320  # the side of the shadow map, in pixels of the top view
 _SHADOW_STRENGTH = 0.5
-_NOTHING = -1e4
+_BODY, _TRIM = PAINTS.index("body"), PAINTS.index("trim")
+_FAR = -1e4  # the depth buffer's value where there is no triangle
 
 
-def draw_sprite(model: Model, view: int) -> Sprite:
-    points, size = model.triangles.reshape(-1, 3), (SPRITE_SIZE, SPRITE_SIZE)
+def draw_sprite(mesh: Mesh, view: int) -> Sprite:
+    """Return a vehicle's premultiplied colour, its alpha and its shadow, as seen in one view."""
+    points, size = mesh.triangles.reshape(-1, 3), (SPRITE_SIZE, SPRITE_SIZE)
     screen = (camera.project(points, view) + np.array([*size, 0]) / 2) * (_SAMPLES, _SAMPLES, 1)
     screen = screen.reshape(-1, 3, 3)
     nearness, owner = rasterise(screen, SPRITE_SIZE * _SAMPLES)
 
-    lit = camera.cast(points, view) * (1, -1, 0) + _SHADOW_MAP / 2
-    lit[:, 2] = points[:, 2]
-    heights, blocker = rasterise(lit.reshape(-1, 3, 3), _SHADOW_MAP)
+    # For each point of the ground, the shadow map has the height of what shades it.
+    from_light = camera.shadow_points(points, view) * (1, -1, 0) + _SHADOW_MAP / 2
+    from_light[:, 2] = points[:, 2]
+    heights, blocker = rasterise(from_light.reshape(-1, 3, 3), _SHADOW_MAP)
 
-    lamp, eye = camera.lamp(view), camera.axes(view)[2]
-    livery = model.livery
-    colour, alpha, depth = _shade(
-        (screen, nearness, owner),
-        (model.triangles, model.normals, model.paints),
-        (livery.colours, GLOSS, livery.pattern, livery.layout),
-        (lamp, eye, unit(lamp + eye), heights),
-    )
-    colour *= cv2.cvtColor(_openness(depth, alpha), cv2.COLOR_GRAY2RGB)
+    light, eye = camera.light_direction(view), camera.axes(view)[2]
+    lighting = light, eye, unit(light + eye), heights
+    colour, alpha, depth = _shade(mesh, raster=(screen, nearness, owner), lighting=lighting)
+    colour *= cv2.cvtColor(_ambient_occlusion(depth, alpha), cv2.COLOR_GRAY2RGB)
 
     shade = cv2.GaussianBlur((blocker >= 0).astype(np.float32), (0, 0), 1.8)
     shadow = cv2.warpPerspective(shade, camera.homography(view, _SHADOW_MAP, *size), size)
     return Sprite(read_only(colour), read_only(alpha), read_only(shadow * _SHADOW_STRENGTH))
 
 
-def _openness(depth: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Darken what lies deeper than its surroundings. `depth` is multiplied by `alpha`."""
+def _ambient_occlusion(depth: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Return a gain that darkens whatever lies deeper than its surroundings.
+
+    `depth` is the nearness to the camera, premultiplied by `alpha`.
+    """
     around = cv2.GaussianBlur(depth, (0, 0), 2.5) / (cv2.GaussianBlur(alpha, (0, 0), 2.5) + 1e-6)
     return 1 - np.clip((around * alpha - depth) * 0.11, 0, 0.4)
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
-def _weights(t: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
-    """Return the barycentric coordinates of a point in a triangle."""
+def _barycentric(t: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
+    """Return the barycentric coordinates of a point in the triangle `t`, (3 corners, 3)."""
     ux, uy, vx, vy = t[1, 0] - t[0, 0], t[1, 1] - t[0, 1], t[2, 0] - t[0, 0], t[2, 1] - t[0, 1]
     x, y, area = x - t[0, 0], y - t[0, 1], ux * vy - uy * vx
     b, c = (x * vy - y * vx) / area, (ux * y - uy * x) / area
@@ -58,8 +59,11 @@ def _weights(t: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def rasterise(triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the greatest third coordinate at each pixel's centre, and its triangle or -1."""
-    nearest = np.full((size, size), _NOTHING, np.float32)
+    """Scan-convert (n, 3, 3) triangles into a depth buffer of `size` x `size` pixels.
+
+    Returns the greatest z at each pixel's centre, and the index of the triangle that has it, or -1.
+    """
+    nearest = np.full((size, size), _FAR, np.float32)
     owner = np.full((size, size), -1, np.int32)
     for index in range(len(triangles)):
         t = triangles[index]
@@ -86,7 +90,8 @@ def rasterise(triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
-def _mix(t: np.ndarray, a: float, b: float, c: float) -> tuple[float, float, float]:
+def _interpolate(t: np.ndarray, a: float, b: float, c: float) -> tuple[float, float, float]:
+    """Interpolate the three vectors of `t` at the barycentric coordinates (a, b, c)."""
     return (
         a * t[0, 0] + b * t[1, 0] + c * t[2, 0],
         a * t[0, 1] + b * t[1, 1] + c * t[2, 1],
@@ -95,7 +100,8 @@ def _mix(t: np.ndarray, a: float, b: float, c: float) -> tuple[float, float, flo
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
-def _patterned(pattern: int, layout: np.ndarray, x: float, y: float, z: float) -> bool:
+def _in_pattern(pattern: int, layout: np.ndarray, x: float, y: float, z: float) -> bool:
+    """Return whether a paint scheme's pattern covers this point of the body."""
     p, q, r = layout[0], layout[1], layout[2]
     if pattern == STRIPES:
         return abs(abs(y) - 9 * p) < 2.5 + 2 * q
@@ -108,10 +114,12 @@ def _patterned(pattern: int, layout: np.ndarray, x: float, y: float, z: float) -
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
-def _lamp_share(heights: np.ndarray, lamp: np.ndarray, x: float, y: float, z: float) -> float:
-    """Return how much of the lamp a point sees, interpolated over four cells of the shadow map."""
-    u = min(max(_SHADOW_MAP / 2 - 0.5 + x - z * lamp[0] / lamp[2], 0), _SHADOW_MAP - 2)
-    v = min(max(_SHADOW_MAP / 2 - 0.5 - y + z * lamp[1] / lamp[2], 0), _SHADOW_MAP - 2)
+def _light_visibility(
+    heights: np.ndarray, light: np.ndarray, x: float, y: float, z: float
+) -> float:
+    """Return how much of the light reaches a point, from four cells of the shadow map."""
+    u = min(max(_SHADOW_MAP / 2 - 0.5 + x - z * light[0] / light[2], 0), _SHADOW_MAP - 2)
+    v = min(max(_SHADOW_MAP / 2 - 0.5 - y + z * light[1] / light[2], 0), _SHADOW_MAP - 2)
     i, j, limit = int(v), int(u), z + 1
     upper = (j + 1 - u) * (heights[i, j] < limit) + (u - j) * (heights[i, j + 1] < limit)
     lower = (j + 1 - u) * (heights[i + 1, j] < limit) + (u - j) * (heights[i + 1, j + 1] < limit)
@@ -119,44 +127,41 @@ def _lamp_share(heights: np.ndarray, lamp: np.ndarray, x: float, y: float, z: fl
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _shade(
-    raster: tuple, mesh: tuple, livery: tuple, light: tuple
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each pixel's sums of colour, cover and nearness over its share of the samples."""
+def _shade(mesh: Mesh, raster: tuple, lighting: tuple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Shade every sample, and return each pixel's mean colour, coverage and nearness."""
     screen, nearness, owner = raster
-    triangles, normals, paints = mesh
-    colours, gloss, pattern, layout = livery
-    lamp, eye, halfway, heights = light
+    triangles, normals, paints, (colours, pattern, layout) = mesh
+    light, eye, halfway, heights = lighting
     colour = np.zeros((SPRITE_SIZE, SPRITE_SIZE, 3), np.float32)
     count = np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32)
     depth = np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32)
-    share = np.float32(1 / _SAMPLES**2)
+    weight = np.float32(1 / _SAMPLES**2)
     for row in range(len(owner)):
         for column in range(len(owner)):
             index = owner[row, column]
             if index < 0:
                 continue
-            a, b, c = _weights(screen[index], column + 0.5, row + 0.5)
-            x, y, z = _mix(triangles[index], a, b, c)
-            nx, ny, nz = _mix(normals[index], a, b, c)
+            a, b, c = _barycentric(screen[index], column + 0.5, row + 0.5)
+            x, y, z = _interpolate(triangles[index], a, b, c)
+            nx, ny, nz = _interpolate(normals[index], a, b, c)
             scale = 1 / np.sqrt(nx * nx + ny * ny + nz * nz + 1e-12)
             if nx * eye[0] + ny * eye[1] + nz * eye[2] < 0:
                 scale = -scale
             nx, ny, nz = nx * scale, ny * scale, nz * scale
 
             # Looking up the shadow a little above the surface keeps it from shading itself.
-            lit = _lamp_share(heights, lamp, x + 1.5 * nx, y + 1.5 * ny, z + 1.5 * nz)
-            direct = max(nx * lamp[0] + ny * lamp[1] + nz * lamp[2], 0)
+            lit = _light_visibility(heights, light, x + 1.5 * nx, y + 1.5 * ny, z + 1.5 * nz)
+            direct = max(nx * light[0] + ny * light[1] + nz * light[2], 0)
             diffuse = 0.42 + 0.1 * nz + 0.52 * direct * lit
-            shine = max(nx * halfway[0] + ny * halfway[1] + nz * halfway[2], 0) ** 48 * lit
+            specular = max(nx * halfway[0] + ny * halfway[1] + nz * halfway[2], 0) ** 48 * lit
             paint = paints[index]
-            if paint == 0 and _patterned(pattern, layout, x, y, z):
-                paint = 1
+            if paint == _BODY and _in_pattern(pattern, layout, x, y, z):
+                paint = _TRIM
 
             i, j = row // _SAMPLES, column // _SAMPLES
             for k in range(3):
-                value = colours[paint, k] * diffuse + gloss[paint] * shine
-                colour[i, j, k] += 255 * share * min(value, 0.999)
+                value = colours[paint, k] * diffuse + GLOSS[paint] * specular
+                colour[i, j, k] += 255 * weight * min(value, 0.999)
             count[i, j] += 1
-            depth[i, j] += share * nearness[row, column]
+            depth[i, j] += weight * nearness[row, column]
     return colour, count / np.float32(_SAMPLES**2), depth
