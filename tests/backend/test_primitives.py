@@ -25,6 +25,7 @@ tuned = pytest.mark.parametrize("device", TUNED)
 
 
 def assert_same(device, compute, tolerance):
+    """Check that ``compute(backend)`` gives the same arrays on `device` as in the plain form."""
     backends = backend_named(device), Backend()
     found, expected = ([on.download(array) for array in compute(on)] for on in backends)
     for a, b in zip(found, expected, strict=True):
@@ -88,7 +89,8 @@ def test_pyramid_steps(device, height, width):
     def compute(on):
         intensity, level = on.opponent_levels(on.upload(rgb))
         coarse = on.reduce(on.reduce(level))
-        results = [intensity, level, coarse, on.centre_surround(level, coarse, 4)]
+        results = [intensity, level, coarse, on.centre_surround(level, coarse, factor=4)]
+        results += [on.blur(level), on.oriented_energy(intensity, ORIENTATION_TAPS)]
         if min(height, width) >= 8:
             results += [on.cell_means(level), on.oriented_cell_means(intensity, ORIENTATION_TAPS)]
         return results
@@ -114,18 +116,21 @@ def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
     command = [sys.executable, "-m", "pytest", "-q", "tests/features/test_golden.py", "-k", "cpu"]
+    print_lanes = [sys.executable, "-c", "from visctx.backend.cpu.simd import LANES; print(LANES)"]
 
+    lanes = subprocess.check_output(print_lanes, env=os.environ | narrow)
     run = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
 
+    assert int(lanes) == 8
     assert "24 passed" in run.stdout, run.stdout
 
 
 def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):
     code = (
         "import visctx, zlib; from skimage import data\n"
-        "photos = [data.astronaut(), data.camera()]\n"
-        "hmax = visctx.Hmax(patches_per_size=50).fit(photos)\n"
-        "print([zlib.crc32(e.transform(photos).tobytes()) for e in (hmax, visctx.Gist())])"
+        "images = [data.astronaut(), data.camera()]\n"
+        "hmax = visctx.Hmax(patches_per_size=50).fit(images)\n"
+        "print([zlib.crc32(e.transform(images).tobytes()) for e in (hmax, visctx.Gist())])"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
 
@@ -136,16 +141,31 @@ def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path)
     assert fresh == cached and list(tmp_path.rglob("*.nbc"))
 
 
-def test_the_stand_in_refuses_to_mix_host_and_device():
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda xp, device, other: device + other,
+        lambda xp, device, other: other * device,
+        lambda xp, device, other: xp.concatenate([device, other]),
+        lambda xp, device, other: xp.add(device, device, out=other),
+    ],
+)
+def test_the_stand_in_refuses_to_mix_host_and_device(operation):
+    xp = stand_in()
+    on_device = xp.asarray(np.ones(3))
+
+    operation(xp, on_device, xp.asarray(np.ones(3)))  # valid when both are on the device
+    with pytest.raises(TypeError, match="a host array has reached a device operation"):
+        operation(xp, on_device, np.ones(3))
+
+
+def test_the_stand_in_keeps_device_arrays_from_the_host():
     on_device = stand_in().asarray(np.ones(3))
 
-    for mix in (
-        lambda: on_device + np.ones(3),
-        lambda: np.ones(3) * on_device,
-        lambda: np.sum(on_device[:2], out=1),
-    ):
-        with pytest.raises(TypeError):
-            mix()
+    with pytest.raises(TypeError, match="a device array has reached NumPy"):
+        np.concatenate([on_device, on_device])
+    with pytest.raises(TypeError, match="a device value steers the host"):
+        bool(on_device.sum() > 0)
 
 
 def test_gpu_batches_follow_the_free_memory():

@@ -12,6 +12,7 @@ HMAX, GIST = (
     np.load(Path(__file__).parent / "golden" / f"{name}.npz") for name in ("hmax", "gist")
 )
 PATCHES = [HMAX[f"patches_{side}"] for side in (4, 8, 12, 16)]
+POP_OUT = GIST["image_names"].tolist().index("pop_out")
 
 pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.parametrize("k", range(6))]
 
@@ -41,5 +42,5 @@ def test_saliency(device, k):
     found = visctx.saliency(GIST[f"image_{k}"], device=backend_named(device))
 
     np.testing.assert_allclose(found, GIST[f"saliency_{k}"], rtol=0, atol=1e-3)
-    if GIST["image_names"][k] == "pop_out":
+    if k == POP_OUT:
         assert visctx.fixations(found, 1).tolist() == [[128, 384]]

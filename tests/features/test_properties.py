@@ -36,7 +36,7 @@ def test_each_orientation_channel_prefers_its_own_grating(channel):
     gist = visctx.Gist().transform([grating(45 * channel, period=2.6)])[0, :256].reshape(4, -1)
 
     assert c1[channel] > 3 * np.delete(c1, channel).max()
-    assert gist.mean(axis=1).argmax() == channel
+    assert gist[channel].mean() > np.delete(gist.mean(axis=1), channel).max()
 
 
 def test_a_small_shift_moves_c2_far_less_than_another_image_does():
@@ -64,7 +64,7 @@ def test_the_odd_one_out_draws_the_first_fixation(odd):
     assert np.hypot(*(fixations[1] - fixations[0])) > 16 * 32 / 6
 
 
-def test_a_flat_image_has_no_features_and_nothing_to_look_at():
+def test_a_flat_image_has_zero_features_and_no_fixations():
     flat = np.full((100, 90, 3), (200, 30, 77), np.uint8)
 
     assert not visctx.Gist().transform([flat]).any()
@@ -72,7 +72,7 @@ def test_a_flat_image_has_no_features_and_nothing_to_look_at():
     assert visctx.fixations(visctx.saliency(flat), 5).shape == (0, 2)
 
 
-def test_the_exposed_layers_lead_to_the_features():
+def test_c1_pools_s1_and_c2_pools_s2():
     image = IMAGE[100:190, 180:290]
     hmax = visctx.Hmax(
         filter_sizes=(7, 11, 15, 21), strides=(3, 6), patch_sizes=(3, 5), patches_per_size=7
@@ -85,8 +85,14 @@ def test_the_exposed_layers_lead_to_the_features():
     assert c1[1][2, 5, 7] == pytest.approx(s1[2:, 2, 30:42, 42:54].max(), abs=1e-5)
     least = np.min([band.min(axis=(1, 2)) for band in s2], axis=0)
     np.testing.assert_allclose(hmax.transform([image])[0], least, atol=1e-4)
-    maps = list(visctx.Gist().maps(image[:64, :64]).values())
-    means = visctx.Gist().transform([image[:64, :64]]).reshape(34, 16).mean(axis=1)
+
+
+def test_the_named_maps_lead_to_gist():
+    image = IMAGE[100:164, 180:244]
+
+    maps = visctx.Gist().maps(image).values()
+    means = visctx.Gist().transform([image]).reshape(34, 16).mean(axis=1)
+
     np.testing.assert_allclose([plane.mean() for plane in maps], means, rtol=1e-3, atol=1e-3)
 
 
