@@ -4,7 +4,7 @@
 
 The peers are not part of this project. Give the folder of a checkout of pytorch_hmax, and of
 pySaliencyMap with --pysaliencymap. Every figure is the median of several rounds over a batch of
-real windows, after a warm-up, with the contestants taking turns.
+real windows, after a warm-up, with the implementations taking turns.
 """
 
 import argparse
@@ -29,22 +29,23 @@ from visctx.formats.images import list_images
 ROUNDS = 5
 
 
-def windows(photographs, side, count):
-    rng, usable = np.random.default_rng(0), [p for p in photographs if min(p.shape[:2]) >= side]
-    cuts = []
+def windows(images, side, count):
+    """Return `count` random square crops."""
+    rng, usable = np.random.default_rng(0), [i for i in images if min(i.shape[:2]) >= side]
+    crops = []
     for k in range(count):
-        photo = usable[k % len(usable)]
-        top, left = rng.integers(np.array(photo.shape[:2]) - side + 1)
-        cuts.append(np.ascontiguousarray(photo[top : top + side, left : left + side]))
-    return cuts
+        image = usable[k % len(usable)]
+        top, left = rng.integers(np.array(image.shape[:2]) - side + 1)
+        crops.append(np.ascontiguousarray(image[top : top + side, left : left + side]))
+    return crops
 
 
-def race(title, contestants):
-    """Print and return each (function, windows) pair's milliseconds per window."""
-    times = {name: [] for name in contestants}
+def compare(title, candidates):
+    """Time each named (function, windows) pair. Print and return its milliseconds per window."""
+    times = {name: [] for name in candidates}
     for _ in range(ROUNDS + 1):
-        for name, (function, batch) in contestants.items():
-            time.sleep(0.2)  # the last one's BLAS or OpenMP threads spin for a while
+        for name, (function, batch) in candidates.items():
+            time.sleep(0.2)  # the previous call's BLAS or OpenMP threads spin for a while
             start = time.perf_counter()
             function(batch)  # results are host arrays, so a GPU has finished
             times[name].append(1000 * (time.perf_counter() - start) / len(batch))
@@ -61,6 +62,7 @@ def load_peer(folder, module):
 
 
 def pytorch_hmax(folder, patches, device):
+    """Return a function that computes C2 with pytorch_hmax, on the same dictionary."""
     import torch
 
     cells = np.empty((1, len(patches)), object)
@@ -71,7 +73,7 @@ def pytorch_hmax(folder, patches, device):
         savemat(f"{scratch}/patches.mat", {"patches": cells, "patchSizes": sizes})
         network = load_peer(folder, "hmax").HMAX(f"{scratch}/patches.mat").to(device)
     torch.set_num_threads(core_count(None))
-    torch.backends.cudnn.allow_tf32 = False  # it keeps three digits, so the numbers would differ
+    torch.backends.cudnn.allow_tf32 = False  # TF32 keeps only three digits
 
     def run(batch):
         grey = torch.from_numpy(Backend().luma(np.array(batch))[:, None] / np.float32(255))
@@ -82,7 +84,7 @@ def pytorch_hmax(folder, patches, device):
 
 
 def peak_rate():
-    """Operations per second of float32 matrix products on one core."""
+    """Return the operations per second of float32 matrix products on one core."""
     square, best = np.ones((2048, 2048), np.float32), np.inf
     with threadpool_limits(1):
         for _ in range(ROUNDS):
@@ -93,34 +95,35 @@ def peak_rate():
 
 
 def hmax_operations(hmax, image):
-    """Additions and multiplications that the CPU kernels do in S1 and in S2."""
+    """Count the additions and multiplications that the CPU kernels do in S1 and in S2."""
     shapes, s2 = np.array([band.shape[1:] for band in hmax.c1(image)]), 0
     for patches in hmax.patches_:
-        across = -(-shapes // (33 - patches.shape[-1]))
+        tiles = np.ceil(shapes / (33 - patches.shape[-1]))  # down and across, in each band
         # Per pair of patches: 32 operations per frequency, and 592 per 32-point transform.
-        transforms = 32 * across.prod(axis=1) + shapes[:, 0] * across[:, 1]
-        s2 += len(patches) / 2 * (1024 * 32 * across.prod(axis=1) + 592 * transforms).sum()
-    s1 = image.shape[0] * image.shape[1] * (8 * 1057 + 11 * 152)  # points of the folded filters
+        transforms = 32 * tiles.prod(axis=1) + shapes[:, 0] * tiles[:, 1]
+        s2 += len(patches) / 2 * (1024 * 32 * tiles.prod(axis=1) + 592 * transforms).sum()
+    # Per pixel: 8 operations per folded point of each scale, and 11 to fold each distinct point.
+    s1 = image.shape[0] * image.shape[1] * (8 * 1057 + 11 * 152)
     return s1, s2
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=Path, help="photographs; by default scikit-image's")
+    parser.add_argument("--images", type=Path, help="a folder; by default scikit-image's")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--pytorch-hmax")
     parser.add_argument("--pysaliencymap")
     args = parser.parse_args()
-    photographs = [data.astronaut(), data.coffee(), data.chelsea()]
+    images = [data.astronaut(), data.coffee(), data.chelsea()]
     if args.images:
-        photographs = [visctx.read_image(path) for path in list_images(args.images)[::16]]
+        images = [visctx.read_image(path) for path in list_images(args.images)[::16]]
     on_gpu = select(args.device).name == "cuda"
-    tight, wide = (windows(photographs, side, 2048 if on_gpu else 64) for side in (256, 512))
+    tight, wide = (windows(images, side, 2048 if on_gpu else 64) for side in (256, 512))
     cores = f"visctx, {'GPU' if on_gpu else f'{core_count(None)} cores'}"
 
     hmax = visctx.Hmax(device=args.device).fit(tight[::-1])
     one_core = visctx.Hmax(hmax.patches_, device="cpu", jobs=1)
-    contestants = {
+    candidates = {
         cores: (hmax.transform, tight),
         "visctx, 1 core": (one_core.transform, tight[:32]),
         "  of which S1 and C1": (lambda batch: [one_core.c1(image) for image in batch], tight[:32]),
@@ -131,23 +134,23 @@ def main():
     }
     if args.pytorch_hmax:
         peer = pytorch_hmax(args.pytorch_hmax, hmax.patches_, "cuda" if on_gpu else "cpu")
-        contestants["pytorch_hmax, all cores or GPU"] = peer, tight[: 32 if on_gpu else 4]
+        candidates["pytorch_hmax, all cores or GPU"] = peer, tight[: 32 if on_gpu else 4]
         # The peer adds a row and a column to bands whose stride divides the side. None divides 251.
         same = [image[:251, :251] for image in tight[:2]]
         ours = hmax.transform(same)
         print(
             f"Largest difference from the peer: {(abs(peer(same) - ours) / (1 + ours)).max():.1e}"
         )
-    times = race("HMAX, 256 x 256, 1,000 patches", contestants)
-    first, peak = times["  of which S1 and C1"], peak_rate()
+    times = compare("HMAX, 256 x 256, 1,000 patches", candidates)
+    c1_time, peak = times["  of which S1 and C1"], peak_rate()
     s1, s2 = hmax_operations(hmax, tight[0])
-    rates = 1000 * s1 / first, 1000 * s2 / (times["visctx, 1 core"] - first)
+    rates = 1000 * s1 / c1_time, 1000 * s2 / (times["visctx, 1 core"] - c1_time)
     print(
         f"  matrix products reach {peak / 1e9:.0f} GFLOP/s on one core; "
         f"S1 {rates[0] / peak:.0%} of that, S2 {rates[1] / peak:.0%}"
     )
 
-    race(
+    compare(
         "Gist, 512 x 512",
         {
             cores: (visctx.Gist(device=args.device).transform, wide),
@@ -157,18 +160,18 @@ def main():
     )
 
     cv2.setNumThreads(1)
-    contestants = {
+    candidates = {
         "visctx": (lambda batch: [visctx.saliency(i, device=args.device) for i in batch], wide[:16])
     }
     if args.pysaliencymap:
         model = load_peer(args.pysaliencymap, "pySaliencyMap").pySaliencyMap
         cv2.waitKey = lambda delay: None  # it would sleep for 10 ms, and needs a display
         # A new model per image, since it would otherwise compute motion between them.
-        contestants["pySaliencyMap"] = (
+        candidates["pySaliencyMap"] = (
             lambda batch: [model(512, 512).SMGetSM(i) for i in batch],
             wide[:16],
         )
-    race("Saliency, 512 x 512, 1 core", contestants)
+    compare("Saliency, 512 x 512, 1 core", candidates)
 
 
 main()
