@@ -33,10 +33,12 @@ class Hog(Extractor):
 
     Examples
     --------
+    With 4 cells per side there are 3 x 3 blocks, each of 36 values.
+
     >>> from skimage import data
     >>> import visctx
-    >>> visctx.Hog().transform([data.astronaut(), data.camera()]).shape
-    (2, 1764)
+    >>> visctx.Hog(cells=4).transform([data.astronaut(), data.camera()]).shape
+    (2, 324)
     """
 
     least_side = 16

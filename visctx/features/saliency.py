@@ -135,8 +135,8 @@ def fixations(saliency_map: np.ndarray, count: int) -> np.ndarray:
 
     References
     ----------
-    Itti, Koch and Niebur (1998). A model of saliency-based visual attention for rapid scene
-    analysis. IEEE TPAMI 20(11), 1254-1259. doi:10.1109/34.730558
+    Itti, Koch and Niebur (1998), doi:10.1109/34.730558, use a network of leaky integrators for
+    this step.
 
     Examples
     --------
