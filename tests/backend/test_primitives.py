@@ -25,6 +25,7 @@ tuned = pytest.mark.parametrize("device", TUNED)
 
 
 def assert_same(device, compute, tolerance):
+    """Check that ``compute(backend)`` gives the same arrays on `device` as in the plain form."""
     backends = backend_named(device), Backend()
     found, expected = ([on.download(array) for array in compute(on)] for on in backends)
     for a, b in zip(found, expected, strict=True):
@@ -34,14 +35,16 @@ def assert_same(device, compute, tolerance):
 @tuned
 @settings(max_examples=15)
 @given(st.integers(22, 100), st.integers(22, 100), st.integers(1, 12), st.sampled_from([2, 256]))
-def test_pooled_responses(device, height, width, stride, levels):
+def test_pooled_correlation(device, height, width, stride, levels):
     images = np.random.default_rng(height).integers(levels, size=(2, height, width), dtype=np.uint8)
     images[1, : height // 2] = 255
     filters = [gabor_filters(size) for size in (5, 9, 21, 13)]
 
     assert_same(
         device,
-        lambda on: on.pooled_responses(on.upload(images), on.prepare_filters(filters), [stride, 5]),
+        lambda on: on.pooled_correlation(
+            on.upload(images), on.prepare_filters(filters), [stride, 5]
+        ),
         1e-5,
     )
 
@@ -54,7 +57,7 @@ def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
 
     assert_same(
         device,
-        lambda on: on.pooled_responses(on.upload(image), on.prepare_filters(filters), [4]),
+        lambda on: on.pooled_correlation(on.upload(image), on.prepare_filters(filters), [4]),
         1e-5,
     )
 
@@ -64,7 +67,7 @@ def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
 @given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([4, 7, 16]), st.integers(1, 40))
 @example(200, 180, 16, 3)
 @example(9, 40, 30, 2)
-def test_nearest(device, rows, columns, side, count):
+def test_min_distances(device, rows, columns, side, count):
     rng = np.random.default_rng(rows)
     bands = [rng.random((2, 4, *shape), np.float32) for shape in ((rows, columns), (3, 5))]
     bands[0][1, :, : 3 * rows // 4] = 0
@@ -73,7 +76,7 @@ def test_nearest(device, rows, columns, side, count):
 
     assert_same(
         device,
-        lambda on: [on.nearest([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
+        lambda on: [on.min_distances([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
         1e-5,
     )
 
@@ -86,7 +89,8 @@ def test_pyramid_steps(device, height, width):
     def compute(on):
         intensity, level = on.opponent_levels(on.upload(rgb))
         coarse = on.reduce(on.reduce(level))
-        results = [intensity, level, coarse, on.centre_surround(level, coarse, 4)]
+        results = [intensity, level, coarse, on.centre_surround(level, coarse, factor=4)]
+        results += [on.blur(level), on.oriented_energy(intensity, ORIENTATION_TAPS)]
         if min(height, width) >= 8:
             results += [on.cell_means(level), on.oriented_cell_means(intensity, ORIENTATION_TAPS)]
         return results
@@ -112,18 +116,21 @@ def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
     command = [sys.executable, "-m", "pytest", "-q", "tests/features/test_golden.py", "-k", "cpu"]
+    print_lanes = [sys.executable, "-c", "from visctx.backend.cpu.simd import LANES; print(LANES)"]
 
+    lanes = subprocess.check_output(print_lanes, env=os.environ | narrow)
     run = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
 
+    assert int(lanes) == 8
     assert "24 passed" in run.stdout, run.stdout
 
 
 def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):
     code = (
         "import visctx, zlib; from skimage import data\n"
-        "photos = [data.astronaut(), data.camera()]\n"
-        "hmax = visctx.Hmax(patches_per_size=50).fit(photos)\n"
-        "print([zlib.crc32(e.transform(photos).tobytes()) for e in (hmax, visctx.Gist())])"
+        "images = [data.astronaut(), data.camera()]\n"
+        "hmax = visctx.Hmax(patches_per_size=50).fit(images)\n"
+        "print([zlib.crc32(e.transform(images).tobytes()) for e in (hmax, visctx.Gist())])"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
 
@@ -134,16 +141,31 @@ def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path)
     assert fresh == cached and list(tmp_path.rglob("*.nbc"))
 
 
-def test_the_stand_in_refuses_to_mix_host_and_device():
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda xp, device, other: device + other,
+        lambda xp, device, other: other * device,
+        lambda xp, device, other: xp.concatenate([device, other]),
+        lambda xp, device, other: xp.add(device, device, out=other),
+    ],
+)
+def test_the_stand_in_refuses_to_mix_host_and_device(operation):
+    xp = stand_in()
+    on_device = xp.asarray(np.ones(3))
+
+    operation(xp, on_device, xp.asarray(np.ones(3)))  # valid when both are on the device
+    with pytest.raises(TypeError, match="a host array has reached a device operation"):
+        operation(xp, on_device, np.ones(3))
+
+
+def test_the_stand_in_keeps_device_arrays_from_the_host():
     on_device = stand_in().asarray(np.ones(3))
 
-    for mix in (
-        lambda: on_device + np.ones(3),
-        lambda: np.ones(3) * on_device,
-        lambda: np.sum(on_device[:2], out=1),
-    ):
-        with pytest.raises(TypeError):
-            mix()
+    with pytest.raises(TypeError, match="a device array has reached NumPy"):
+        np.concatenate([on_device, on_device])
+    with pytest.raises(TypeError, match="a device value steers the host"):
+        bool(on_device.sum() > 0)
 
 
 def test_gpu_batches_follow_the_free_memory():
@@ -187,7 +209,7 @@ def test_a_gpu_that_computes_wrongly_fails_its_check(monkeypatch):
     backend = backend_named("cuda-stand-in")
     check_against_plain(backend)
 
-    monkeypatch.setattr(backend, "reduce", lambda planes: backend._blur(planes, 2) * 1.01)
+    monkeypatch.setattr(backend, "reduce", lambda planes: backend.blur(planes, step=2) * 1.01)
     with pytest.raises(ArithmeticError):
         check_against_plain(backend)
 
@@ -200,7 +222,7 @@ def test_nvrtc_compiles_the_kernels(side):
     program = nvrtc.createProgram(kernel_source(side), "kernels.cu", (), ())
     nvrtc.compileProgram(program, ["--gpu-architecture=sm_90"])
 
-    assert b"nearest" in nvrtc.getCUBIN(program)
+    assert b"min_distance" in nvrtc.getCUBIN(program)
 
 
 def test_asking_for_a_missing_gpu_says_what_to_install(monkeypatch):
