@@ -219,7 +219,7 @@ def test_bad_input_gets_a_message(tmp_path):
     for samples, recipe, message in [
         (with_masks(None), SMALL, "needs two classes, each with masked objects"),
         (with_masks({"counts": [3, 4]}), SMALL, r"A mask in images/bar.\.png cannot be used"),
-        (with_masks(small), SMALL, r"images/bar.\.png has shape \(5, 5\)"),
+        (with_masks(small), SMALL, r"images/bar.\.png .* has shape \(5, 5\)"),
         (album(groups=1), SMALL, "needs two classes.*too few: bar, disc"),
         (album(), replace(SMALL, leave_out=["cow"]), "no class cow"),
         (album(), replace(SMALL, no_ground_from=["0.png"]), "no image '0.png'"),

@@ -298,11 +298,11 @@ def test_a_dataset_carries_shapes_and_groups_to_its_samples(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (",", ";", "needs one column named label"),
-        ("label", "class", "needs one column named label"),
-        (",train", ",Train", 'line \\d+: split cannot be "Train"'),
-        (".0,", ".0x,", "line 2: xmin cannot be"),
-        (".png,", ".png,,", "line 2: 9 cells under 8 headers"),
+        (",", ";", "needs rows under the header label,group"),
+        ("label", "class", "needs rows under the header label,group"),
+        (",train", ",Train", 'row \\d+: split is "Train"'),
+        (".0,", ".0x,", "row 1: xmin is"),
+        ("s1.png,", "s1.png,,", "Expected 8 fields in line 5"),
     ],
 )
 def test_a_datasets_own_manifest_is_read_without_guessing(tmp_path, old, new, cause):

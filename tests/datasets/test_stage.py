@@ -12,7 +12,7 @@ from visctx.datasets.stage import Sprite, composite, flat_background
 def test_splits_are_named_as_in_the_paper():
     names = split_of([True, True, False, False], [True, False, True, False])
 
-    assert names == ["train", "learned-item", "learned-background", "all-new"]
+    assert names.tolist() == ["train", "learned-item", "learned-background", "all-new"]
 
 
 def test_a_sprite_covers_and_shades_only_the_centre_of_a_copy():

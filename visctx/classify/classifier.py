@@ -8,6 +8,8 @@ relies on this to try many feature sets; `visctx.train` is the case of one class
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -23,26 +25,26 @@ from visctx.classify.svm import Svm, fit_svm
 EXACT_ROWS = 20_000  # the exact SVM's kernel matrix takes 12 bytes per pair of rows
 _ROWS_FOR_THREADS = 6000  # above this, SVMs train one at a time, since each holds a kernel matrix
 
-FeatureValues = Mapping[str, np.ndarray]  # for each feature's name, its (rows, values) array
+FeatureValues = Mapping[Any, np.ndarray]  # a (rows, values) array for each feature, under any key
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some features side by side, with their scaling and their scaled training rows."""
 
-    features: tuple[str, ...]
+    features: tuple[Any, ...]  # their keys in `FeatureValues`
     scaling: Scaling
     vectors: np.ndarray  # (training rows, values)
 
     @classmethod
-    def of(cls, training: FeatureValues, scalings: Mapping[str, Scaling]) -> "Block":
+    def of(cls, training: FeatureValues, scalings: Mapping[Any, Scaling]) -> "Block":
         """Concatenate the features that `scalings` names, in its order."""
         scaling = join(list(scalings.values()))
-        return cls(tuple(scalings), scaling, scaling([training[name] for name in scalings]))
+        return cls(tuple(scalings), scaling, scaling([training[key] for key in scalings]))
 
     def scale(self, values: FeatureValues, rows: slice = slice(None)) -> np.ndarray:
         """Concatenate and scale other rows in the way of the training rows."""
-        return self.scaling([values[name][rows] for name in self.features])
+        return self.scaling([values[key][rows] for key in self.features])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ def fit_classifiers(
     labels: np.ndarray,
     groups: np.ndarray,
     *,
-    known: Sequence[Hyperparameters | None] | None = None,
+    known: Sequence[Hyperparameters | None] = (),
     seed: int = 0,
     jobs: int | None = None,
     backend: Backend = HOST,
@@ -114,10 +116,7 @@ def fit_classifiers(
         )
         return Classifier(blocks, landmarks, ridge, chosen)
 
-    tasks = [
-        (blocks, chosen or search(blocks))
-        for blocks, chosen in zip(inputs, known or [None] * len(inputs), strict=True)
-    ]
+    tasks = [(blocks, chosen or search(blocks)) for blocks, chosen in zip_longest(inputs, known)]
     if len(labels) > exact_rows:
         return [fit_approximate(*task) for task in tasks]
     for block in {block for blocks in inputs for block in blocks}:

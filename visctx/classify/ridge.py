@@ -9,6 +9,7 @@ from visctx import progress
 from visctx.backend import Backend
 from visctx.classify.kernel import DistancesTo, by_rows, gaussian
 from visctx.classify.probabilities import fit_inverse_temperature
+from visctx.classify.scaling import chunks
 from visctx.classify.search import Folds, Hyperparameters
 from visctx.metrics.accuracy import mean_class_accuracy
 
@@ -16,7 +17,6 @@ logger = logging.getLogger(__name__)
 
 LANDMARKS = 8192
 _PENALTIES = (0.1, 1.0, 0.01, 0.001)
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,6 @@ def fit_ridge(
 
         return np.concatenate(list(by_rows(part, len(rows), jobs)))
 
-    def chunks(rows: np.ndarray) -> list[np.ndarray]:
-        return [rows[k : k + _ROWS_AT_ONCE] for k in range(0, len(rows), _ROWS_AT_ONCE)]
-
     normal, moments = np.zeros((count, count), order="F"), np.zeros((count, labels.max() + 1))
     among_landmarks = kernel_of(landmarks)
     among_landmarks[np.diag_indices(count)] += 1e-3  # repeated rows would make it singular
@@ -78,26 +75,20 @@ def fit_ridge(
             advance(len(chunk))
 
     def solve(penalty: float) -> np.ndarray:
-        factor = cho_factor(
-            normal + penalty * among_landmarks.T, overwrite_a=True, check_finite=False
-        )
+        matrix = normal + penalty * among_landmarks.T
+        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
         return cho_solve(factor, moments, check_finite=False).T
 
     with progress.task("Fitting", len(labels)) as advance:
         add(train)
-        chosen = replace(chosen, cost=1 / _PENALTIES[0], accuracy=None)
-        penalty = _PENALTIES[0]
+        penalty, factor, accuracy = _PENALTIES[0], chosen.inverse_temperature, None
         if len(held_out):
-            solutions = np.array([solve(penalty) for penalty in _PENALTIES]).transpose(0, 2, 1)
-            scores = np.concatenate(
-                [kernel_of(chunk) @ solutions for chunk in chunks(held_out)], axis=1
-            )
+            tried = np.array([solve(penalty) for penalty in _PENALTIES]).transpose(0, 2, 1)
+            scores = np.concatenate([kernel_of(rows) @ tried for rows in chunks(held_out)], axis=1)
             accuracies = [mean_class_accuracy(labels[held_out], s.argmax(axis=1)) for s in scores]
             best = int(np.argmax(accuracies))
-            penalty, factor = (
-                _PENALTIES[best],
-                fit_inverse_temperature(scores[best], labels[held_out]),
-            )
-            chosen = Hyperparameters(1 / penalty, chosen.gamma, factor, accuracies[best])
+            penalty, accuracy = _PENALTIES[best], accuracies[best]
+            factor = fit_inverse_temperature(scores[best], labels[held_out])
         add(np.setdiff1d(everything, train))
+    chosen = replace(chosen, cost=1 / penalty, inverse_temperature=factor, accuracy=accuracy)
     return Ridge(solve(penalty)), landmarks, chosen

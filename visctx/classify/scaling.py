@@ -20,7 +20,7 @@ class Scaling:
 
     def __call__(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         values = np.concatenate(blocks, axis=1, dtype=np.float32)
-        for rows in _chunks(values):
+        for rows in chunks(values):
             rows[:] = (_root(rows, self.rooted) - self.offset) * self.gain
         return values
 
@@ -37,8 +37,8 @@ def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
     colour of an image must not upset a model that has only seen grey ones.
     """
     rooted = np.full(block.shape[1], root)
-    mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in _chunks(block)) / len(block)
-    squares = sum(((_root(rows, rooted) - mean) ** 2).sum(axis=0) for rows in _chunks(block))
+    mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in chunks(block)) / len(block)
+    squares = sum(((_root(rows, rooted) - mean) ** 2).sum(axis=0) for rows in chunks(block))
     deviation = np.sqrt(squares / len(block))
     floored = np.maximum(deviation, DEVIATION_FLOOR * deviation.mean())
     varies = deviation > _ROUNDING * np.abs(mean)
@@ -58,7 +58,8 @@ def join(scalings: Sequence[Scaling]) -> Scaling:
     return Scaling(*map(np.concatenate, fields))
 
 
-def _chunks(values: np.ndarray) -> list[np.ndarray]:
+def chunks(values: np.ndarray) -> list[np.ndarray]:
+    """Return views of a few thousand rows each, so that temporary arrays stay small."""
     return [values[k : k + _ROWS_AT_ONCE] for k in range(0, len(values), _ROWS_AT_ONCE)]
 
 

@@ -3,7 +3,7 @@
 import typer
 
 from visctx.cli.options import Json
-from visctx.cli.output import print_json, print_table, say
+from visctx.cli.output import print_json, print_result, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Show or free the cache of finished work.")
 
@@ -30,7 +30,4 @@ def clear(as_json: Json = False) -> None:
     cache = Cache()
     usage = cache.usage()
     cache.clear()
-    if as_json:
-        print_json(usage)
-    else:
-        say(f"Freed {usage['bytes'] / 1e6:,.1f} MB in {usage['folder']}")
+    print_result(usage, f"Freed {usage['bytes'] / 1e6:,.1f} MB in {cache.folder}", as_json=as_json)

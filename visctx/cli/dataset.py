@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visctx.cli.options import DatasetFolder, Jobs, Json, Seed
-from visctx.cli.output import print_json, print_table, say
+from visctx.cli.output import print_json, print_result, print_table, say
 
 if TYPE_CHECKING:
     from visctx.datasets.dataset import Dataset
@@ -167,7 +167,4 @@ def show(
     refuse_overwriting(out, opened.files())
     sheet = dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed)
     write_image(out, sheet)
-    if as_json:
-        print_json({"sheet": str(out)})
-    else:
-        say(f"Wrote {out}")
+    print_result({"sheet": str(out)}, f"Wrote {out}", as_json=as_json)

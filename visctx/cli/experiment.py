@@ -131,7 +131,6 @@ def _run(
     all_trials: bool = False,
 ) -> None:
     """Run on a dataset, or on a database of this size that is rendered into the output folder."""
-    from visctx.datasets.dataset import Dataset
     from visctx.datasets.making import render_dataset
     from visctx.experiments.study import run_study
     from visctx.extraction.engine import Engine
@@ -140,11 +139,7 @@ def _run(
 
     engine = Engine(device.value, jobs)
     claim_folder(out, KIND)
-    dataset = (
-        Dataset.open(source)
-        if isinstance(source, Path)
-        else render_dataset(out / "rendered", **source)
-    )
+    dataset = source if isinstance(source, Path) else render_dataset(out / "rendered", **source)
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
     page, summary = write_report(study, out), study.to_dict()
     if as_json:

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from visctx import __version__
 from visctx.cli import options
 from visctx.cli.options import DeviceName, Json
-from visctx.cli.output import print_json, say
+from visctx.cli.output import print_result
 from visctx.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -76,23 +75,10 @@ def extract(
         )
     if out:
         result.save(out)
-    rows, values = len(result.table), len(result.columns)
-    computed = engine.tally["computed"]
-    if as_json:
-        used = dictionary or new_dictionary
-        summary = {
-            "rows": rows,
-            "values": values,
-            "features": [feature.name for feature in result.features],
-            "computed": computed,
-            "reused": rows - computed,
-            "out": out and str(out),
-            "dictionary": str(used) if learned and used else None,
-            "seed": seed,
-            "visctx_version": __version__,
-        }
-        print_json(summary)
-        return
+    summary, computed = result.to_dict(), engine.tally["computed"]
+    rows, values, used = summary["rows"], summary["values"], dictionary or new_dictionary
+    summary |= {"computed": computed, "reused": rows - computed, "out": out and str(out)}
+    summary |= {"dictionary": str(used) if learned and used else None, "seed": seed}
     counts = f"{computed:,} computed, {rows - computed:,} reused"
     place = f". Wrote {out}" if out else ", all now in the cache"
-    say(f"{rows:,} rows of {values:,} values: {counts}{place}")
+    print_result(summary, f"{rows:,} rows of {values:,} values: {counts}{place}", as_json=as_json)

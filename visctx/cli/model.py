@@ -9,7 +9,7 @@ import typer
 from visctx import __version__
 from visctx.cli import options
 from visctx.cli.options import DatasetFolder, DeviceName, Json, ModelFile
-from visctx.cli.output import print_json, print_table, say
+from visctx.cli.output import print_json, print_result, print_table, say
 
 app = typer.Typer()
 
@@ -123,7 +123,5 @@ def export(
 
     written = export_libsvm(model, out, dataset, Engine(device.value, jobs))
     files = [str(path) for path in written]
-    if as_json:
-        print_json({"files": files, "visctx_version": __version__})
-    else:
-        say(f"Wrote {', '.join(files)}")
+    summary = {"files": files, "visctx_version": __version__}
+    print_result(summary, f"Wrote {', '.join(files)}", as_json=as_json)

@@ -27,6 +27,11 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
 
 
+def print_result(value: Any, text: str, *, as_json: bool) -> None:
+    """Print a result that takes one line of text."""
+    print_json(value) if as_json else say(text)
+
+
 def print_table(
     header: Sequence[str], rows: Iterable[Iterable[object]], *, left: Collection[int] = (0,)
 ) -> None:

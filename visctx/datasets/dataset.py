@@ -217,22 +217,21 @@ class Dataset:
             framing=self.framing,
             labels=self.column("label"),
             groups=self.column("group"),
-            masks=self._masks(),
+            path=self.folder / MANIFEST,
+            masks=self._masks() if "mask" in table else None,
             columns={name: self.column(name) for name in DETAILS if name in table},
         )
 
-    def _masks(self) -> tuple[Any, ...] | None:
+    def _masks(self) -> tuple[Any, ...]:
         """Return each row's outline or the path of its mask image, as `Boxes.masks` has them."""
-        cells, path = list(self.table.get("mask", ())), self.folder / OUTLINES
+        cells, path = self.column("mask"), self.folder / OUTLINES
         try:
             stored = any(cell.startswith(f"{OUTLINES}#") for cell in cells)
             outlines = json.loads(read_text(path)) if stored else {}
             masks = {f"{OUTLINES}#{key}": outline for key, outline in outlines.items()}
         except (FileNotFoundError, json.JSONDecodeError, AttributeError) as error:
             raise InputError(f"{path} is missing or damaged. Import the dataset again.") from error
-        return (
-            tuple(masks.get(cell) or (self.path(cell) if cell else None) for cell in cells) or None
-        )
+        return tuple(masks.get(cell) or (self.path(cell) if cell else None) for cell in cells)
 
 
 def as_dataset(dataset: Dataset | Path | str) -> Dataset:

@@ -7,8 +7,11 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import ALL_NEW, LEARNED_BACKGROUND, LEARNED_ITEM, TRAIN
+from visctx.errors import InputError, some
 
 CONTEXT, UNIFORM = "context", "uniform"
 
@@ -24,18 +27,25 @@ FLAT_COLOURS = {
 
 COLUMNS = ("label", "item", "background", "background_kind", "view", "group", "split")
 
-# The split of a row, by whether its item and its background are learned.
-_SPLIT_BY_LEARNED = {
-    (True, True): TRAIN,
-    (True, False): LEARNED_ITEM,
-    (False, True): LEARNED_BACKGROUND,
-    (False, False): ALL_NEW,
-}
+
+def split_of(item_learned: ArrayLike, background_learned: ArrayLike) -> np.ndarray:
+    """Name the split of each row from two boolean arrays."""
+    names = np.array([[ALL_NEW, LEARNED_BACKGROUND], [LEARNED_ITEM, TRAIN]], dtype=object)
+    return names[np.asarray(item_learned, dtype=int), np.asarray(background_learned, dtype=int)]
 
 
-def split_of(item_learned: Iterable[bool], background_learned: Iterable[bool]) -> list[str]:
-    """Name the split of each row."""
-    return [_SPLIT_BY_LEARNED[row] for row in zip(item_learned, background_learned, strict=True)]
+def check_study(boxes: Boxes) -> None:
+    """Refuse four splits in which a new item or a new background also occurs in training."""
+    splits, columns = boxes.columns["split"], {**boxes.columns, "group": boxes.groups}
+    new_in = {"item": LEARNED_BACKGROUND, "background": LEARNED_ITEM, "group": LEARNED_BACKGROUND}
+    for column, split in new_in.items():
+        learned = set(columns[column][splits == TRAIN])
+        tested = set(columns[column][(splits == split) | (splits == ALL_NEW)])
+        if both := sorted(learned & tested):
+            raise InputError(
+                f"{boxes.origin}: the {column} {some(both, 3)} is in 'train', and also in "
+                f"'{split}' or '{ALL_NEW}', where it must be new. Correct or remove the splits."
+            )
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ def cross(
             "background_kind": UNIFORM if background.name in FLAT_COLOURS else CONTEXT,
             "view": view,
             "group": item.group,
-            "split": _SPLIT_BY_LEARNED[item.learned, background.learned],
+            "split": split_of(item.learned, background.learned),
             "background_group": background.group,
         }
         for view, item, background in product(views, items, backgrounds)

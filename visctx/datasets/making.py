@@ -98,9 +98,6 @@ def compose_dataset(source: Dataset | Path | str, folder: Path | str, **recipe: 
         )
     claim_folder(folder, "dataset")
     table = composed.compose(source.samples, folder, settings)
-    origin = {
-        "kind": "composed",
-        "version": composed.VERSION,
-        "source": source.folder.resolve().name,
-    }
+    name = source.folder.resolve().name
+    origin = {"kind": "composed", "version": composed.VERSION, "source": name}
     return Dataset(folder, table, "native", {**origin, **asdict(settings)}).save()

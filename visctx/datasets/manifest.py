@@ -5,6 +5,7 @@ guessed here, so a manifest that was saved in another form is refused.
 """
 
 import os
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError
 from visctx.formats.files import read_text
 from visctx.formats.image_files import files_of
-from visctx.formats.tables import split_records, unguarded
+from visctx.formats.tables import unguarded
 
 MANIFEST = "manifest.csv"
 OUTLINES = "outlines.json"  # the cell "outlines.json#7" in the column `mask` means its entry "7"
@@ -30,42 +31,23 @@ _FIX = "Make the dataset again; 'visctx dataset import' also reads an edited man
 
 def read_stored_manifest(path: Path, *, drawn: bool) -> pd.DataFrame:
     """Return one row per object. The images of a `drawn` dataset need no files."""
-    records = [record for record in split_records(path, read_text(path), ",") if record[1]]
-    if len(records) < 2:
-        raise InputError(f"{path} has no rows. {_FIX}")
-    (_, header), *rows = records
-    required = (
-        "label",
-        "group",
-        "split",
-        *(("item", "background", "view") if drawn else ["image"]),
-    )
-    if missing := [name for name in required if header.count(name) != 1]:
-        raise InputError(f"{path} needs one column named {missing[0]}, between commas. {_FIX}")
-    parsers: dict[str, Any] = dict.fromkeys(CORNERS, _coordinate) | {"view": int if drawn else str}
-    columns: dict[str, list[Any]] = {name: [] for name in _READ_ORDER if name in header}
-    for line, cells in rows:
-        if len(cells) != len(header):
-            cause = f"{len(cells)} cells under {len(header)} headers"
-            raise InputError(f"{path}, line {line}: {cause}. {_FIX}")
-    for name, values in columns.items():
-        position, parse, choices = header.index(name), parsers.get(name, str), _CHOICES.get(name)
-        for line, cells in rows:
-            cell = unguarded(cells[position])
-            try:
-                if (name in required and not cell) or (choices and cell not in choices):
-                    raise ValueError
-                values.append(parse(cell))
-            except ValueError:
-                raise InputError(
-                    f'{path}, line {line}: {name} cannot be "{cell}". {_FIX}'
-                ) from None
-    return pd.DataFrame(columns)
-
-
-def _coordinate(cell: str) -> float:
-    """An empty cell stands for the whole image."""
-    return float(cell or "nan")
+    required = ["label", "group", "split"]
+    required += ["item", "background", "view"] if drawn else ["image"]
+    try:
+        cells = pd.read_csv(StringIO(read_text(path)), dtype=str, na_filter=False)
+    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"{path} cannot be read: {str(error).strip()}. {_FIX}") from None
+    if not set(required) <= set(cells) or not len(cells):
+        raise InputError(f"{path} needs rows under the header {','.join(required)}. {_FIX}")
+    table = cells[[name for name in _READ_ORDER if name in cells]].map(unguarded)
+    numeric = {name: float for name in CORNERS if name in table} | ({"view": int} if drawn else {})
+    for name, column in table.items():
+        valid = column.isin(_CHOICES[name]) if name in _CHOICES else column.ne("")
+        valid = pd.to_numeric(column, errors="coerce").notna() if name in numeric else valid
+        if name != "mask" and not valid.all():
+            row = int(valid.argmin())
+            raise InputError(f'{path}, row {row + 1}: {name} is "{column.iloc[row]}". {_FIX}')
+    return table.astype(numeric)
 
 
 def to_manifest(boxes: Boxes, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -76,17 +58,12 @@ def to_manifest(boxes: Boxes, folder: Path) -> tuple[pd.DataFrame, dict[str, Any
     table = pd.DataFrame({**columns, "image": [names[file] for file in files]})
     if not boxes.whole_images:
         table[CORNERS] = boxes.xyxy
-    outlines, cells = {}, []
-    for row, mask in enumerate(boxes.masks or ()):
-        if isinstance(mask, Path):
-            cells.append(relative_path(mask, folder))
-        elif mask:
-            outlines[str(row)] = mask
-            cells.append(f"{OUTLINES}#{row}")
-        else:
-            cells.append("")
-    if any(cells):
-        table["mask"] = cells
+    masks = dict(enumerate(boxes.masks or ()))
+    outlines = {str(k): mask for k, mask in masks.items() if mask and not isinstance(mask, Path)}
+    if outlines:
+        table["mask"] = [f"{OUTLINES}#{row}" if mask else "" for row, mask in masks.items()]
+    elif any(masks.values()):
+        table["mask"] = [relative_path(mask, folder) if mask else "" for mask in masks.values()]
     return table[[name for name in _WRITE_ORDER if name in table]], outlines
 
 

@@ -34,9 +34,8 @@ def on_incongruent_background(samples: Samples, level: int, seed: int) -> Sample
     for background, view in dict.fromkeys((image.background, image.view) for image in images):
         others = [other for other, label in owner.items() if label != owner[background]]
         swapped[background, view] = others[rng.integers(len(others))]
-    return _redrawn(
-        samples, lambda image: replace(image, background=swapped[image.background, image.view])
-    )
+    moved = [replace(image, background=swapped[image.background, image.view]) for image in images]
+    return replace(samples, images=moved)
 
 
 def with_blurred_object(samples: Samples, level: int, seed: int) -> Samples:

@@ -205,22 +205,14 @@ class Samples:
         shape, name = self.boxes.masks and self.boxes.masks[row], self.images[row].name
         if not shape:
             return None
+        size = pixels.shape[:2]
         try:
-            mask = (
-                read_mask(shape)
-                if isinstance(shape, Path)
-                else outline_mask(shape, *pixels.shape[:2])
-            )
+            mask = read_mask(shape) if isinstance(shape, Path) else outline_mask(shape, *size)
+            if mask.shape != size:
+                raise ValueError(f"it has shape {mask.shape}, but the image has {size}")
         except (KeyError, TypeError, ValueError, IndexError) as error:
-            raise InputError(
-                f"A mask in {name} cannot be used ({error}). Correct the annotations, and import "
-                "them again."
-            ) from error
-        if mask.shape != pixels.shape[:2]:
-            raise InputError(
-                f"The mask of a {self.boxes.labels[row]} in {name} has shape {mask.shape}, but the "
-                f"image has {pixels.shape[:2]}. Give masks of the same size as their images."
-            )
+            fix = "Correct the annotations, and import them again."
+            raise InputError(f"A mask in {name} cannot be used ({error}). {fix}") from error
         return mask
 
 

@@ -4,6 +4,7 @@ Draws share their test images, so these overstate certainty. As the paper's degr
 imply, the one possible draw at p_context 0 and at 100 counts as often as there are draws.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,18 +33,14 @@ def _contrasts(settings: Settings) -> dict[str, list[Level]]:
     if settings.combined:
         both, *singles = settings.trio
         for alone in (names for names in singles if names in settings.sets):
-            contrasts[f"{'+'.join(both)} against {'+'.join(alone)}"] = [
-                ([both], every),
-                ([alone], every),
-            ]
+            label = f"{'+'.join(both)} against {'+'.join(alone)}"
+            contrasts[label] = [([both], every), ([alone], every)]
     return contrasts
 
 
 def f_tests(scores: Scores, settings: Settings, tests: list[TestCondition]) -> list[dict[str, Any]]:
     def pooled(level: Level, test: TestCondition) -> np.ndarray:
-        draws = [
-            scores.draws(TrainingCondition(names, p), test) for names in level[0] for p in level[1]
-        ]
+        draws = [scores.draws(TrainingCondition(*point), test) for point in product(*level)]
         return np.concatenate([np.resize(accuracies, settings.draws) for accuracies in draws])
 
     rows = []

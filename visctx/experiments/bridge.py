@@ -4,6 +4,7 @@ For each class, every test image is a detection whose score is the object classi
 for that class, and whose context is the context classifier's.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,23 +25,13 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
     labels, rows = scores.labels(test), design.rows(test)
     # Context goes with the background, so in the study those are the independent units.
     groups = design.dataset.column("background" if design.dataset.is_study else "group")[rows]
+    bound = partial(quantity_bound, permutations=settings.permutations, seed=settings.seed)
+    no_context = np.zeros(len(rows))
     classes: list[dict[str, Any]] = []
     for label in np.unique(labels):
-        is_true = labels == label
-        positives = int(is_true.sum())
-        found = quantity_bound(
-            alone[label],
-            is_true,
-            positives,
-            context[label],
-            groups=groups,
-            permutations=settings.permutations,
-            seed=settings.seed,
-        )
-        no_context = np.zeros(len(labels))
-        joined = quantity_bound(
-            both[label], is_true, positives, no_context, permutations=0
-        ).baseline
+        is_true, positives = labels == label, int((labels == label).sum())
+        found = bound(alone[label], is_true, positives, context[label], groups=groups)
+        joined = bound(both[label], is_true, positives, no_context, permutations=0).baseline
         figures = {name: getattr(found, name) for name in _FIGURES}
         gains = {"offered": found.bound - found.baseline, "achieved": joined - found.baseline}
         classes.append({"name": design.classes[label], **figures, "concatenated": joined, **gains})

@@ -11,21 +11,13 @@ from typing import Any
 
 from visctx.annotations.splits import ALL_NEW, LEARNED_BACKGROUND, STUDY_SPLITS
 from visctx.datasets.design import CONTEXT, UNIFORM
-from visctx.experiments.design import (
-    MIN_MAX,
-    STANDARD,
-    UNIFORM_DICTIONARY,
-    TestCondition,
-    TrainingCondition,
-)
+from visctx.experiments.design import TestCondition, TrainingCondition, Variant
 from visctx.experiments.scoring import Estimate, NotRunError, Scores
 from visctx.experiments.settings import FeatureSet, Settings
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
-_NEW_IN_CONTEXT, _NEW_ON_UNIFORM = TestCondition(ALL_NEW, CONTEXT), TestCondition(ALL_NEW, UNIFORM)
-_SIX_TEST_SETS = [
-    TestCondition(name, kind) for kind in (CONTEXT, UNIFORM) for name in STUDY_SPLITS[1:]
-]
+_ALL_NEW = TestCondition(ALL_NEW, CONTEXT)  # where claims are tested unless they say otherwise
+_SIX_SETS = [TestCondition(name, kind) for kind in (CONTEXT, UNIFORM) for name in STUDY_SPLITS[1:]]
 
 Contrasts = dict[str, Estimate]
 
@@ -66,55 +58,45 @@ class Claims:
         return judged
 
     def repeats(self) -> list[dict[str, Any]]:
-        """Judge claim 1 under two other hyperparameters that the paper leaves open."""
-        variants = {
-            "Claim 1, with a dictionary from uniform backgrounds only.": UNIFORM_DICTIONARY,
-            "Claim 1, with LIBSVM's min-max scaling.": MIN_MAX,
+        """Judge claim 1 under two other choices that the paper leaves open."""
+        variants: dict[str, Variant] = {
+            "Claim 1, with a dictionary from uniform backgrounds only.": "uniform-dictionary",
+            "Claim 1, with LIBSVM's min-max scaling.": "min-max",
         }
         judged = [_judged(text, partial(self._gain, variant)) for text, variant in variants.items()]
         return [claim for claim in judged if claim["contrasts"]]
 
-    def _accuracy(
-        self,
-        names: FeatureSet,
-        p_context: int,
-        test: TestCondition = _NEW_IN_CONTEXT,
-        variant: str = STANDARD,
-    ) -> Estimate:
-        return self.scores.accuracy(TrainingCondition(names, p_context, variant), test)
+    def _accuracy(self, names: FeatureSet, p_context: int, test: TestCondition) -> Estimate:
+        return self.scores.accuracy(TrainingCondition(names, p_context), test)
 
     def _lead(self, first: FeatureSet, second: FeatureSet, tests: list[TestCondition]) -> Estimate:
         """Return the mean lead of one feature set over another, both trained in context."""
-        return Estimate.mean(
-            [self._accuracy(first, 100, test) - self._accuracy(second, 100, test) for test in tests]
-        )
-
-    def _gain(self, variant: str = STANDARD) -> Contrasts:
-        full, none = (
-            self._accuracy(self.both, p_context, _NEW_IN_CONTEXT, variant) for p_context in (100, 0)
-        )
-        return {"p_context 100 minus 0, all-new in context": full - none}
-
-    def _early_gain(self) -> Contrasts:
-        none, little, full = (self._accuracy(self.both, p_context) for p_context in (0, 10, 100))
-        return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
+        leads = [self._accuracy(first, 100, t) - self._accuracy(second, 100, t) for t in tests]
+        return Estimate.mean(leads)
 
     def _against_wider(self, single: FeatureSet) -> list[tuple[FeatureSet, FeatureSet]]:
         """Pair an extractor's tightest window with each wider one."""
         family = self.settings.family(single) if single else []
         return [(family[0], wide) for wide in family[1:]]
 
+    def _gain(self, variant: Variant = "standard") -> Contrasts:
+        trainings = (TrainingCondition(self.both, p_context, variant) for p_context in (100, 0))
+        full, none = (self.scores.accuracy(training, _ALL_NEW) for training in trainings)
+        return {"p_context 100 minus 0, all-new in context": full - none}
+
+    def _early_gain(self) -> Contrasts:
+        none, little, full = (self._accuracy(self.both, p, _ALL_NEW) for p in (0, 10, 100))
+        return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
+
     def _tight_object(self) -> Contrasts:
         return {
-            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(
-                tight, wide, _SIX_TEST_SETS
-            )
+            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(tight, wide, _SIX_SETS)
             for tight, wide in self._against_wider(self.object)
         }
 
     def _tight_context(self) -> Contrasts:
         maps = [TestCondition(LEARNED_BACKGROUND, CONTEXT)]
-        rest = [test for test in _SIX_TEST_SETS if test not in maps]
+        rest = [test for test in _SIX_SETS if test not in maps]
         contrasts: Contrasts = {}
         for tight, wide in self._against_wider(self.context):
             contrasts |= {
@@ -124,39 +106,30 @@ class Claims:
         return contrasts
 
     def _combination(self) -> Contrasts:
-        return {
-            f"Combination minus {'+'.join(alone)}, all-new in context": Estimate.mean(
-                [
-                    self._accuracy(self.both, p_context) - self._accuracy(alone, p_context)
-                    for p_context in self.settings.p_context
-                ]
-            )
-            for alone in (self.object, self.context)
-        }
+        accuracy, contrasts = partial(self._accuracy, test=_ALL_NEW), {}
+        for alone in (self.object, self.context):
+            name = f"Combination minus {'+'.join(alone)}, all-new in context"
+            leads = [accuracy(self.both, p) - accuracy(alone, p) for p in self.settings.p_context]
+            contrasts[name] = Estimate.mean(leads)
+        return contrasts
 
     def _costs(self) -> Contrasts:
-        on_flat = self._accuracy(self.both, 0, _NEW_ON_UNIFORM) - self._accuracy(
-            self.both, 100, _NEW_ON_UNIFORM
-        )
-        on_maps = self._accuracy(self.both, 100) - self._accuracy(self.both, 0)
+        accuracy, uniform = partial(self._accuracy, self.both), TestCondition(ALL_NEW, UNIFORM)
+        on_uniform = accuracy(0, uniform) - accuracy(100, uniform)
+        on_maps = accuracy(100, _ALL_NEW) - accuracy(0, _ALL_NEW)
         return {
-            "Cost of learned context on uniform, all-new": on_flat,
-            "Cost of unlearned context on maps, minus that": on_maps - on_flat,
+            "Cost of learned context on uniform, all-new": on_uniform,
+            "Cost of unlearned context on maps, minus that": on_maps - on_uniform,
         }
 
     def _shift(self) -> Contrasts:
-        changes = [
-            self._accuracy(self.both, 100, replace(test, shift=20))
-            - self._accuracy(self.both, 100, test)
-            for test in _SIX_TEST_SETS
-        ]
+        accuracy = partial(self._accuracy, self.both, 100)
+        changes = [accuracy(replace(test, shift=20)) - accuracy(test) for test in _SIX_SETS]
         return {"3 minus the loss, mean of six test sets": Estimate.mean(changes) + 3}
 
     def _confusions(self) -> Contrasts:
-        alone, both = (
-            self.scores.error_entropy(TrainingCondition(s, 100), _NEW_IN_CONTEXT)
-            for s in (self.object, self.both)
-        )
+        trainings = (TrainingCondition(names, 100) for names in (self.object, self.both))
+        alone, both = (self.scores.error_entropy(training, _ALL_NEW) for training in trainings)
         return {f"Entropy of errors in bits: {self.object[0]} minus combination": alone - both}
 
 

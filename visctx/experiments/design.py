@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.datasets.dataset import Dataset
-from visctx.datasets.design import CONTEXT, UNIFORM
-from visctx.datasets.importing.splits import check_study
+from visctx.datasets.design import CONTEXT, UNIFORM, check_study
 from visctx.datasets.manifest import MANIFEST
 from visctx.datasets.perturbations import PERTURBATIONS
 from visctx.datasets.samples import Samples
@@ -17,7 +17,7 @@ from visctx.experiments.settings import FeatureSet
 from visctx.models.training import number_classes
 
 # The variants of training. The last two repeat claim 1 under choices that the paper leaves open.
-STANDARD, UNIFORM_DICTIONARY, MIN_MAX = "standard", "uniform-dictionary", "min-max"
+Variant = Literal["standard", "uniform-dictionary", "min-max"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class TrainingCondition:
 
     features: FeatureSet
     p_context: int  # the percentage of training images that are in context
-    variant: str = STANDARD
+    variant: Variant = "standard"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Design:
                 f"{dataset.folder} has no test rows. Import it with a --test-fraction."
             )
         if dataset.is_study:
-            check_study(dataset.samples.boxes, dataset.folder / MANIFEST)
+            check_study(dataset.samples.boxes)
             self.background_kinds = dataset.column("background_kind")
         else:
             self._check_held_out()
@@ -85,10 +85,8 @@ class Design:
     @cached_property
     def halves(self) -> dict[str, np.ndarray]:
         """The training rows by kind of background."""
-        return {
-            kind: self.training_rows[self.background_kinds[self.training_rows] == kind]
-            for kind in (CONTEXT, UNIFORM)
-        }
+        kinds = self.background_kinds[self.training_rows]
+        return {kind: self.training_rows[kinds == kind] for kind in (CONTEXT, UNIFORM)}
 
     def covers_classes(self, kind: str) -> bool:
         return len(set(self.labels[self.halves[kind]])) == len(self.classes)

@@ -10,7 +10,7 @@ import numpy as np
 
 from visctx.datasets.design import UNIFORM
 from visctx.datasets.samples import Samples
-from visctx.experiments.design import UNIFORM_DICTIONARY, Design, TestCondition, TrainingCondition
+from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.plan import Pair
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature
@@ -27,7 +27,8 @@ class _FeatureKey(NamedTuple):
 
 
 def _keys_of(training: TrainingCondition) -> list[_FeatureKey]:
-    return [_FeatureKey(name, training.variant == UNIFORM_DICTIONARY) for name in training.features]
+    flat_only = training.variant == "uniform-dictionary"
+    return [_FeatureKey(name, flat_only) for name in training.features]
 
 
 class StudyFeatures:
@@ -39,39 +40,34 @@ class StudyFeatures:
         self.design, self.engine = design, engine
         # Which of the dataset's rows each feature describes, and which features are needed by each
         # test condition that shifts or perturbs its images.
-        rows: dict[_FeatureKey, np.ndarray] = defaultdict(
-            lambda: np.zeros(len(design.labels), bool)
-        )
+        rows = defaultdict[_FeatureKey, np.ndarray](lambda: np.zeros(len(design.labels), bool))
         altered: dict[TestCondition, dict[_FeatureKey, None]] = defaultdict(dict)
         for training, test in pairs:
             mixed = 0 < training.p_context < 100
+            learned = design.training_rows if mixed else design.draw(training.p_context, 0)
             for key in _keys_of(training):
-                rows[key][design.training_rows if mixed else design.draw(training.p_context, 0)] = (
-                    True
-                )
+                rows[key][learned] = True
                 if test == test.unaltered:
                     rows[key][design.rows(test)] = True
                 else:
                     altered[test][key] = None
 
         self.fitted: dict[_FeatureKey, Feature] = {}
-        for flat_only in {flat_only for _, flat_only in rows}:
+        take = design.dataset.samples.take
+        for flat_only in {key.flat_only for key in rows}:
             pool = design.halves[UNIFORM] if flat_only else design.training_rows
-            samples = design.dataset.samples.take(pool)
-            fitted = engine.fit(list(features.values()), samples, design.labels[pool])
-            self.fitted |= {
-                _FeatureKey(name, flat_only): f for name, f in zip(features, fitted, strict=True)
-            }
+            fitted = engine.fit(list(features.values()), take(pool), design.labels[pool])
+            for name, feature in zip(features, fitted, strict=True):
+                self.fitted[_FeatureKey(name, flat_only)] = feature
 
         # Features that need the same rows go together, so that each image is drawn once for them.
         together = defaultdict(list)
         for key, wanted in rows.items():
             together[wanted.tobytes()].append(key)
         self._rows = {key: np.flatnonzero(wanted) for key, wanted in rows.items()}
-        self._jobs: list[tuple[TestCondition | None, Samples, list[_FeatureKey]]] = [
-            (None, design.dataset.samples.take(self._rows[keys[0]]), keys)
-            for keys in together.values()
-        ] + [(test, design.samples(test), list(keys)) for test, keys in altered.items()]
+        self._jobs: list[tuple[TestCondition | None, Samples, list[_FeatureKey]]]
+        self._jobs = [(None, take(self._rows[keys[0]]), keys) for keys in together.values()]
+        self._jobs += [(test, design.samples(test), list(keys)) for test, keys in altered.items()]
         self._values: dict[tuple[TestCondition | None, _FeatureKey], np.ndarray] = {}
 
     def extract(self) -> None:
@@ -104,12 +100,8 @@ class StudyFeatures:
 
     def rows_identity(self, rows: np.ndarray) -> str:
         """Return a hash of these rows' windows, classes and groups."""
-        design = self.design
-        keys, labels = (
-            design.dataset.samples.window_keys[rows],
-            design.labels[rows].astype(np.int64),
-        )
-        return digest(array_digest(keys), array_digest(labels), design.groups[rows].tolist())
+        windows = array_digest(self.design.dataset.samples.window_keys[rows])
+        return digest(windows, self.design.labels[rows].tolist(), self.design.groups[rows].tolist())
 
     def estimate(self) -> tuple[float, dict[str, int]]:
         """Return the seconds that `extract` will take, by a timed trial, and the widths."""

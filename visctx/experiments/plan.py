@@ -2,18 +2,12 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import get_args
 
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError
-from visctx.experiments.design import (
-    MIN_MAX,
-    STANDARD,
-    UNIFORM_DICTIONARY,
-    Design,
-    TestCondition,
-    TrainingCondition,
-)
-from visctx.experiments.settings import Settings
+from visctx.experiments.design import Design, TestCondition, TrainingCondition, Variant
+from visctx.experiments.settings import FeatureSet, Settings
 
 Pair = tuple[TrainingCondition, TestCondition]
 
@@ -45,52 +39,43 @@ class Plan:
         return pairs
 
     def _pairs(self, experiment: str) -> list[Pair]:
-        settings, full = self.settings, self.design.full_context
-        tests, main_test = self.tests, self.main_test
+        settings, tests, main_test = self.settings, self.tests, self.main_test
         if experiment == "window":
-            return list(product([TrainingCondition(names, full) for names in settings.sets], tests))
+            return self._crossed(settings.sets, tests)
         if experiment == "p-context":
             grid = product(settings.sets, sorted(settings.p_context))
             return list(product([TrainingCondition(*point) for point in grid], tests))
         if experiment == "shift":
             shifts = dict.fromkeys([0, *settings.shifts])
             moved = [replace(test, shift=shift) for test in tests for shift in shifts]
-            sets = [settings.combined] if settings.combined else settings.sets
-            return list(product([TrainingCondition(names, full) for names in sets], moved))
+            return self._crossed([settings.combined] if settings.combined else settings.sets, moved)
         if experiment == "confusion":
             return list(dict.fromkeys(pair for panels in self.panels.values() for pair in panels))
-        both_and_each = [TrainingCondition(names, full) for names in settings.trio]
         if experiment == "bound":
-            return list(product(both_and_each, [main_test]))
-        altered = [replace(main_test, control=name, level=level) for name, level in CONTROLS]
-        repeats = product((0, 100), (STANDARD, UNIFORM_DICTIONARY, MIN_MAX))
-        claim_one = [
-            (TrainingCondition(settings.trio[0], *repeat), main_test) for repeat in repeats
-        ]
-        return list(dict.fromkeys([*product(both_and_each, altered), *claim_one]))
+            return self._crossed(settings.trio, [main_test])
+        perturbed = [replace(main_test, control=name, level=level) for name, level in CONTROLS]
+        repeats = product([settings.trio[0]], (0, 100), get_args(Variant))
+        claim_one = [(TrainingCondition(*repeat), main_test) for repeat in repeats]
+        return list(dict.fromkeys([*self._crossed(settings.trio, perturbed), *claim_one]))
+
+    def _crossed(self, sets: list[FeatureSet], tests: list[TestCondition]) -> list[Pair]:
+        """Pair each feature set, trained with full context, with each test condition."""
+        return list(product([TrainingCondition(s, self.design.full_context) for s in sets], tests))
 
     @property
     def tests(self) -> list[TestCondition]:
         """Each test set on each kind of background, as far as the dataset has them."""
-        grid = product(self.settings.test_backgrounds, self.design.test_sets)
-        tests = [
-            TestCondition(name, kind)
-            for kind, name in grid
-            if len(self.design.rows(TestCondition(name, kind)))
-        ]
-        if not tests:
-            kinds = " or ".join(self.settings.test_backgrounds)
-            raise InputError(
-                f"{self.design.dataset.folder} has no test rows on {kinds} backgrounds."
-            )
+        kinds, folder = self.settings.test_backgrounds, self.design.dataset.folder
+        wanted = [TestCondition(name, kind) for kind in kinds for name in self.design.test_sets]
+        if not (tests := [test for test in wanted if len(self.design.rows(test))]):
+            raise InputError(f"{folder} has no test rows on {' or '.join(kinds)} backgrounds.")
         return tests
 
     @property
     def main_test(self) -> TestCondition:
         """The test set that matters most: new items in new context."""
-        return TestCondition(
-            self.design.test_sets[0], CONTEXT if self.design.full_context else UNIFORM
-        )
+        kind = CONTEXT if self.design.full_context else UNIFORM
+        return TestCondition(self.design.test_sets[0], kind)
 
     @property
     def has_both_halves(self) -> bool:
@@ -100,9 +85,7 @@ class Plan:
     def panels(self) -> dict[int, list[Pair]]:
         """The confusion matrices of the paper's Figures 5 and 6, as far as the dataset allows."""
         trio, main_test = self.settings.trio, self.main_test
-        panels = {
-            6: [(TrainingCondition(names, self.design.full_context), main_test) for names in trio]
-        }
+        panels = {6: self._crossed(trio, [main_test])}
         if not self.has_both_halves:
             return panels
         panels[5] = [

@@ -1,6 +1,6 @@
 """Accuracies that Marat & Itti (2012) measured on their own images: Tables 1 to 3."""
 
-from visctx.experiments.design import STANDARD, TestCondition, TrainingCondition
+from visctx.experiments.design import TestCondition, TrainingCondition
 from visctx.experiments.settings import PAPER_SETS
 
 # One value per entry of PAPER_SETS, and last the combination's after a shift of 20 pixels.
@@ -18,7 +18,7 @@ _COLUMNS = [*((name, 0) for name in PAPER_SETS), (PAPER_SETS[-1], 20)]
 def published(training: TrainingCondition, test: TestCondition) -> float | None:
     """Return the paper's value for this condition, if it printed one."""
     row = _TABLES.get((test.test_set, test.background))
-    as_published = training.p_context == 100 and training.variant == STANDARD and not test.control
+    as_published = training.p_context == 100 and training.variant == "standard" and not test.control
     if row is None or not as_published:
         return None
     return dict(zip(_COLUMNS, row, strict=True)).get(("+".join(training.features), test.shift))

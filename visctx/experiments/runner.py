@@ -16,7 +16,7 @@ from visctx.classify import scaling
 from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
 from visctx.classify.search import SEARCH_ROWS, Hyperparameters
 from visctx.errors import InputError
-from visctx.experiments.design import MIN_MAX, TrainingCondition
+from visctx.experiments.design import TrainingCondition, Variant
 from visctx.experiments.features import StudyFeatures
 from visctx.experiments.plan import Pair
 from visctx.storage.digests import array_digest, digest
@@ -41,7 +41,7 @@ class _Draw(NamedTuple):
     """One set of training rows, on which all feature sets are trained together."""
 
     p_context: int
-    variant: str
+    variant: Variant
     number: int
 
 
@@ -57,9 +57,8 @@ class Runner:
         self._pairs: dict[_Draw, list[Pair]] = defaultdict(list)
         for training, test in self.outcomes:
             for number in range(draws if 0 < training.p_context < 100 else 1):
-                self._pairs[_Draw(training.p_context, training.variant, number)] += [
-                    (training, test)
-                ]
+                draw = _Draw(training.p_context, training.variant, number)
+                self._pairs[draw].append((training, test))
         self._test_key = cache(lambda test: array_digest(self.design.samples(test).window_keys))
         if (largest := max(len(self._rows(draw)) for draw in self._pairs)) > EXACT_ROWS:
             raise InputError(
@@ -94,7 +93,7 @@ class Runner:
         design, engine, rows = self.design, self.features.engine, self._rows(draw)
         backend = select(engine.device)
         trainings = list(dict.fromkeys(training for training, _ in pairs))
-        scale = scaling.min_max if draw.variant == MIN_MAX else scaling.standardise
+        scale = scaling.min_max if draw.variant == "min-max" else scaling.standardise
         values = self.features.values(trainings, rows)
         # With a block per feature, the feature sets that have it share its distances.
         blocks = {name: Block.of(values, {name: scale(own)}) for name, own in values.items()}

@@ -53,10 +53,8 @@ class Cells:
     def __init__(self, design: Design, rows: np.ndarray) -> None:
         columns = design.dataset.samples.boxes.columns
         background = columns.get("background_group", columns["background"])
-        index = pd.MultiIndex.from_arrays(
-            [own[rows] for own in (design.labels, design.groups, background)]
-        )
-        self.of_row, cells = index.factorize()
+        index = pd.MultiIndex.from_arrays([design.labels, design.groups, background])
+        self.of_row, cells = index[rows].factorize()
         self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
         self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
         self._classes = sparse.csr_array(
@@ -82,8 +80,7 @@ class Scores:
         self._rows = {test: design.rows(test) for test in tests}
         study = design.dataset.is_study
         self._cells = {test: Cells(design, self._rows[test]) for test in tests if study}
-        self._accuracies: dict[Pair, Estimate] = {}
-        self.draws = cache(self._draws)
+        self.draws, self.accuracy = cache(self._draws), cache(self._accuracy)
 
     def _predicted(self, training: TrainingCondition, test: TestCondition) -> list[np.ndarray]:
         if (training, test) not in self.outcomes:
@@ -97,17 +94,15 @@ class Scores:
         """Return the mean class accuracy of each draw."""
         return [mean_class_accuracy(self.labels(test), p) for p in self._predicted(training, test)]
 
-    def accuracy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
+    def _accuracy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
         """Return the mean class accuracy, averaged over draws."""
-        if (pair := (training, test)) not in self._accuracies:
-            hits = 100 * (np.array(self._predicted(*pair)) == self.labels(test)).mean(axis=0)
-            if self._cells:
-                resamples = self._cells[test.unaltered].means(hits)
-            else:
-                groups = self.design.groups[self._rows[test.unaltered]]
-                resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
-            self._accuracies[pair] = Estimate(float(np.mean(self.draws(*pair))), resamples)
-        return self._accuracies[pair]
+        hits = 100 * (np.array(self._predicted(training, test)) == self.labels(test)).mean(axis=0)
+        if self._cells:
+            resamples = self._cells[test.unaltered].means(hits)
+        else:
+            groups = self.design.groups[self._rows[test.unaltered]]
+            resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
+        return Estimate(float(np.mean(self.draws(training, test))), resamples)
 
     def commonest_share(self, training: TrainingCondition, test: TestCondition) -> float:
         """Return the percentage of answers that name one class. Near 100 means a collapse."""

@@ -166,11 +166,8 @@ def run_study(
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
     parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
     features = {name: parse([given.get(name, name)])[0] for name in names}
-    runner = Runner(
-        StudyFeatures(plan.design, features, all_pairs, engine or Engine()),
-        all_pairs,
-        draws=settings.draws,
-        kept_draws=settings.draws if all_trials else 1,
-    )
+    study_features = StudyFeatures(plan.design, features, all_pairs, engine or Engine())
+    kept_draws = settings.draws if all_trials else 1
+    runner = Runner(study_features, all_pairs, draws=settings.draws, kept_draws=kept_draws)
     runner.run()
     return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.hyperparameters)

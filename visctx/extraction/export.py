@@ -53,10 +53,10 @@ class Extraction:
         return [f"{feature.name}_{k}" for feature, width in widths for k in range(width)]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the sizes and settings, without the values."""
+        """Return the numbers of rows and values and the features' names, without the values."""
         names = [feature.name for feature in self.features]
         sizes = {"rows": len(self.table), "values": len(self.columns), "features": names}
-        return {**sizes, **self.settings, "visctx_version": __version__}
+        return {**sizes, "visctx_version": __version__}
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `table`, followed by one column per value."""

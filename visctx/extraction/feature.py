@@ -56,11 +56,10 @@ class Feature:
     @property
     def learns(self) -> bool:
         """Whether its values depend on what it was fitted on."""
+        extractor = self.extractor
         if self.is_built_in:
-            return isinstance(self.extractor, Hmax)
-        return (
-            not isinstance(self.extractor, BaseEstimator) or get_tags(self.extractor).requires_fit
-        )
+            return isinstance(extractor, Hmax)
+        return not isinstance(extractor, BaseEstimator) or get_tags(extractor).requires_fit
 
     @cached_property
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:

@@ -39,10 +39,8 @@ def assign_parts(
             if part[g] >= 0:
                 held[part[g], own_classes] -= own_counts
             # Each part's share of these classes without the group, and what the group would add.
-            share, added = (
-                held[:, own_classes] / totals[own_classes],
-                own_counts / totals[own_classes],
-            )
+            share = held[:, own_classes] / totals[own_classes]
+            added = own_counts / totals[own_classes]
             cost = (added * (2 * share + added) / wanted).sum(axis=1)
             if part[g] >= 0:
                 cost -= (share == 0).sum(axis=1) * _EMPTY_COST

@@ -20,9 +20,8 @@ def as_samples(given: Iterable[Any], framing: str) -> Samples:
     sources: dict[Any, tuple[Any, ImageSource]] = {}  # keeps each array alive, and so its id unique
     images, boxes = [], []
     for k, sample in enumerate(given):
-        image, box = (
-            sample if isinstance(sample, tuple | list) and len(sample) == 2 else (sample, None)
-        )
+        is_pair = isinstance(sample, tuple | list) and len(sample) == 2
+        image, box = sample if is_pair else (sample, None)
         key = Path(image) if isinstance(image, str | Path) else id(image)
         if key not in sources:
             sources[key] = image, _source(image, f"Image {k}")

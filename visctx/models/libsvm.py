@@ -63,9 +63,7 @@ def export_libsvm(
     if dataset is not None:
         samples = dataset.samples.framed(model.framing)
         values = block.scale(model.feature_values(samples, engine or model.engine or Engine()))
-        labels = 1 + np.array(
-            find_classes(dataset.column("label"), [str(c) for c in model.classes])
-        )
+        labels = np.add(find_classes(dataset.column("label"), list(map(str, model.classes))), 1)
         for split in dataset.splits:
             rows = dataset.rows(split)
             written.append(folder / f"{split}.libsvm")

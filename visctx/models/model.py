@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 KIND = "model"
 _SOLUTIONS = {"svm": Svm, "ridge": Ridge}
-_HYPERPARAMETER_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # the fields' names in the file
+_CHOICE_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # `Hyperparameters` in the file
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -99,8 +99,7 @@ class Model(Predictor):
         return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
 
     def feature_values(self, samples: Samples, engine: Engine) -> FeatureValues:
-        blocks = engine.extract(samples, self.features)
-        return {feature.name: own for feature, own in zip(self.features, blocks, strict=True)}
+        return dict(zip(self.features, engine.extract(samples, self.features), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx train --json`` prints about the model."""
@@ -130,9 +129,7 @@ class Model(Predictor):
             "features": descriptions,
             "widths": self.widths,
             "machine": solution,
-            "choice": dict(
-                zip(_HYPERPARAMETER_KEYS, astuple(classifier.hyperparameters), strict=True)
-            ),
+            "choice": dict(zip(_CHOICE_KEYS, astuple(classifier.hyperparameters), strict=True)),
             "object_size": self.object_size,
             "settings": self.settings,
         }
@@ -149,12 +146,11 @@ class Model(Predictor):
 
         try:
             features, vectors = unpack(meta["features"], arrays), arrays["vectors"]
-            names = tuple(feature.name for feature in features)
             classifier = Classifier(
-                blocks=(Block(names, part(Scaling, "scaling"), vectors),),
+                blocks=(Block(tuple(features), part(Scaling, "scaling"), vectors),),
                 support=np.arange(len(vectors)),
                 solution=part(_SOLUTIONS[meta["machine"]], meta["machine"]),
-                hyperparameters=Hyperparameters(*(meta["choice"][k] for k in _HYPERPARAMETER_KEYS)),
+                hyperparameters=Hyperparameters(*(meta["choice"][k] for k in _CHOICE_KEYS)),
             )
             return cls(
                 classes=meta["classes"],

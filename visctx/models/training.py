@@ -1,8 +1,9 @@
 """From labelled samples to a trained model."""
 
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -119,21 +120,17 @@ def fit_model(
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
-        values = {
-            f.name: own for f, own in zip(fitted, engine.extract(samples, fitted), strict=True)
-        }
-        scalings = {name: standardise(own) for name, own in values.items()}
+        values = dict(zip(fitted, engine.extract(samples, fitted), strict=True))
+        scalings = {feature: standardise(own) for feature, own in values.items()}
     else:
-        chosen = _select(
-            fitted, samples, numbers, keep_all=bool(features), seed=seed, engine=engine
-        )
-        fitted, values = list(chosen), {f.name: c.values for f, c in chosen.items()}
+        keep_all = bool(features)  # features that the user names are weighted, but never dropped
+        values, weights, rooted = _select(fitted, samples, numbers, keep_all, seed, engine)
         scalings = {
-            f.name: standardise(c.values, root=c.root).weighted(c.weight / c.values.shape[1])
-            for f, c in chosen.items()
+            f: standardise(own, root=f in rooted).weighted(weights[f] / own.shape[1])
+            for f, own in values.items()
         }
-        settings["weights"] = {f.name: round(c.weight, 4) for f, c in chosen.items()}
-        settings["square_roots"] = [f.name for f, c in chosen.items() if c.root]
+        settings["weights"] = {feature.name: round(weights[feature], 4) for feature in values}
+        settings["square_roots"] = [feature.name for feature in values if feature in rooted]
     inputs = [(Block.of(values, scalings),)]
     (classifier,) = fit_classifiers(
         inputs, numbers, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
@@ -142,7 +139,7 @@ def fit_model(
     return Model(
         classes=classes,
         framing=samples.framing,
-        features=fitted,
+        features=list(values),
         widths=[own.shape[1] for own in values.values()],
         classifier=classifier.with_support_only(),
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
@@ -151,22 +148,19 @@ def fit_model(
     )
 
 
-class _Selected(NamedTuple):
-    values: np.ndarray  # of all training rows
-    weight: float  # the feature's share of the squared distance
-    root: bool  # whether square roots are taken
-
-
 def _select(
     candidates: list[Feature],
     samples: Samples,
     labels: np.ndarray,
-    *,
     keep_all: bool,
     seed: int,
     engine: Engine,
-) -> dict[Feature, _Selected]:
-    """Weigh the candidates on a subset of the rows. Only the winners describe the other rows."""
+) -> tuple[dict[Feature, np.ndarray], dict[Feature, float], set[Feature]]:
+    """Weigh the candidates on a subset of the rows. Only the winners describe the other rows.
+
+    Returns the winners' values for all rows, their shares of the squared distance, and the
+    candidates whose square roots are better than their values.
+    """
     subset = search_rows(labels, seed, _SELECTION_ROWS)
     rest = np.setdiff1d(np.arange(len(labels)), subset)
     blocks = engine.extract(samples.take(subset), candidates)
@@ -181,4 +175,6 @@ def _select(
         order = np.argsort(np.concatenate([subset, rest]))
         for k, block in zip(winners, others, strict=True):
             blocks[k] = np.concatenate([blocks[k], block])[order]
-    return {candidates[k]: _Selected(blocks[k], float(weights[k]), roots[k]) for k in winners}
+    values = {candidates[k]: blocks[k] for k in winners}
+    shares = {candidates[k]: float(weights[k]) for k in winners}
+    return values, shares, set(compress(candidates, roots))

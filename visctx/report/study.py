@@ -38,16 +38,8 @@ def write_report(study: Study, folder: Path | str) -> Path:
 
     page = folder / "index.html"
     rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
-    title = study.plan.settings.title
-    write_page(
-        page,
-        "study.html",
-        title=title,
-        figures=figures,
-        rows=rows,
-        names=SET_NAMES,
-        study=summary,
-    )
+    parts = {"figures": figures, "rows": rows, "names": SET_NAMES, "study": summary}
+    write_page(page, "study.html", title=study.plan.settings.title, **parts)
     return page
 
 

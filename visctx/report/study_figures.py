@@ -1,5 +1,6 @@
 """The figures of a study, in the arrangement of Marat & Itti's Figures 2 to 6."""
 
+import math
 from collections.abc import Iterator
 from itertools import cycle
 from string import ascii_lowercase
@@ -40,9 +41,9 @@ _WINDOWS = ((256, RED), (512, YELLOW), (720, SKY))
 def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
     """Each figure that the study's experiments allow, with the stem of its file name."""
     yield "figure2", examples(study)
-    rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
+    rows = {name: _where(study.results, experiment=name) for name in study.pairs}
     for kind in dict.fromkeys(row["test_background"] for row in rows.get("p-context", ())):
-        shown = [row for row in rows["p-context"] if row["test_background"] == kind]
+        shown = _where(rows["p-context"], test_background=kind)
         yield "figure3" if kind == CONTEXT else "figure4", curves(study, shown)
     for number, pairs in study.plan.panels.items() if "confusion" in rows else ():
         yield f"figure{number}", confusions(study, pairs)
@@ -52,6 +53,10 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
         yield "controls", controls(study, rows["controls"])
     if "bound" in rows:
         yield "bound", bound(study.to_dict()["bound"]["classes"])
+
+
+def _where(rows: list[dict[str, Any]], **wanted: Any) -> list[dict[str, Any]]:
+    return [row for row in rows if wanted.items() <= row.items()]
 
 
 def _styles(study: Study) -> dict[str, dict[str, Any]]:
@@ -70,14 +75,8 @@ def examples(study: Study) -> Figure:
     design = study.plan.design
     rows = design.draw(design.full_context, 0)
     shown, rng = design.classes[:20], np.random.default_rng(design.seed)
-    columns = min(len(shown), 5)
-    figure, axes = new_figure(
-        2.1 * columns,
-        2.3 * -(-len(shown) // columns),
-        -(-len(shown) // columns),
-        columns,
-        squeeze=False,
-    )
+    columns, lines = min(len(shown), 5), math.ceil(len(shown) / 5)
+    figure, axes = new_figure(2.1 * columns, 2.3 * lines, lines, columns, squeeze=False)
     whole = design.dataset.framing == "whole"
     images = Windows(design.dataset.samples, 256 if whole else 720)
     for ax in axes.flat:
@@ -87,10 +86,8 @@ def examples(study: Study) -> Figure:
         ax.set_title(f"({ascii_lowercase[label]}) {name[:24]}")
         for side, colour in () if whole else _WINDOWS:
             corner = (720 - side) / 2 - 0.5
-            outline = Rectangle(
-                (corner, corner), side, side, fill=False, color=colour, linewidth=1.4
-            )
-            ax.add_patch(outline).set_clip_on(False)
+            edge = Rectangle((corner, corner), side, side, fill=False, color=colour, linewidth=1.4)
+            ax.add_patch(edge).set_clip_on(False)
     return figure
 
 
@@ -120,9 +117,7 @@ def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
     figure, panels = _panels(study, rows)
     for name, ax in panels.items():
         for features, line in _styles(study).items():
-            if own := [
-                row for row in rows if (row["test_set"], row["features"]) == (name, features)
-            ]:
+            if own := _where(rows, test_set=name, features=features):
                 p, accuracy, low, high = _columns(own, "p_context", "accuracy", "low", "high")
                 ax.plot(p, accuracy, label=features, **line)
                 if tuple(features.split("+")) in study.plan.settings.trio:
@@ -144,13 +139,9 @@ def windows(study: Study, rows: list[dict[str, Any]]) -> Figure:
     kinds, styles = list(dict.fromkeys(row["test_background"] for row in rows)), _styles(study)
     for name, ax in panels.items():
         for k, (features, line) in enumerate(styles.items()):
-            if own := [
-                row for row in rows if (row["test_set"], row["features"]) == (name, features)
-            ]:
-                x = [
-                    kinds.index(row["test_background"]) + 0.8 * ((k + 0.5) / len(styles) - 0.5)
-                    for row in own
-                ]
+            if own := _where(rows, test_set=name, features=features):
+                offset = 0.8 * ((k + 0.5) / len(styles) - 0.5)
+                x = [kinds.index(row["test_background"]) + offset for row in own]
                 _points(ax, x, own, label=features, linestyle="", **line)
         ax.set_xticks(range(len(kinds)), [f"on {kind}" for kind in kinds])
     _legend(figure, ax)
@@ -162,7 +153,7 @@ def confusions(study: Study, pairs: list[Pair]) -> Figure:
     classes = study.plan.design.classes
     side = side_for(len(classes))
     columns = min(len(pairs), 3 if side < 8 else 1)
-    rows = -(-len(pairs) // columns)
+    rows = math.ceil(len(pairs) / columns)
     figure, axes = new_figure(side * columns + 0.6, side * rows, rows, columns, squeeze=False)
     for k, ((training, test), ax) in enumerate(zip(pairs, axes.flat, strict=False)):
         title = (
@@ -179,7 +170,7 @@ def confusions(study: Study, pairs: list[Pair]) -> Figure:
 
 @style()
 def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
-    rows = [row for row in rows if row["p_context"] == 100 and row["variant"] == "standard"]
+    rows = _where(rows, p_context=100, variant="standard")
     figure, axes = new_figure(10.5, 4, 1, 3, sharey=True, width_ratios=(1.4, 1, 1))
     panels = {
         "(a) Background or object changed": (("incongruent", "no-object", "no-surround"), ""),
@@ -189,11 +180,7 @@ def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
     for ax, (title, (kinds, unit)) in zip(axes, panels.items(), strict=True):
         for k, names in enumerate(study.plan.settings.trio):
             features = "+".join(names)
-            own = [
-                row
-                for row in rows
-                if row["features"] == features and row["control"] in (None, *kinds)
-            ]
+            own = [r for r in _where(rows, features=features) if r["control"] in (None, *kinds)]
             line = _styles(study)[features] | {"linestyle": "-" if unit else ""}
             _points(ax, np.arange(len(own)) + 0.1 * (k - 1), own, label=features, **line)
         ticks = [str(row["level"]) if unit else row["control"] or "unchanged" for row in own]

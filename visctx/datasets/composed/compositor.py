@@ -7,7 +7,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,19 +32,16 @@ _NO_SHADOW = read_only(np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32))
 
 
 def save_parts(
-    folder: Path,
-    items: Mapping[str, Cutout],
-    backgrounds: Mapping[str, Background],
-    image_names: Sequence[str],
+    folder: Path, items: dict[str, Cutout], backgrounds: dict[str, Background], sources: list[str]
 ) -> None:
-    """Write the parts and their index, and delete the parts of an earlier run."""
+    """Write the parts and their index, and delete an earlier run's. `sources` names the images."""
     kept = set()
 
     def save(part: Cutout | Background, pixels: np.ndarray) -> dict[str, Any]:
         name = hashlib.sha256(pixels.tobytes()).hexdigest()[:20] + ".png"
         write_image(folder / PARTS / name, pixels)
         kept.add(name)
-        return {"file": name, "photograph": image_names[part.image], "box": part.box}
+        return {"file": name, "photograph": sources[part.image], "box": part.box}
 
     def with_alpha_beside(item: Cutout) -> np.ndarray:
         return np.hstack([item.colour, cv2.cvtColor(item.alpha, cv2.COLOR_GRAY2RGB)])

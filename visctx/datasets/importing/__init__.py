@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from visctx import progress
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.datasets.dataset import Dataset
+from visctx.datasets.design import check_study
 from visctx.datasets.importing import splits
 from visctx.datasets.manifest import MANIFEST, relative_path, to_manifest
 from visctx.datasets.samples import check_size
@@ -101,7 +101,7 @@ def import_dataset(
     if is_study:
         boxes = boxes.with_columns(background_kind=splits.background_kinds(boxes, uniform))
         boxes = boxes if own_splits else boxes.with_columns(split=splits.study_split(boxes, seed))
-        splits.check_study(boxes, source)
+        check_study(boxes)
         boxes = _without_copies_of_training(boxes)
     else:
         if own_splits - {TRAIN}:
@@ -142,9 +142,7 @@ def _with_sizes_and_digests(boxes: Boxes) -> Boxes:
             advance(1)
     if problems:
         raise and_more(problems, "images")
-    boxes = replace(
-        boxes, image_sizes=np.array([sizes[file] for file in boxes.image_files if file])
-    )
+    boxes = boxes.in_pixels([sizes[file] for file in boxes.image_files if file])
     return boxes.with_columns(digest=[digests[file] for file in files])
 
 

@@ -9,14 +9,7 @@ import numpy as np
 import pandas as pd
 
 from visctx.annotations.boxes import Boxes
-from visctx.annotations.splits import (
-    ALL_NEW,
-    LEARNED_BACKGROUND,
-    LEARNED_ITEM,
-    TEST,
-    TRAIN,
-    VALIDATION,
-)
+from visctx.annotations.splits import TEST, TRAIN, VALIDATION
 from visctx.datasets.design import CONTEXT, UNIFORM, split_of
 from visctx.errors import InputError, some
 from visctx.formats.image_files import files_of
@@ -118,23 +111,9 @@ def _fine_contrast(path: Path) -> float:
     return float(np.nanpercentile(contrast, 75))
 
 
-def study_split(boxes: Boxes, seed: int) -> list[str]:
+def study_split(boxes: Boxes, seed: int) -> np.ndarray:
     """Learn half of each class's items, half of its maps and half of the flat colours."""
     items = assign_parts(boxes.labels, boxes.groups, [0.5, 0.5], seed)
     strata = boxes.labels + "/" + boxes.columns["background_kind"]
     backgrounds = assign_parts(strata, boxes.columns["background"], [0.5, 0.5], seed)
     return split_of(items == 0, backgrounds == 0)
-
-
-def check_study(boxes: Boxes, where: Path) -> None:
-    """Refuse four splits in which a new item or a new background also occurs in training."""
-    splits, columns = boxes.columns["split"], {**boxes.columns, "group": boxes.groups}
-    new_in = {"item": LEARNED_BACKGROUND, "background": LEARNED_ITEM, "group": LEARNED_BACKGROUND}
-    for column, split in new_in.items():
-        learned = set(columns[column][splits == TRAIN])
-        tested = set(columns[column][(splits == split) | (splits == ALL_NEW)])
-        if both := sorted(learned & tested):
-            raise InputError(
-                f"{where}: the {column} {some(both, 3)} is in 'train', and also in '{split}' or "
-                f"'{ALL_NEW}', where it must be new. Correct the splits, or import without them."
-            )
