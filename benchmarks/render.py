@@ -1,7 +1,7 @@
 """Time the renderer on one core: python benchmarks/render.py [--classes N]
 
-Frames are drawn in manifest order from cold caches, so models and maps are counted. Two plain
-baselines go beside it: drawing each frame's sprite and ground afresh, and decoding it from a PNG.
+Images are drawn in manifest order from cold caches, so models and maps are counted. Two plain
+baselines go beside it: drawing each image's sprite and background afresh, and decoding it from a PNG.
 """
 
 import argparse
@@ -26,8 +26,8 @@ def mean_ms(function, cases):
 
 def drawer(recipe):
     stage = Renderer(recipe)
-    return lambda item, ground, view: composite(
-        stage.ground(ground, view), stage.sprite(item, view)
+    return lambda item, background, view: composite(
+        stage.ground(background, view), stage.sprite(item, view)
     )
 
 
@@ -40,23 +40,23 @@ def main():
     rows = table[["item", "background", "view"]].to_numpy().tolist()
     drawer(recipe)(*rows[0])  # compiles the kernels
 
-    frame = mean_ms(drawer(recipe), rows)
+    image = mean_ms(drawer(recipe), rows)
 
     # One item on the 12 backgrounds. The first pass builds the model and the maps; the second
-    # meets a new view at every frame, so that no sprite or ground is reused.
+    # meets a new view at every image, so that no sprite or background is reused.
     draw, scenes = drawer(recipe), [row[:2] for row in rows[: recipe.backgrounds]]
     files = [(cv2.imencode(".png", draw(*scene, 0))[1], cv2.IMREAD_COLOR) for scene in scenes]
     afresh = mean_ms(draw, [(*scene, view) for view, scene in enumerate(scenes, 1)])
     decode = mean_ms(cv2.imdecode, files * 5)
     firsts = [(recipe.seed, label, 0) for label in table["label"].unique()]
 
-    print(f"{len(rows)} frames, CPU time, OpenCV {cv2.__version__}")
-    print(f"frame               {frame:7.2f} ms  (limit {LIMIT_MS})")
-    print(f"frame drawn afresh  {afresh:7.2f} ms  ({afresh / frame:.1f} times as long)")
-    print(f"frame from a PNG    {decode:7.2f} ms  ({decode / frame:.1f} times as long)")
+    print(f"{len(rows)} images, CPU time, OpenCV {cv2.__version__}")
+    print(f"image               {image:7.2f} ms  (limit {LIMIT_MS})")
+    print(f"image drawn afresh  {afresh:7.2f} ms  ({afresh / image:.1f} times as long)")
+    print(f"image from a PNG    {decode:7.2f} ms  ({decode / image:.1f} times as long)")
     print(f"one model           {mean_ms(build_model, firsts):7.2f} ms")
     print(f"one map             {mean_ms(draw_map, firsts):7.2f} ms")
-    return int(frame > LIMIT_MS)
+    return int(image > LIMIT_MS)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ PHOTO = data.astronaut()
 
 
 def folder(count, side, classes=1):
-    """Different crops of one photograph, in a folder per class."""
+    """Different crops of one image, in a folder per class."""
     root, rng = WORK / f"images-{count}-{side}-{classes}", np.random.default_rng(0)
     for k in range(0 if root.exists() else count):
         label = k % classes
@@ -41,9 +41,9 @@ def labelled(count, classes):
     return visctx.import_dataset(images, WORK / f"set-{count}-{classes}").folder
 
 
-def annotated(photographs, objects):
+def annotated(images, objects):
     rng, lines = np.random.default_rng(0), ["image,label,x,y,width,height"]
-    for path in sorted(folder(photographs, 2000).rglob("*.jpg")):
+    for path in sorted(folder(images, 2000).rglob("*.jpg")):
         corners = rng.integers(1800, size=(objects, 2))
         lines += [f"{path},{k % 2},{x},{y},150,100" for k, (x, y) in enumerate(corners)]
     (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
@@ -51,9 +51,9 @@ def annotated(photographs, objects):
     return visctx.import_dataset(WORK / "boxes.csv", target, test_fraction=0).folder
 
 
-def outlined(photographs):
-    """Two classes of triangles, one in a corner of each photograph."""
-    paths = sorted(folder(photographs, 1000).rglob("*.jpg"))
+def outlined(images):
+    """Two classes of triangles, one in a corner of each image."""
+    paths = sorted(folder(images, 1000).rglob("*.jpg"))
     outline = {"bbox": [40, 40, 80, 80], "segmentation": [[40, 40, 120, 60, 70, 120]]}
     content = {
         "images": [{"id": k, "file_name": str(path)} for k, path in enumerate(paths)],
@@ -62,7 +62,7 @@ def outlined(photographs):
         ],
     }
     (WORK / "outlines.json").write_text(json.dumps(content), encoding="utf-8")
-    return visctx.import_dataset(WORK / "outlines.json", WORK / f"outlined-{photographs}").folder
+    return visctx.import_dataset(WORK / "outlines.json", WORK / f"outlined-{images}").folder
 
 
 def model():
@@ -145,8 +145,8 @@ CASES = {
         f"extract {n:,} patches, 50 images": lambda n=n: extract(folder(50, 720), "hmax256", n)
         for n in (100, 4000)
     },
-    "extract 100 objects, 100 photographs": lambda: extract(annotated(100, 1)),
-    "extract 100 objects, 1 photograph": lambda: extract(annotated(1, 100)),
+    "extract 100 objects, 100 images": lambda: extract(annotated(100, 1)),
+    "extract 100 objects, 1 image": lambda: extract(annotated(1, 100)),
     "train paper, 2 classes, 404 rows": lambda: train(labelled(505, 2), "paper"),
     "train paper, 101 classes, 404 rows": lambda: train(labelled(505, 101), "paper"),
     "train tuned, 101 classes, 404 rows": lambda: train(labelled(505, 101), "tuned"),
@@ -158,8 +158,8 @@ CASES = {
     "export 1,000 rows": lambda: export(labelled(1000, 2)),
     "show, of 1,000 rows": lambda: show(labelled(1000, 2)),
     "show, of 10,000 rows": lambda: show(labelled(10_000, 2)),
-    "compose from 60 photographs": lambda: compose(outlined(60)),
-    "compose from 600 photographs": lambda: compose(outlined(600)),
+    "compose from 60 images": lambda: compose(outlined(60)),
+    "compose from 600 images": lambda: compose(outlined(600)),
     "experiment p-context, 320 rows": lambda: experiment(2),
     "experiment p-context, 3,200 rows": lambda: experiment(20),
 }
