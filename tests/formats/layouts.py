@@ -14,7 +14,7 @@ KITTI = "{} 0 0 -10 {} -1 -1 -1 -1 -1 -1 -1{}\n"
 YOLO = "0 .5 .5 .5 .5"
 
 
-def picture(path):
+def write_image(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("L", (40, 40), 20 * int(path.stem)).save(path)
 
@@ -26,7 +26,7 @@ def listing(path, names, pattern="{}"):
 def voc(root):
     for name in TRAIN + VAL:
         write(root / f"Annotations/{name}.xml", XML)
-        picture(root / f"JPEGImages/{name}.png")
+        write_image(root / f"JPEGImages/{name}.png")
     listing(root / "ImageSets/Main/trainval.txt", TRAIN)
     listing(root / "ImageSets/Main/test.txt", VAL)
     listing(root / "ImageSets/Main/cat_val.txt", TRAIN, "{}  1")
@@ -38,7 +38,7 @@ def kitti(root):
     for name in TRAIN + VAL:
         write(root / f"training/label_2/{name}.txt", lines)
         write(root / f"training/calib/{name}.txt", "P0: " + "1.0 " * 12)
-        picture(root / f"training/image_2/{name}.png")
+        write_image(root / f"training/image_2/{name}.png")
     for split, names in {"train": TRAIN, "val": VAL, "test": TRAIN + VAL}.items():
         listing(root / f"ImageSets/{split}.txt", names)
     return root
@@ -48,7 +48,7 @@ def yolo(root, pattern, config):
     for split, names in {"a": TRAIN, "b": VAL}.items():
         for name in names:
             write(root / pattern.format(kind="labels", split=split) / f"{name}.txt", YOLO)
-            picture(root / pattern.format(kind="images", split=split) / f"{name}.png")
+            write_image(root / pattern.format(kind="images", split=split) / f"{name}.png")
     return write(root / "data.yaml", f"names: [cat]\n{config}")
 
 

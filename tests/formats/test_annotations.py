@@ -28,7 +28,7 @@ def files_of(path):
     return sorted(path.glob("[!.]*")) if path.is_dir() else [path]
 
 
-def picture(path, size=(40, 20)):
+def write_image(path, size=(40, 20)):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size).save(path)
 
@@ -39,7 +39,7 @@ def test_every_truth_format_gives_the_same_boxes(writer, tmp_path):
 
 
 @pytest.mark.parametrize("writer", samples.DETECTION_WRITERS)
-def test_windows_files_and_litter_give_the_same_detections(writer, tmp_path):
+def test_windows_files_and_hidden_files_give_the_same_detections(writer, tmp_path):
     path = writer(tmp_path, DETECTIONS)
     for file in files_of(path):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b" \r\n") + b"\r\n")
@@ -92,11 +92,11 @@ def test_results_named_by_class_alone_are_recognised_from_the_known_classes(tmp_
 
 
 @pytest.mark.parametrize("pattern", ["{kind}/{split}", "{split}/{kind}", "{split}"])
-def test_a_yolo_data_set_keeps_equal_stems_apart_and_finds_its_pictures(pattern, tmp_path):
+def test_a_yolo_data_set_keeps_equal_stems_apart_and_finds_its_images(pattern, tmp_path):
     for k, split in enumerate(["train", "val"]):
         write(tmp_path / pattern.format(kind="labels", split=split) / "1.txt", f"{k} .5 .5 .5 .5")
-        picture(tmp_path / pattern.format(kind="images", split=split) / "1.JPG")
-    picture(tmp_path / pattern.format(kind="images", split="val") / "empty.png")
+        write_image(tmp_path / pattern.format(kind="images", split=split) / "1.JPG")
+    write_image(tmp_path / pattern.format(kind="images", split="val") / "empty.png")
     config = write(tmp_path / "data.yaml", "path: ../elsewhere\nnames:\n  0: no\n  1: 007\n")
 
     for source in (tmp_path, config):
@@ -108,8 +108,8 @@ def test_a_yolo_data_set_keeps_equal_stems_apart_and_finds_its_pictures(pattern,
         assert boxes.xyxy.tolist() == [[10, 5, 30, 15]] * 2
 
 
-def test_a_folder_of_pictures_is_not_annotations(tmp_path):
-    picture(tmp_path / "cat" / "1.jpg")
+def test_a_folder_of_images_is_not_annotations(tmp_path):
+    write_image(tmp_path / "cat" / "1.jpg")
     write(tmp_path / "cat" / "1.txt", "a cat on a mat")
     write(tmp_path / "info.json", "{}")
     assert annotation_format(tmp_path) is None
@@ -136,7 +136,15 @@ def test_voc_parts_are_not_objects_and_flags_are_read(tmp_path):
     assert boxes.xyxy.tolist() == [[1, 2, 3.5, 4]]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
+def test_xml_is_decoded_by_the_encoding_that_it_declares(encoding, tmp_path):
+    for file in samples.voc(tmp_path, TRUTH).iterdir():
+        text = f'<?xml version="1.0" encoding="{encoding}"?>' + file.read_text("utf-8")
+        file.write_bytes(text.encode(encoding))
+    assert rows_of(read_truth(tmp_path)) == TRUTH
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
 def test_xml_entities_are_refused(encoding, tmp_path):
     text = '<!DOCTYPE a [<!ENTITY x "y">]><annotation><filename>&x;</filename></annotation>'
     (tmp_path / "a.xml").write_bytes(text.encode(encoding))

@@ -15,8 +15,8 @@ from tests.formats.layouts import (
     kitti,
     listing,
     mean_ap,
-    picture,
     voc,
+    write_image,
     yolo,
 )
 from tests.formats.samples import write
@@ -107,7 +107,7 @@ def test_ultralytics_predictions_join_yolo_labels(cli, tmp_path, count, written,
     results = []
     for name, number, category in zip(VAL, numbers, written, strict=True):
         write(tmp_path / f"in/labels/{name}.txt", f"{number} .5 .5 .5 .5")
-        picture(tmp_path / f"in/images/{name}.png")
+        write_image(tmp_path / f"in/images/{name}.png")
         place = {"image_id": int(name), "file_name": f"{name}.png", "bbox": [10, 10, 20, 20]}
         results.append({**place, "category_id": category, "score": 0.9})
     found = write(tmp_path / "predictions.json", json.dumps(results))

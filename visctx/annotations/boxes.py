@@ -54,7 +54,7 @@ class Boxes:
     area : float64 array of shape (n,)
         Width times height. Readers give it where the file states sizes, which corners round.
     image_names : tuple of str
-        File names as the annotations write them. Formats that write none give the picture's
+        File names as the annotations write them. Formats that write none give the image's
         path below the folder that was read, or else the label file's, without its suffix.
     image_sizes : float64 array of shape (len(image_names), 2)
         Width and height in pixels; NaN where unknown.
@@ -63,21 +63,28 @@ class Boxes:
     image_sources : tuple of Path or None
         The annotation file that lists each image.
     image_files : tuple of Path or None
-        Each picture, where the reader came across it (VOC, YOLO, KITTI and text folders).
+        Each image's file, where the reader came across it (VOC, YOLO, KITTI and text folders).
     image_ids, class_ids : tuples of str, or None
         What the file numbers them by. Where it gives numbers alone, the names repeat the ids.
     path : Path or None
         The file or folder that was read.
     sources, source, line
         Box `i` stands in file `sources[source[i]]`, at line or entry `line[i]`, counted from 1.
+    line_unit : str
+        What `line` counts, for messages: "line", "entry" or "object".
     format : str
-        "coco", "voc", "yolo", "kitti", "text", "voc-results", "csv" or "arrays".
+        "coco", "voc", "yolo", "kitti", "text", "voc-results", "csv" or "arrays". The ground truth's
+        format sets the default matching rule, and "kitti" makes `DontCare` boxes regions.
     given_layout, assumed_layout : str or None
         How the four numbers were read, if the caller said so, or else if the file did not.
     score_column : int or None
         In a text file, the score's place on its line, counted from the end (-1 is last).
     keypoints : int
         How many keypoint numbers followed each YOLO box, and were dropped.
+
+    References
+    ----------
+    The manual's page "Annotation formats" says how each format maps to these fields.
 
     Examples
     --------
@@ -113,6 +120,7 @@ class Boxes:
     sources: tuple[Path, ...] = ()
     source: np.ndarray = _unset()  # noqa: RUF009
     line: np.ndarray = _unset()  # noqa: RUF009
+    line_unit: str = "line"
     format: str = "arrays"
     given_layout: Layout | None = None
     assumed_layout: Layout | None = None
@@ -129,6 +137,8 @@ class Boxes:
         self._store("source", np.int64, (n,), 0)
         self._store("line", np.int64, (n,), np.arange(1, n + 1))
         self._store("image_sizes", np.float64, (n_images, 2), np.nan)
+        if self.image_groups is not None:
+            self._store("image_groups", None, (n_images,))
         for name in ("image_sources", "image_files"):
             object.__setattr__(self, name, getattr(self, name) or (None,) * n_images)
         if len(self.class_names) > MAX_CLASSES:
@@ -147,7 +157,8 @@ class Boxes:
             self._store("score", np.float64, (n,))
             self._refuse(~(np.abs(self.score) < 1e100), "the score is missing, NaN or huge")
 
-    def _store(self, name: str, dtype: type, shape: tuple[int, ...], default: Any = None) -> None:
+    def _store(self, name: str, dtype: Any, shape: tuple[int, ...], default: Any = None) -> None:
+        """Convert a field to an array of this shape. An empty field is filled with `default`."""
         array: np.ndarray = np.ascontiguousarray(getattr(self, name), dtype=dtype)
         if not array.size and (default is not None or 0 in shape):
             array = np.full(shape, 0 if default is None else default, dtype=dtype)
@@ -172,10 +183,19 @@ class Boxes:
     ) -> "Boxes":
         """Build a table from one image name, class name, box and score per row.
 
-        `fields` sets other attributes, such as `difficult`, `crowd` or `relative`.
+        Parameters
+        ----------
+        images, classes : iterables of length n
+        boxes : array of shape (n, 4)
+            In pixels, or in shares of the image with ``relative=True``.
+        scores : array of shape (n,), optional
+        layout : {"xyxy", "xywh", "cxcywh"}
+            Two corners, the top left corner and the size, or the centre and the size.
+        **fields
+            Other attributes, such as `difficult`, `crowd`, `relative` or `image_groups`.
         """
-        image, image_names = number(map(str, _plain(images)))
-        label, class_names = number(map(str, _plain(classes)))
+        image, image_names = number(map(str, _python_values(images)))
+        label, class_names = number(map(str, _python_values(classes)))
         return cls(
             image=image,
             label=label,
@@ -195,11 +215,9 @@ class Boxes:
 
     @property
     def scores(self) -> np.ndarray:
-        """`score`, for code that needs detections."""
+        """The scores, of shape (n,). Unlike `score`, this raises an error if there are none."""
         if self.score is None:
-            raise InputError(
-                f"{self.origin}: there are no scores. Give truth first, detections second."
-            )
+            raise InputError(f"{self.origin} has no scores. Give the ground truth first.")
         return self.score
 
     @property
@@ -226,8 +244,7 @@ class Boxes:
         """Where a box was read, for messages: ``labels/a.txt, line 3``."""
         if not self.sources:
             return f"row {self.line[row] - 1}"
-        unit = {"coco": "entry", "voc": "object"}.get(self.format, "line")
-        return f"{self.sources[self.source[row]]}, {unit} {self.line[row]}"
+        return f"{self.sources[self.source[row]]}, {self.line_unit} {self.line[row]}"
 
     def select(self, rows: np.ndarray) -> "Boxes":
         """Keep the boxes that a mask or an index array picks. All images and classes stay."""
@@ -279,7 +296,7 @@ class Boxes:
         return replace(self, label=position[self.label], class_names=class_names, class_ids=None)
 
     def check_sizes(self) -> None:
-        """Refuse a true box of negative size, which means that its columns were misread."""
+        """Refuse a ground-truth box of negative size, which means that its columns were misread."""
         negative = (self.extent < 0).any(axis=1)
         if negative.any():
             row = int(negative.argmax())
@@ -310,7 +327,7 @@ class Boxes:
         )
 
     def to_pandas(self) -> "pd.DataFrame":
-        """One row per box: image, class, corners, score if any, and the two flags."""
+        """Return one row per box: image, class, corners, score if any, and the two flags."""
         import pandas as pd
 
         return pd.DataFrame(
@@ -325,8 +342,8 @@ class Boxes:
         )
 
 
-def _plain(values: Any) -> Iterable[object]:
-    """Python values from an array or a tensor, whose elements would print with their type."""
+def _python_values(values: Any) -> Iterable[object]:
+    """Unwrap an array or a tensor, whose elements would otherwise print with their type."""
     return values.tolist() if hasattr(values, "tolist") else values
 
 

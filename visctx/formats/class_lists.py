@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,7 @@ def read_names(path: Path) -> ClassList:
         listed = config.get("names") or [str(k) for k in range(_count(path, config, "nc"))]
     else:
         config, listed = {}, read_text(path, MAX_SMALL_BYTES).rstrip().splitlines()
-    pairs = enumerate(listed) if isinstance(listed, list) else None
-    names = dict(pairs) if pairs else listed
+    names = dict(enumerate(listed)) if isinstance(listed, list) else listed
     if not names or not isinstance(names, dict):
         raise InputError(f'{path} lists no class names. Give "names", or one name per line.')
     for key, name in names.items():
@@ -45,8 +44,21 @@ def read_names(path: Path) -> ClassList:
     return ClassList(path, cleaned, _count(path, config, "kpt_shape"))
 
 
+def with_class_names(boxes: Boxes, path: Path) -> Boxes:
+    """Give numbered classes the names that a data.yaml or a names file lists."""
+    names = read_names(path).names
+    from_ultralytics = path.suffix.lower() in YAML_SUFFIXES and "0" in names
+    keys = (from_ultralytics and ultralytics_class_numbers(boxes)) or boxes.class_names
+    if unknown := [key for key in keys if key not in names]:
+        raise InputError(
+            f"{boxes.origin} has the classes {some(unknown)}, which {path} does not name "
+            f"(it has {len(names)}, counted from 0). Give the names file that goes with it."
+        )
+    return replace(boxes, class_names=tuple(names[key] for key in keys))
+
+
 def _count(path: Path, config: dict[str, Any], key: str) -> int:
-    """A number, or the product of a list of numbers. It is 0 if the key is absent."""
+    """Return the number under `key`, the product of a list of numbers, or 0 if it is absent."""
     given = config.get(key) or "0"
     factors = given if isinstance(given, list) else [given]
     whole = all(isinstance(text, str) and re.fullmatch("[0-9]{1,4}", text) for text in factors)
@@ -75,6 +87,7 @@ def find_names(folder: Path) -> ClassList | None:
 
 
 def lists_names(file: Path) -> bool:
+    """Whether a file is a names file, or a data.yaml with class names."""
     name = file.name.lower()
     if is_hidden(name):
         return False
@@ -83,7 +96,7 @@ def lists_names(file: Path) -> bool:
     try:
         return "names" in load_yaml(file)
     except (InputError, OSError):
-        return file.stem.lower() in ("data", "dataset")  # any other file is someone else's
+        return file.stem.lower() in ("data", "dataset")  # other YAML files may be anything
 
 
 def load_yaml(path: Path) -> dict[str, Any]:
@@ -100,17 +113,17 @@ def load_yaml(path: Path) -> dict[str, Any]:
     return config
 
 
-def numbers_of_results(results: Boxes) -> tuple[str, ...] | None:
-    """The YOLO class of each category of Ultralytics' ``predictions.json``; None for other files.
+def ultralytics_class_numbers(results: Boxes) -> tuple[str, ...] | None:
+    """Return the YOLO class of each category of Ultralytics' ``predictions.json``, or None.
 
-    It counts categories from 1, or on COCO itself uses COCO's ids. Its mark is a file name beside
-    an image id that repeats the name's stem.
+    That file counts categories from 1, or uses COCO's ids on COCO itself. It is recognised by
+    having a file name beside each image id, and an id that repeats the name's stem.
     """
     ids = results.class_ids or ()
     images = zip(results.image_names, results.image_ids or (), strict=False)
-    marked = all(name != key and same_stem(name, key) for name, key in images)
+    recognised = all(name != key and same_stem(name, key) for name, key in images)
     numbered = ids == results.class_names and all(re.fullmatch("[1-9][0-9]{0,8}", k) for k in ids)
-    if not (results.format == "coco" and results.score is not None and marked and numbered):
+    if not (results.format == "coco" and results.score is not None and recognised and numbered):
         return None
     numbers = [int(key) for key in ids]
     if set(numbers) <= set(_COCO_IDS) and max(numbers, default=0) > len(_COCO_IDS):

@@ -2,22 +2,82 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from visctx.annotations.boxes import Boxes, Layout, geometry, known_sizes, number
+from visctx.annotations.boxes import Boxes, geometry, known_sizes, number
 from visctx.errors import InputError, some
-from visctx.formats.files import check_rows, read_bytes
+from visctx.formats.files import SAMPLE_FILES, check_rows, read_bytes
 from visctx.formats.names import plain_id, tidy
+from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_flag, to_number
 
 logger = logging.getLogger(__name__)
 
 
-def load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
+def find_files(request: ReadRequest) -> list[Path]:
+    files = request.files_with(".json")[:SAMPLE_FILES]
+    return [file for file in files if b'"category_id"' in read_bytes(file)]
+
+
+def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
+    if len(files) > 1:
+        raise InputError(f"{request.path} holds several COCO files: {some(files)}. Give one.")
+    path, layout = files[0], request.layout
+    content, entries = _load_json(path)
+    sections = content if isinstance(content, dict) else {}
+    images, categories = sections.get("images") or [], sections.get("categories") or []
+    image, image_ids = _number_ids(path, entries, "image_id", images, "images")
+    label, class_ids = _number_ids(path, entries, "category_id", categories, "categories")
+
+    # Ultralytics adds each result's file name, and invents its image id.
+    names = {} if images else {i: e.get("file_name") for i, e in zip(image, entries, strict=True)}
+    names = names or {i: e.get("file_name") or e.get("coco_url") for i, e in enumerate(images)}
+    class_names = [_class_name(entry) for entry in categories]
+    if any("neg_category_ids" in entry for entry in images):
+        logger.warning(
+            "%s is an LVIS file, and is read as COCO: a class that was not checked in an image "
+            "counts as absent there, so AP is lower than by the LVIS rule.",
+            path,
+        )
+    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
+    scored = any("score" in entry for entry in entries) or not (entries or sections)
+    crowd = [entry.get("iscrowd", 0) for entry in entries]
+    if any(crowd):
+        crowd = _column(path, entries, "iscrowd", "0 or 1", to_flag)
+    masks = tuple(entry.get("segmentation") or None for entry in entries)
+    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
+    return Boxes(
+        image=image,
+        label=label,
+        **geometry(boxes, layout or "xywh"),
+        score=_numbers(path, entries, "score", (), "a number") if scored else None,
+        crowd=np.array([bool(flag) for flag in crowd]),
+        masks=masks if any(masks) else None,
+        image_names=tuple(str(names.get(i) or key) for i, key in enumerate(image_ids)),
+        image_ids=image_ids,
+        image_sizes=known_sizes(sizes),
+        image_sources=(path,) * len(image_ids),
+        class_names=tuple(class_names) or class_ids,
+        class_ids=class_ids,
+        sources=(path,),
+        line_unit="entry",
+        format="coco",
+        assumed_layout=None if layout else "xywh",
+    )
+
+
+def with_scores(file: Path, scores: Mapping[int, float], _: Boxes) -> str:
+    content, entries = _load_json(file)
+    for position, score in scores.items():
+        entries[position - 1]["score"] = score
+    return json.dumps(content, separators=(",", ":"))
+
+
+def _load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
     """Return a COCO file's whole content, and the list of its annotations or results."""
     data = read_bytes(path)
     try:
@@ -39,49 +99,6 @@ def load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
         )
     check_rows(path, len(entries))
     return content, entries
-
-
-def read_coco(path: Path, layout: Layout | None = None) -> Boxes:
-    content, entries = load_json(path)
-    lists = content if isinstance(content, dict) else {}
-    images, categories = lists.get("images") or [], lists.get("categories") or []
-    image, image_ids = _refer(path, entries, "image_id", images, "images")
-    label, class_ids = _refer(path, entries, "category_id", categories, "categories")
-
-    # Ultralytics adds each result's file name, and invents its image id.
-    files = {} if images else {i: e.get("file_name") for i, e in zip(image, entries, strict=True)}
-    files = files or {i: e.get("file_name") or e.get("coco_url") for i, e in enumerate(images)}
-    class_names = [_class_name(entry) for entry in categories]
-    if any("neg_category_ids" in entry for entry in images):
-        logger.warning(
-            "%s is an LVIS file, and is read as COCO: a class that was not checked in an image "
-            "counts as absent there, so AP is lower than by the LVIS rule.",
-            path,
-        )
-    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
-    scored = any("score" in entry for entry in entries) or not (entries or lists)
-    crowd = [entry.get("iscrowd", 0) for entry in entries]
-    if any(crowd):
-        crowd = _column(path, entries, "iscrowd", "0 or 1", to_flag)
-    masks = tuple(entry.get("segmentation") or None for entry in entries)
-    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
-    return Boxes(
-        image=image,
-        label=label,
-        **geometry(boxes, layout or "xywh"),
-        score=_numbers(path, entries, "score", (), "a number") if scored else None,
-        crowd=np.array([bool(flag) for flag in crowd]),
-        masks=masks if any(masks) else None,
-        image_names=tuple(str(files.get(i) or name) for i, name in enumerate(image_ids)),
-        image_ids=image_ids,
-        image_sizes=known_sizes(sizes),
-        image_sources=(path,) * len(image_ids),
-        class_names=tuple(class_names) or class_ids,
-        class_ids=class_ids,
-        sources=(path,),
-        format="coco",
-        assumed_layout=None if layout else "xywh",
-    )
 
 
 def _class_name(category: dict[str, Any]) -> str:
@@ -112,6 +129,8 @@ def _column(
 def _numbers(
     path: Path, entries: list[Any], key: str, shape: tuple[int, ...], expected: str
 ) -> np.ndarray:
+    """Stack one key of every entry into a float64 array of shape (n, *shape)."""
+
     def convert(values: Any, wanted: tuple[int, ...] = shape) -> np.ndarray | None:
         try:
             array = np.array(values, dtype=np.float64)
@@ -121,12 +140,13 @@ def _numbers(
 
     array = convert([entry.get(key) for entry in entries], (len(entries), *shape))
     if array is None:
+        # Convert the entries one by one, which raises for the first bad one.
         _column(path, entries, key, expected, lambda value: convert(value) is not None or None)
         return np.empty((0, *shape))
     return array
 
 
-def _refer(
+def _number_ids(
     path: Path, entries: list[Any], key: str, listed: Any, title: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the ids under `key` by their place in `listed`, or as they come if none are listed."""

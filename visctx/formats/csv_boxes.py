@@ -1,5 +1,8 @@
 """Boxes in a CSV file, one per row, with named columns."""
 
+import csv
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +17,10 @@ from visctx.annotations.boxes import (
     number,
 )
 from visctx.errors import InputError, some
+from visctx.formats.files import byte_order_mark, read_text
 from visctx.formats.names import tidy
-from visctx.formats.tables import Table, read_table, write_csv
+from visctx.formats.request import ReadRequest
+from visctx.formats.tables import Table, read_table, split_records, write_csv
 
 _BOX_COLUMNS: list[tuple[tuple[str, ...], Layout]] = [
     (("xmin", "ymin", "xmax", "ymax"), "xyxy"),
@@ -30,8 +35,9 @@ def box_columns(table: Table) -> tuple[tuple[str, ...], Layout] | None:
     return next((entry for entry in _BOX_COLUMNS if all(c in table for c in entry[0])), None)
 
 
-def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = False) -> Boxes:
+def read_csv_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
     """Read boxes. A row with an image and nothing else lists an image without objects."""
+    path, layout = files[0], request.layout
     table = read_table(path, ["image", "class"])
     found = box_columns(table)
     if found is None:
@@ -39,7 +45,7 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
             f"{path} needs the columns xmin, ymin, xmax, ymax, or x, y, width, height. "
             f"Its columns are {some(table.header, 12)}."
         )
-    columns, named = found
+    columns, named_layout = found
     values = np.column_stack([table.numbers(column, allow_empty=True) for column in columns])
     classes = table.text("class", allow_empty=True)
     unnamed = np.array([not name for name in classes], dtype=bool)
@@ -48,19 +54,18 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
         place = table.place(int((unnamed & kept).argmax()))
         raise InputError(f"{place}: the box has no class. Fill it in, or remove the row.")
     relative = bool(kept.any()) and not (np.abs(values) > MAX_RELATIVE).any()
-    unsure = columns[0] == "x" and not layout
-    if unsure and relative:
-        option = "--detection-layout" if scored else "--truth-layout"
+    ambiguous = columns[0] == "x" and not layout
+    if ambiguous and relative:
         raise InputError(
             f'{path}: relative x, y, width, height can mean "{LAYOUTS["xywh"]}" or '
-            f'"{LAYOUTS["cxcywh"]}". Give {option} xywh or cxcywh.'
+            f'"{LAYOUTS["cxcywh"]}". Give {request.layout_option} xywh or cxcywh.'
         )
     image, image_names = number(table.text("image"))
     label, class_names = number(tidy(name) for name in classes if name)
     # Beside corners, as in TensorFlow's object detection CSV, width and height are the image's
     # unless they repeat the box's own.
     sides = ["image_width", "image_height"]
-    if sides[0] not in table and named == "xyxy":
+    if sides[0] not in table and named_layout == "xyxy":
         sides = ["width", "height"]
     sizes = np.zeros((len(image_names), 2))
     if all(side in table for side in sides):
@@ -72,8 +77,8 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
     return Boxes(
         image=image[kept],
         label=label,
-        **geometry(values[kept], layout or named),
-        score=score if scored else None,
+        **geometry(values[kept], layout or named_layout),
+        score=score if request.scored else None,
         difficult=table.flags("difficult")[kept],
         crowd=table.flags("crowd")[kept],
         relative=relative,
@@ -85,18 +90,49 @@ def read_csv_boxes(path: Path, layout: Layout | None = None, *, scored: bool = F
         sources=(path,),
         line=np.array(table.lines)[kept],
         format="csv",
-        assumed_layout=named if unsure else None,
+        assumed_layout=named_layout if ambiguous else None,
     )
 
 
+def with_scores(file: Path, scores: Mapping[int, float], _: Boxes) -> str:
+    table, text, stream = read_table(file, ["image", "class"]), read_text(file), io.StringIO()
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    writer = csv.writer(stream, delimiter=table.separator, lineterminator=line_end)
+    column = table.index("score") if scores else -1
+    for line, cells in split_records(file, text, table.separator):
+        if line in scores:
+            cells[column] = repr(scores[line]).replace(".", "," if table.decimal_commas else ".")
+        writer.writerow(cells)
+    return byte_order_mark(file) + stream.getvalue()
+
+
 def write_boxes(boxes: Boxes, path: str | Path) -> None:
-    """Write boxes as CSV, with the images' sizes and a bare row for each image without boxes."""
+    """Write boxes as a CSV file, which `read_truth` or `read_detections` reads back.
+
+    Parameters
+    ----------
+    boxes : Boxes
+        Corners are written in their own units. Each row also gets its image's size in pixels,
+        and an image without boxes gets a row with only its name and size.
+    path : str or Path
+
+    References
+    ----------
+    The manual's page "Annotation formats" lists the columns.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> visctx.write_boxes(visctx.Boxes.from_arrays(["a.jpg"], ["cup"], [[0, 0, 9, 9]]), "a.csv")
+    >>> visctx.read_truth("a.csv")
+    <Boxes: 1 boxes, 1 images, 1 classes, csv>
+    """
     import pandas as pd
 
-    bare = np.setdiff1d(np.arange(len(boxes.image_names)), boxes.image)
-    frame = boxes.to_pandas().astype({"difficult": "Int8", "crowd": "Int8"})
-    frame = frame.reindex(pd.RangeIndex(len(boxes) + len(bare)))
-    image = np.append(boxes.image, bare)
-    frame["image"] = [boxes.image_names[index] for index in image]
-    frame[["image_width", "image_height"]] = boxes.image_sizes[image]
-    write_csv(Path(path), frame)
+    without_boxes = np.setdiff1d(np.arange(len(boxes.image_names)), boxes.image)
+    table = boxes.to_pandas().astype({"difficult": "Int8", "crowd": "Int8"})
+    table = table.reindex(pd.RangeIndex(len(boxes) + len(without_boxes)))
+    image = np.append(boxes.image, without_boxes)
+    table["image"] = [boxes.image_names[index] for index in image]
+    table[["image_width", "image_height"]] = boxes.image_sizes[image]
+    write_csv(Path(path), table)

@@ -1,5 +1,6 @@
 """Reading annotation files within stated limits, and listing them."""
 
+import codecs
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from visctx.errors import InputError
 MAX_BYTES = 2**31  # one JSON or CSV file; the largest LVIS file has half of this
 MAX_SMALL_BYTES = 2**24  # one image's XML, a data.yaml or a names file
 MAX_ROWS = 20_000_000
+SAMPLE_FILES = 200  # how many files of a folder are opened to recognise its format
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".mpo", ".avif", ".heic", ".heif"}
@@ -34,6 +36,17 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
+def read_head(path: Path) -> bytes:
+    """Return the first bytes of a file, which are enough to recognise its format."""
+    with path.open("rb") as stream:
+        return stream.read(4096)
+
+
+def byte_order_mark(path: Path) -> str:
+    """Return the mark that `read_text` drops, or an empty string if the file has none."""
+    return "\ufeff" if read_head(path).startswith(codecs.BOM_UTF8) else ""
+
+
 def check_rows(path: Path, rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows, the limit. Use a part of it.")
@@ -45,7 +58,7 @@ def is_hidden(name: str) -> bool:
 
 
 def walk(folder: Path) -> list[Path]:
-    """List the files below `folder` in name order, without hidden files or archive litter."""
+    """List the files below `folder` in name order, without those that `is_hidden` names."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         base = Path(parent)

@@ -2,17 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
-from visctx.errors import InputError
-from visctx.formats.files import check_rows, read_text
-from visctx.formats.tables import to_number
-from visctx.formats.yolo import PICTURE_FOLDERS
+import numpy as np
 
+from visctx.annotations.boxes import Boxes
+from visctx.errors import InputError
+from visctx.formats.files import SAMPLE_FILES, byte_order_mark, check_rows, read_text
+from visctx.formats.request import ReadRequest
+from visctx.formats.tables import to_number
+from visctx.formats.yolo import IMAGE_FOLDERS
+
+# Splitting at this pattern gives lines at the even positions, and their ends at the odd ones.
 _LINE_ENDS = re.compile(r"(\r\n|\r|\n)")
-_COMPANIONS = re.compile(
+# The names of text files that often lie among labels: class lists, splits and notes.
+_NOT_LABELS = re.compile(
     r"classes|labels|names|train|val|valid|test|trainval|notes|requirements|(readme|licen[cs]e).*",
     re.IGNORECASE,
 )
@@ -32,16 +39,22 @@ class Lines:
     def place(self, row: int) -> str:
         return f"{self.files[self.source[row]]}, line {self.line[row]}"
 
-
-def split_lines(text: str) -> list[str]:
-    """Return lines at the even positions and their ends at the odd ones."""
-    return _LINE_ENDS.split(text)
+    def stacked(self, widths: Sequence[int], expected: str) -> np.ndarray:
+        """Stack the numbers. Every line must have as many as the first, and one of `widths`."""
+        width = len(self.numbers[0]) if self.numbers else widths[-1]
+        for row, numbers in enumerate(self.numbers):
+            if len(numbers) != width or width not in widths:
+                unlike = f", but {self.place(0)} has {width + 1}" if row else ""
+                raise InputError(
+                    f"{self.place(row)} has {len(numbers) + 1} columns{unlike}. {expected}"
+                )
+        return np.array(self.numbers, dtype=np.float64).reshape(-1, width)
 
 
 def read_lines(files: Sequence[Path]) -> Lines:
     lines = Lines(files)
     for source, file in enumerate(files):
-        for position, text in enumerate(split_lines(read_text(file))[::2], 1):
+        for position, text in enumerate(_LINE_ENDS.split(read_text(file))[::2], 1):
             words = text.split()
             if not words or words[0] == "#":
                 continue
@@ -82,9 +95,25 @@ def starts_with_box(file: Path) -> bool:
     return sum(to_number(word) is not None for word in words[1:]) >= 4
 
 
-def label_files(files: Sequence[Path], root: Path) -> list[Path]:
+def label_files(root: Path, files: Sequence[Path]) -> list[Path]:
     """Pick a folder's label files: those in label folders if any, and no lists or notes."""
     texts = [file for file in files if file.suffix.lower() == ".txt"]
     depth = len(root.parts)
-    texts = [file for file in texts if PICTURE_FOLDERS.keys() & file.parts[depth:-1]] or texts
-    return [file for file in texts if not _COMPANIONS.fullmatch(file.stem) or starts_with_box(file)]
+    texts = [file for file in texts if IMAGE_FOLDERS.keys() & file.parts[depth:-1]] or texts
+    return [file for file in texts if not _NOT_LABELS.fullmatch(file.stem) or starts_with_box(file)]
+
+
+def find_files(request: ReadRequest) -> list[Path]:
+    files = label_files(*request.contents)
+    filled = (file for file in files if file.stat().st_size)
+    return files if any(map(starts_with_box, islice(filled, SAMPLE_FILES))) else []
+
+
+def with_scores(file: Path, scores: Mapping[int, float], detections: Boxes) -> str:
+    parts, column = _LINE_ENDS.split(read_text(file)), detections.score_column or -1
+    for line, score in scores.items():
+        text = parts[2 * (line - 1)]
+        words = list(re.finditer(r"\S+", text))
+        word = words[column - (words[-1][0] == "difficult")]
+        parts[2 * (line - 1)] = f"{text[: word.start()]}{score!r}{text[word.end() :]}"
+    return byte_order_mark(file) + "".join(parts)

@@ -29,7 +29,7 @@ def natural_key(name: str) -> list[tuple[int, str]]:
 
 
 def name_order(names: Sequence[str]) -> np.ndarray:
-    """The indices that sort `names` by `natural_key`."""
+    """Return the indices that sort `names` by `natural_key`."""
     return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])), dtype=np.int64)
 
 
@@ -62,7 +62,7 @@ class ImageIndex:
         self._parts = [_split(name) for name in names]
         self._by_stem = defaultdict(list)
         for index, (_, stem, _) in enumerate(self._parts):
-            self._by_stem[_loose(stem)].append(index)
+            self._by_stem[_stem_key(stem)].append(index)
 
     def find_all(self, keys: Sequence[str], *, ids_first: bool = True) -> list[int]:
         """Find `keys` that are all COCO ids or all names, whichever leaves fewer unknown (-1)."""
@@ -76,11 +76,11 @@ class ImageIndex:
     def find(self, name: str) -> int:
         """Return the index of the image that `name` means, or -1 if there is none."""
         folders, stem, suffix = _split(name)
-        found = self._by_stem.get(_loose(stem), [])
+        found = self._by_stem.get(_stem_key(stem), [])
         if len(found) <= 1:
             return found[0] if found else -1
 
-        def likeness(index: int) -> tuple[bool, int, bool, bool]:
+        def similarity(index: int) -> tuple[bool, int, bool, bool]:
             theirs, their_stem, their_suffix = self._parts[index]
             pairs = [*zip(reversed(folders), reversed(theirs), strict=False), (0, 1)]
             shared = next(depth for depth, (a, b) in enumerate(pairs) if a != b)
@@ -88,9 +88,9 @@ class ImageIndex:
             return stem == their_stem, shared, same_folder, suffix == their_suffix
 
         exact = [index for index in found if self._names[index] == name]
-        likenesses = [likeness(index) for index in found]
-        top = max(likenesses)
-        best = exact or [i for i, value in zip(found, likenesses, strict=True) if value == top]
+        similarities = [similarity(index) for index in found]
+        top = max(similarities)
+        best = exact or [i for i, value in zip(found, similarities, strict=True) if value == top]
         if len(best) > 1:
             raise InputError(
                 f'The image name "{name}" could mean {some(self._names[i] for i in best)}. '
@@ -101,7 +101,7 @@ class ImageIndex:
 
 def same_stem(first: str, second: str) -> bool:
     """Whether two image names agree but for folders, suffix, case and leading zeros."""
-    return _loose(_split(first)[1]) == _loose(_split(second)[1])
+    return _stem_key(_split(first)[1]) == _stem_key(_split(second)[1])
 
 
 def folders_agree(name: str, path: Path) -> bool:
@@ -117,14 +117,16 @@ def folders_agree(name: str, path: Path) -> bool:
 
 
 def _split(name: str) -> tuple[list[str], str, str]:
+    """Return an image name's folders, stem and suffix."""
     *folders, file = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").split("/")
     stem, dot, suffix = file.rpartition(".")
     if dot + suffix.lower() not in IMAGE_SUFFIXES:
         stem, suffix = file, ""
-    # YOLO keeps a picture and its label file in twin folders.
+    # YOLO keeps an image and its label file in parallel folders.
     return [f for f in folders if f not in ("", ".", "images", "labels")], stem, suffix.lower()
 
 
-def _loose(stem: str) -> str:
+def _stem_key(stem: str) -> str:
+    """Drop what does not distinguish images: case, and the leading zeros of a number."""
     whole = _WHOLE.fullmatch(stem)
     return whole[1] + whole[2] if whole else stem.casefold()

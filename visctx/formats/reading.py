@@ -1,52 +1,64 @@
-"""Reading truth and detections in any supported format, recognised from the content."""
+"""Reading ground truth and detections in any supported format, recognised from the content."""
 
+import codecs
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from visctx.annotations.boxes import LAYOUTS, Boxes, Layout
-from visctx.errors import InputError, some
-from visctx.formats import yolo
-from visctx.formats.class_lists import YAML_SUFFIXES, numbers_of_results, read_names
-from visctx.formats.coco import read_coco
-from visctx.formats.csv_boxes import read_csv_boxes
-from visctx.formats.files import IMAGE_SUFFIXES, read_bytes, walk
+from visctx.errors import InputError
+from visctx.formats.class_lists import with_class_names
+from visctx.formats.files import IMAGE_SUFFIXES, read_head
 from visctx.formats.lines import label_files, starts_with_box
-from visctx.formats.text import read_text_boxes
-from visctx.formats.voc import read_voc
+from visctx.formats.registry import FORMATS
+from visctx.formats.request import ReadRequest
 
 logger = logging.getLogger(__name__)
 
-_BY_SUFFIX = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
-_SAMPLE = 200  # files of a folder that are opened to recognise it
-
 
 def annotation_format(path: str | Path) -> str | None:
-    """Return "coco", "voc", "text" or "csv", or None for a picture or a folder without labels.
+    """Return "coco", "voc", "text" or "csv", or None for an image or a folder without labels.
 
     "text" covers YOLO, KITTI and other files of lines; `Boxes.format` tells them apart.
     """
-    return _recognise(Path(path), scored=False)[0]
+    return _recognise(ReadRequest(path=Path(path)))[0]
 
 
 def read_truth(
     path: str | Path, *, layout: Layout | None = None, names: str | Path | None = None
 ) -> Boxes:
-    """Read true boxes from a file or a folder.
+    """Read ground-truth boxes from a file or a folder.
 
     Parameters
     ----------
-    path
+    path : str or Path
         COCO JSON, VOC XML, YOLO labels or their data.yaml, KITTI labels, text files or CSV.
     layout : {"xyxy", "xywh", "cxcywh"}, optional
-        What a box's four numbers are, where that differs from the format's custom.
-    names
+        What a box's four numbers mean, if that differs from the format's convention.
+    names : str or Path, optional
         A data.yaml or names file for numbered classes. The default is the nearest one.
+
+    Returns
+    -------
+    Boxes
+        Its `xyxy` has shape (n, 4): in pixels, or in shares of the image if the file has those.
+
+    References
+    ----------
+    The manual's page "Annotation formats" defines each format.
+
+    Examples
+    --------
+    >>> import pathlib, visctx
+    >>> _ = pathlib.Path("a.txt").write_text("cup 10 10 50 30")
+    >>> visctx.read_truth("a.txt").xyxy.tolist()
+    [[10.0, 10.0, 50.0, 30.0]]
     """
-    boxes = replace(_read(Path(path), False, layout, names), path=Path(path), given_layout=layout)
+    boxes = _read(ReadRequest(path=Path(path), layout=layout, names=names))
     boxes.check_sizes()
     return boxes
 
@@ -60,24 +72,51 @@ def read_detections(
     classes: Sequence[str] = (),
     keypoints: int = 0,
 ) -> Boxes:
-    """Read scored boxes from a file or a folder. `layout` and `names` are as in `read_truth`.
+    """Read a detector's scored boxes from a file or a folder.
 
     Parameters
     ----------
+    path, layout, names
+        As in `read_truth`. A folder may also hold VOC results, with one file per class.
     score_column : {2, 6}, optional
-        Where a six-column text file has its score.
-    classes
-        Known class names, by which files such as ``dog.txt`` are seen to hold one class each.
-    keypoints
-        How many keypoint numbers follow a YOLO box, where no data.yaml says so.
+        The column in which a six-column text file has its score.
+    classes : sequence of str
+        Known class names. They show that a file such as ``dog.txt`` holds one class.
+    keypoints : int
+        How many keypoint numbers follow a YOLO box, if no data.yaml says so.
+
+    Returns
+    -------
+    Boxes
+        In file order, with `xyxy` of shape (n, 4) in the file's units and `score` of shape (n,).
+
+    References
+    ----------
+    The manual's page "Annotation formats" defines each format.
+
+    Examples
+    --------
+    >>> import pathlib, visctx
+    >>> _ = pathlib.Path("a.txt").write_text("cup 0.9 10 10 40 20")
+    >>> detections = visctx.read_detections("a.txt", layout="xywh")
+    >>> detections.xyxy.tolist(), detections.scores.tolist()
+    ([[10.0, 10.0, 50.0, 30.0]], [0.9])
     """
-    boxes = _read(Path(path), True, layout, names, score_column, classes, keypoints)
-    boxes = replace(boxes, path=Path(path), given_layout=layout)
+    request = ReadRequest(
+        path=Path(path),
+        scored=True,
+        layout=layout,
+        names=names,
+        score_column=score_column,
+        classes=classes,
+        keypoints=keypoints,
+    )
+    boxes = _read(request)
     if not len(boxes):
         return replace(boxes, score=np.empty(0))
     if boxes.score is None:
         raise InputError(
-            f"{boxes.place(0)}: the detection has no score. Give the truth first and the "
+            f"{boxes.place(0)}: the detection has no score. Give the ground truth first and the "
             "detections second, and save scores with them (in Ultralytics, save_conf=True)."
         )
     negative = (boxes.extent < 0).any(axis=1)
@@ -97,96 +136,63 @@ def read_detections(
     return boxes
 
 
-def _read(
-    path: Path,
-    scored: bool,
-    layout: Layout | None,
-    names: str | Path | None,
-    score_column: int | None = None,
-    classes: Sequence[str] = (),
-    keypoints: int = 0,
-) -> Boxes:
-    kind, root, files, others = _recognise(path, scored)
-    if path.suffix.lower() in YAML_SUFFIXES:
-        names = names or path
-    if kind == "voc":
-        return read_voc(files, root, others)
-    if kind == "text":
-        boxes = read_text_boxes(
-            files,
-            root,
-            scored=scored,
-            layout=layout,
-            score_column=score_column,
-            names=Path(names) if names else None,
-            classes=classes,
-            keypoints=keypoints,
-        )
-        # One label file says nothing about the other pictures of its folder.
-        return boxes.with_images([0]) if files == [path] and not scored else boxes
-    if kind is None:
-        what, voc = ("detections", "VOC result") if scored else ("annotations", "VOC XML")
+def describe_reading(detections: Boxes) -> dict[str, Any]:
+    """Record how detections were read, as JSON, so that `read_alike` can repeat it."""
+    return {
+        "format": detections.format,
+        "relative": detections.relative,
+        "layout": detections.given_layout,
+        # `Boxes.score_column` counts from the end of the line.
+        "score_column": 2 if detections.score_column == -5 else None,
+        "keypoints": detections.keypoints,
+    }
+
+
+def read_alike(path: str | Path, reading: Mapping[str, Any], **options: Any) -> Boxes:
+    """Call `read_detections` with a recorded reading's options, if the file has its format."""
+    given = {key: value for key, value in options.items() if value is not None}
+    recorded = {key: reading[key] for key in ("layout", "score_column", "keypoints")}
+    boxes = read_detections(path, **{**recorded, **given})
+    if boxes.format != reading["format"] and any(recorded.values()):
+        return read_detections(path, **given)
+    return boxes
+
+
+def _read(request: ReadRequest) -> Boxes:
+    name, files = _recognise(request)
+    if name is None:
+        what, voc = ("detections", "VOC result") if request.scored else ("annotations", "VOC XML")
         raise InputError(
-            f"{path} holds no {what}. Give COCO JSON, a CSV file, or a folder of {voc}, "
+            f"{request.path} holds no {what}. Give COCO JSON, a CSV file, or a folder of {voc}, "
             "YOLO, KITTI or plain text files."
         )
-    if len(files) > 1:
-        raise InputError(f"{path} holds several COCO files: {some(files)}. Give one of them.")
-    boxes = (
-        read_coco(files[0], layout)
-        if kind == "coco"
-        else read_csv_boxes(files[0], layout, scored=scored)
-    )
-    return _named(boxes, Path(names)) if names and boxes.class_ids == boxes.class_names else boxes
+    boxes = FORMATS[name].read(files, request)
+    if request.names_file and boxes.class_ids == boxes.class_names:
+        boxes = with_class_names(boxes, request.names_file)
+    return replace(boxes, path=request.path, given_layout=request.layout)
 
 
-def _named(boxes: Boxes, path: Path) -> Boxes:
-    names = read_names(path).names
-    from_ultralytics = path.suffix.lower() in YAML_SUFFIXES and "0" in names
-    keys = (from_ultralytics and numbers_of_results(boxes)) or boxes.class_names
-    if unknown := [key for key in keys if key not in names]:
-        raise InputError(
-            f"{boxes.origin} has the classes {some(unknown)}, which {path} does not name "
-            f"(it has {len(names)}, counted from 0). Give the names file that goes with it."
-        )
-    return replace(boxes, class_names=tuple(names[key] for key in keys))
+def _recognise(request: ReadRequest) -> tuple[str | None, list[Path]]:
+    """Return the name of the format, or None, and the annotation files."""
+    if not request.path.exists():
+        raise InputError(f"{request.path} does not exist.")
+    if request.path.is_file() and not request.is_data_yaml:
+        return _format_of_file(request.path), [request.path]
+    for name, candidate in FORMATS.items():
+        if candidate.find_files and (files := candidate.find_files(request)):
+            return name, files
+    # A detector that found nothing leaves empty text files.
+    files = label_files(*request.contents)
+    return "text" if request.scored and files else None, files
 
 
-def _recognise(path: Path, scored: bool) -> tuple[str | None, Path, list[Path], list[Path]]:
-    """Return the format, the root folder, the annotation files, and all files below the root."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    root = path
-    if path.is_file():
-        if path.suffix.lower() not in YAML_SUFFIXES:
-            return _file_format(path), path.parent, [path], []
-        root, files = yolo.dataset_files(path)
-    else:
-        files = walk(root)
-    xml = [file for file in files if file.suffix.lower() == ".xml"]
-    if not scored and root == path and any(b"<annotation" in _head(f) for f in xml[:_SAMPLE]):
-        return "voc", root, xml, files
-    texts = label_files(files, root)
-    filled = (file for file in texts if file.stat().st_size)
-    if any(starts_with_box(file) for file, _ in zip(filled, range(_SAMPLE), strict=False)):
-        return "text", root, texts, files
-    jsons = [file for file in files if file.suffix.lower() == ".json"][:_SAMPLE]
-    if coco := [file for file in jsons if b'"category_id"' in read_bytes(file)]:
-        return "coco", root, coco, files
-    return "text" if scored and texts else None, root, texts, files
-
-
-def _file_format(path: Path) -> str | None:
+def _format_of_file(path: Path) -> str | None:
     suffix = path.suffix.lower()
     if suffix in IMAGE_SUFFIXES:
         return None
-    head = _head(path).removeprefix(b"\xef\xbb\xbf").lstrip()
-    by_content = {b"{": "coco", b"[": "coco", b"<": "voc"}.get(head[:1])
-    if kind := _BY_SUFFIX.get(suffix, by_content):
-        return kind
-    return "text" if not head or starts_with_box(path) or b"xmin" not in head.lower() else "csv"
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(4096)
+    head = read_head(path).removeprefix(codecs.BOM_UTF8).lstrip()
+    fitting = [name for name, candidate in FORMATS.items() if suffix in candidate.suffixes]
+    fitting += [name for name, candidate in FORMATS.items() if head[:1] in candidate.first_bytes]
+    if fitting:
+        return fitting[0]
+    return "csv" if b"xmin" in head.lower() and not starts_with_box(path) else "text"

@@ -1,11 +1,5 @@
 """Writing detections again in the format that they came in, with only the scores changed."""
 
-import codecs
-import csv
-import io
-import json
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +8,36 @@ from numpy.typing import ArrayLike
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError
 from visctx.formats.class_lists import lists_names
-from visctx.formats.coco import load_json
-from visctx.formats.files import read_text, walk
-from visctx.formats.lines import label_files, split_lines
-from visctx.formats.tables import read_table, split_records
+from visctx.formats.files import walk
+from visctx.formats.lines import label_files
+from visctx.formats.registry import format_of
 from visctx.storage.atomic import claim_folder, refuse_overwriting, write_bytes, write_text
 
 
 def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> None:
-    """Copy the file or folder that `detections` were read from to `output`, with new `scores`."""
+    """Copy the file or folder that detections were read from, with new scores.
+
+    Parameters
+    ----------
+    detections : Boxes
+        As `read_detections` returned them.
+    scores : array of shape (n,)
+        One finite score per detection, in the same order.
+    output : str or Path
+        The file or folder to write. It has the input's format, and must not be an input.
+
+    References
+    ----------
+    The manual's guide "Rescore a detector".
+
+    Examples
+    --------
+    >>> import pathlib, visctx
+    >>> _ = pathlib.Path("a.txt").write_text("cup 0.9 10 10 50 30")
+    >>> visctx.write_scores(visctx.read_detections("a.txt"), [0.25], "rescored.txt")
+    >>> pathlib.Path("rescored.txt").read_text()
+    'cup 0.25 10 10 50 30'
+    """
     source, target, new = detections.path, Path(output), np.asarray(scores, dtype=float)
     if source is None:
         raise InputError("These detections were not read from a file, so they have no format.")
@@ -36,14 +51,8 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
         changes[detections.source[row]][int(detections.line[row])] = float(new[row])
 
     def rewritten(index: int) -> str:
-        file = detections.sources[index]
-        if detections.format == "coco":
-            return _json(file, changes[index])
-        with file.open("rb") as stream:
-            mark = "\ufeff" if stream.read(3) == codecs.BOM_UTF8 else ""
-        if detections.format == "csv":
-            return mark + _csv(file, changes[index])
-        return mark + _lines(file, changes[index], detections.score_column or -1)
+        with_scores = format_of(detections).with_scores
+        return with_scores(detections.sources[index], changes[index], detections)
 
     if source.is_file():
         write_text(target, rewritten(0))
@@ -54,7 +63,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
         )
     claim_folder(target, "rescoring")
     targets = [target / file.relative_to(source) for file in detections.sources]
-    if stale := sorted(set(label_files(walk(target), target)) - set(targets)):
+    if stale := sorted(set(label_files(target, walk(target))) - set(targets)):
         raise InputError(
             f"{stale[0]} is left from other detections, and would be read with these. "
             "Give a new or empty folder."
@@ -63,32 +72,3 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
         write_text(file, rewritten(index))
     for file in filter(lists_names, source.iterdir()):
         write_bytes(target / file.name, file.read_bytes())
-
-
-def _json(file: Path, changes: Mapping[int, float]) -> str:
-    content, entries = load_json(file)
-    for position, score in changes.items():
-        entries[position - 1]["score"] = score
-    return json.dumps(content, separators=(",", ":"))
-
-
-def _csv(file: Path, changes: Mapping[int, float]) -> str:
-    table, text, stream = read_table(file, ["image", "class"]), read_text(file), io.StringIO()
-    end = "\r\n" if "\r\n" in text else "\n"
-    writer = csv.writer(stream, delimiter=table.separator, lineterminator=end)
-    column = table.index("score") if changes else -1
-    for line, cells in split_records(file, text, table.separator):
-        if line in changes:
-            cells[column] = repr(changes[line]).replace(".", "," if table.decimal_commas else ".")
-        writer.writerow(cells)
-    return stream.getvalue()
-
-
-def _lines(file: Path, changes: Mapping[int, float], column: int) -> str:
-    parts = split_lines(read_text(file))
-    for line, score in changes.items():
-        text = parts[2 * (line - 1)]
-        words = list(re.finditer(r"\S+", text))
-        word = words[column - (words[-1][0] == "difficult")]
-        parts[2 * (line - 1)] = f"{text[: word.start()]}{score!r}{text[word.end() :]}"
-    return "".join(parts)

@@ -1,4 +1,4 @@
-"""Image sizes for annotations that lack them, from the pictures or from a table."""
+"""Image sizes for annotations that lack them, from the image files or from a table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | No
     Parameters
     ----------
     images
-        A folder of pictures. Without it or `sizes`, relative boxes use the pictures that their
+        A folder of images. Without it or `sizes`, relative boxes use the images that their
         reader found.
     sizes
         A CSV file with the columns image, width and height, or a mapping from name to both.
@@ -48,10 +48,12 @@ def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | No
     if len(clash):
         both = some(names[i] for i in np.flatnonzero(index == index[clash[0]]))
         raise InputError(f"{both} give one image different sizes. Keep only the annotated one.")
-    # COCO lists all its images, so any other picture belongs to another split.
+    # COCO lists all its images, so any other image belongs to another split.
     new = np.flatnonzero(index < 0) if boxes.image_ids is None else index[:0]
+    groups = boxes.image_groups
     return replace(
         boxes,
+        image_groups=None if groups is None else np.array([*groups, *[None] * len(new)]),
         image_names=boxes.image_names + tuple(names[i] for i in new),
         image_sizes=np.vstack([known, values[new]]),
         image_sources=boxes.image_sources + (None,) * len(new),
@@ -61,7 +63,7 @@ def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | No
 
 def _measure(folder: Path) -> tuple[list[str], np.ndarray]:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the pictures.")
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the images.")
     files = list_images(folder)
     names = [file.relative_to(folder).as_posix() for file in files]
     return names, known_sizes([read_header(file)[:2] for file in files])

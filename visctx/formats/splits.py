@@ -13,6 +13,7 @@ from visctx.errors import InputError
 from visctx.formats import yolo
 from visctx.formats.files import read_text
 from visctx.formats.names import ImageIndex, folders_agree
+from visctx.formats.registry import format_of
 
 _NAMES = {
     **dict.fromkeys(("train", "training", "trainval"), TRAIN),
@@ -28,19 +29,19 @@ _Stems = dict[Path, dict[int, str]]  # per folder, each image's number and its f
 
 
 def split_named(folder_name: str) -> str | None:
-    """The split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
+    """Return the split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
     words = re.findall(r"[a-z]+", folder_name.lower())
     return _NAMES.get(words[-1] if words and words[-1] != "set" else "".join(words[-2:-1]))
 
 
 def read_list(path: Path) -> list[str]:
-    """The image names in a text file, one per line."""
+    """Return the image names in a text file, one per line."""
     lines = (line.strip().strip('"') for line in read_text(path).splitlines())
     return [line for line in lines if line]
 
 
 def declared_splits(boxes: Boxes) -> list[str]:
-    """Return "train", "val", "test" or the empty text for each image.
+    """Return "train", "val", "test" or an empty string for each image.
 
     A data.yaml counts first, then the lists nearest to the label files, then names of folders.
     """
@@ -52,7 +53,7 @@ def declared_splits(boxes: Boxes) -> list[str]:
 
 
 def _by_folders(names: Sequence[str]) -> list[str]:
-    """The outermost folder that names a split. One that all paths share does not count."""
+    """Return the split that each path's outermost folder names. Shared folders do not count."""
     folders = [tuple(name.replace("\\", "/").split("/")[:-1]) for name in names]
     levels = zip(*set(folders), strict=False)
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
@@ -61,8 +62,9 @@ def _by_folders(names: Sequence[str]) -> list[str]:
 
 
 def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
-    """Yield splits and their images, the most binding first."""
-    if boxes.path is None or boxes.format in ("coco", "csv"):
+    """Yield splits and their images, in order of precedence."""
+    facts = format_of(boxes)
+    if boxes.path is None or facts.single_file:
         return
     by_folder: _Stems = defaultdict(dict)
     for image, files in enumerate(zip(boxes.image_sources, boxes.image_files, strict=True)):
@@ -70,7 +72,7 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
             by_folder[file.parent][image] = file.stem
     stems = {folder.resolve(): own for folder, own in by_folder.items()}
 
-    config = yolo.find_config(boxes.path) if boxes.format == "yolo" else None
+    config = yolo.find_config(boxes.path) if facts.uses_data_yaml else None
     entries = yolo.read_config(config)[1] if config else []
     for split, entry in _in_precedence([(_NAMES[key], entry) for key, entry in entries]):
         if entry.is_file():
@@ -86,7 +88,8 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
             scopes[root][folder] = own
     for root in sorted(scopes, key=lambda root: -len(root.parts)):
         # KITTI's test images have no labels, and the same names as its training images.
-        lists = [found for found in _lists_in(root) if (found[0], boxes.format) != (TEST, "kitti")]
+        skipped = TEST if facts.test_split_has_no_labels else None
+        lists = [(split, file) for split, file in _lists_in(root) if split != skipped]
         if lists:
             yield from _listed(_in_precedence(lists), scopes[root])
 
@@ -103,7 +106,7 @@ def _lists_in(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _listed(lists: Sequence[tuple[str, Path]], stems: _Stems) -> Iterator[tuple[str, list[int]]]:
-    """The images that each list names. It may name others too, and its paths may be out of date."""
+    """Yield the images that each list names. It may name others too, or have outdated paths."""
     images = [image for own in stems.values() for image in own]
     paths = [folder / stem for folder, own in stems.items() for stem in own.values()]
     index = ImageIndex([path.as_posix() for path in paths])

@@ -55,7 +55,7 @@ _FLAGS = {"": False, "false": False, "no": False, "true": True, "yes": True}
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text. A column goes by its header, in any case and spacing, or by an alias."""
+    """Cells as text. A column is found by its header, in any case and spacing, or an alias."""
 
     path: Path
     header: list[str]
@@ -68,10 +68,10 @@ class Table:
         return len(self.rows)
 
     def __contains__(self, column: str) -> bool:
-        return bool(_find(self.header, column, self.aliases))
+        return bool(_find_column(self.header, column, self.aliases))
 
     def index(self, column: str) -> int:
-        found = _find(self.header, column, self.aliases)
+        found = _find_column(self.header, column, self.aliases)
         if len(found) != 1:
             raise InputError(
                 f'{self.path} needs one "{column}" column and has {len(found) or "none"}. '
@@ -80,7 +80,7 @@ class Table:
         return found[0]
 
     def select(self, kept: np.ndarray) -> "Table":
-        """The rows that a mask picks."""
+        """Keep the rows that a mask picks."""
         rows, lines = list(compress(self.rows, kept)), list(compress(self.lines, kept))
         return replace(self, rows=rows, lines=lines)
 
@@ -165,15 +165,15 @@ def read_table(
             header = next(
                 cells
                 for _, cells in islice(records, _MAX_TITLE_ROWS)
-                if all(_find(cells, column, known) for column in required)
+                if all(_find_column(cells, column, known) for column in required)
             )
         except (StopIteration, InputError):
             continue
-        header = [_unguarded(cell) for cell in header]
+        header = [unguarded(cell) for cell in header]
         width = max(index for index, name in enumerate(header) if name) + 1
         table = Table(path, header[:width], [], [], separator, known)
         for line, record in records:
-            cells = [_unguarded(cell) for cell in record]
+            cells = [unguarded(cell) for cell in record]
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{path}, line {line}: {len(cells)} cells under {len(header)} headers. "
@@ -238,28 +238,32 @@ def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> Non
 
 
 def _is_total(cell: str) -> bool:
-    return _key(cell) in ("total", "totals", "grandtotal")
+    return _header_key(cell) in ("total", "totals", "grandtotal")
 
 
 def _guarded(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.fullmatch(cell) else cell
 
 
-def _unguarded(cell: str) -> str:
+def unguarded(cell: str) -> str:
+    """Remove the apostrophe that `write_csv` put before a cell, or else its outer spaces."""
     return cell[1:] if cell[:1] == "'" and _NEEDS_GUARD.fullmatch(cell, 1) else cell.strip()
 
 
-def _find(header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str]]) -> list[int]:
+def _find_column(
+    header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str]]
+) -> list[int]:
     """Return the positions of the headers that are the best available name for `column`."""
     if header.count(column) == 1:
         return [header.index(column)]
-    keys = [_key(name) for name in header]
-    for name in map(_key, (column, *aliases.get(column, ()))):
+    keys = [_header_key(name) for name in header]
+    for name in map(_header_key, (column, *aliases.get(column, ()))):
         if name in keys:
             return [index for index, key in enumerate(keys) if key == name]
     return []
 
 
-def _key(header: str) -> str:
+def _header_key(header: str) -> str:
     """Reduce ``X min (px)`` to ``xmin``."""
     return re.sub(r"[(\[].*|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())

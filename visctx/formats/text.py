@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,68 +11,67 @@ import numpy as np
 
 from visctx.annotations.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
 from visctx.errors import InputError, some
-from visctx.formats import yolo
+from visctx.formats import kitti, yolo
 from visctx.formats.class_lists import ClassList, find_names, read_names
 from visctx.formats.lines import Lines, read_lines
 from visctx.formats.names import find_classes, plain_id
+from visctx.formats.request import ReadRequest
 
 logger = logging.getLogger(__name__)
 
 _VOC_RESULT = re.compile(r"(?:comp\d.*?[_-])?det_[a-z]+\d*_(.+)")
 _CLASS_NUMBER = re.compile(r"[0-9]{1,9}(\.0*)?")
-_KITTI_NUMBERS = 14  # after the class; a result adds its score
 
 
-def read_text_boxes(
-    files: Sequence[Path],
-    root: Path,
-    *,
-    scored: bool,
-    layout: Layout | None = None,
-    score_column: int | None = None,
-    names: Path | None = None,
-    classes: Sequence[str] = (),
-    keypoints: int = 0,
-) -> Boxes:
-    """Read label `files` below `root`. `scored` says that they are meant to be detections."""
+def read_text_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
+    """Read text files with one box per line, in whichever of these formats they are."""
     lines = read_lines(files)
-    option = "--detection-layout" if scored else "--truth-layout"
-    file_classes = _classes_of_result_files(files, classes) if scored else None
-    if file_classes:
-        image, image_names = number(lines.name)
-        fields = {
-            **_plain(lines, layout or "xyxy", score_column or 2, option, numbered=False),
-            "image": image,
-            "image_names": image_names,
-            "label": np.array(lines.source),
-            "class_names": file_classes,
-            "format": "voc-results",
-            "assumed_layout": None if layout else "xyxy",
-        }
-    else:
-        keys = set(lines.name)
-        numbered = all(_CLASS_NUMBER.fullmatch(name) for name in keys)
-        listed = None
-        if numbered:
-            listed = read_names(names) if names else find_names(root)
-        if not numbered and len(lines.numbers[0]) in (_KITTI_NUMBERS, _KITTI_NUMBERS + 1):
-            fields = _kitti(lines)
-        else:
-            keypoints = (listed.keypoints if listed else 0) or keypoints
-            if not (numbered and any(len(numbers) > 5 for numbers in lines.numbers)):
-                keypoints = 0  # plain boxes
-            masks = _reduce_to_boxes(lines, keypoints) if numbered else None
-            score_column = score_column or (6 if masks or keypoints else None)
-            fields = _plain(lines, layout, score_column, option, numbered)
-            fields |= {"masks": masks, "keypoints": keypoints}
-        fields |= _classes(lines, listed, numbered) | _images(lines, root, not scored)
-    return Boxes(
-        **fields,
+    classes = _classes_of_result_files(files, request.classes) if request.scored else None
+    boxes = Boxes(
+        **(_per_class(lines, classes, request) if classes else _per_image(lines, request)),
         difficult=np.array(lines.difficult),
         sources=tuple(files),
         source=np.array(lines.source),
         line=np.array(lines.line),
     )
+    # One label file says nothing about the other images of its folder.
+    return boxes.with_images([0]) if files == [request.path] and not request.scored else boxes
+
+
+def _per_class(lines: Lines, classes: tuple[str, ...], request: ReadRequest) -> dict[str, Any]:
+    """Return the fields of `Boxes` for VOC results, whose lines start with the image."""
+    image, image_names = number(lines.name)
+    usual = replace(request, layout=request.layout or "xyxy")
+    return {
+        **_box_and_score(lines, usual, request.score_column or 2, numbered=False),
+        "image": image,
+        "image_names": image_names,
+        "label": np.array(lines.source),
+        "class_names": classes,
+        "format": "voc-results",
+        "assumed_layout": None if request.layout else "xyxy",
+    }
+
+
+def _per_image(lines: Lines, request: ReadRequest) -> dict[str, Any]:
+    """Return the fields of `Boxes` for one file per image, whose lines start with the class."""
+    root, listed = request.contents[0], None
+    numbered = all(_CLASS_NUMBER.fullmatch(name) for name in set(lines.name))
+    if numbered:
+        listed = read_names(request.names_file) if request.names_file else find_names(root)
+        keypoints = (listed.keypoints if listed else 0) or request.keypoints
+        if all(len(numbers) <= 5 for numbers in lines.numbers):
+            keypoints = 0  # these are plain boxes
+        masks = _reduce_to_boxes(lines, keypoints)
+        score_column = request.score_column or (6 if masks or keypoints else None)
+        fields = _box_and_score(lines, request, score_column, numbered=True)
+        fields |= {"masks": masks, "keypoints": keypoints}
+    elif len(lines.numbers[0]) in kitti.NUMBERS_PER_LINE:
+        fields = kitti.box_fields(lines)
+    else:
+        fields = _box_and_score(lines, request, request.score_column, numbered=False)
+    images = _images(lines, root, find_files=not request.scored)
+    return fields | _classes(lines, listed, numbered=numbered) | images
 
 
 def _classes_of_result_files(files: Sequence[Path], known: Sequence[str]) -> tuple[str, ...] | None:
@@ -79,39 +79,15 @@ def _classes_of_result_files(files: Sequence[Path], known: Sequence[str]) -> tup
     matches = [_VOC_RESULT.fullmatch(file.stem) for file in files]
     classes = tuple(m[1] if m else file.stem for m, file in zip(matches, files, strict=True))
     worded = [name for name in known if not _CLASS_NUMBER.fullmatch(name)]
-    hits = zip(matches, find_classes(classes, worded), classes, strict=True)
-    if 2 * sum(bool(m and not c.isdecimal()) or i >= 0 for m, i, c in hits) <= len(files):
+    by_kit = [bool(match and not match[1].isdecimal()) for match in matches]
+    by_class = np.array(find_classes(classes, worded)) >= 0
+    if np.mean(by_kit | by_class) <= 0.5:
         return None
     if len(set(classes)) < len(classes):
         twice = next(name for name in classes if classes.count(name) > 1)
         both = some(file for file, name in zip(files, classes, strict=True) if name == twice)
         raise InputError(f"{both} hold the same class. Give one detector's folder.")
     return classes
-
-
-def _array(lines: Lines, widths: Sequence[int], expected: str) -> np.ndarray:
-    """Stack the numbers, of which every line must have as many as the first."""
-    width = len(lines.numbers[0]) if lines.numbers else widths[-1]
-    for row, numbers in enumerate(lines.numbers):
-        if len(numbers) != width or width not in widths:
-            unlike = f", but {lines.place(0)} has {width + 1}" if row else ""
-            raise InputError(
-                f"{lines.place(row)} has {len(numbers) + 1} columns{unlike}. {expected}"
-            )
-    return np.array(lines.numbers, dtype=np.float64).reshape(-1, width)
-
-
-def _kitti(lines: Lines) -> dict[str, Any]:
-    expected = "KITTI labels have 15 columns, and KITTI results 16."
-    values = _array(lines, (_KITTI_NUMBERS, _KITTI_NUMBERS + 1), expected)
-    score = values[:, -1] if values.shape[1] > _KITTI_NUMBERS else None
-    return {
-        "xyxy": values[:, 3:7],
-        "score": score,
-        "score_column": -1,
-        "crowd": np.array([name.lower() == "dontcare" for name in lines.name]),
-        "format": "kitti",
-    }
 
 
 def _reduce_to_boxes(lines: Lines, keypoints: int) -> tuple[Any, ...] | None:
@@ -142,15 +118,15 @@ def _reduce_to_boxes(lines: Lines, keypoints: int) -> tuple[Any, ...] | None:
     return tuple(masks) if any(masks) else None
 
 
-def _plain(
-    lines: Lines, layout: Layout | None, score_column: int | None, option: str, numbered: bool
+def _box_and_score(
+    lines: Lines, request: ReadRequest, score_column: int | None, *, numbered: bool
 ) -> dict[str, Any]:
     """Read four coordinates, and a score before or after them."""
     expected = (
         'Lines are "class cx cy w h [score]" (YOLO), "class [score] left top right bottom", '
         "or KITTI's 15 or 16 columns."
     )
-    values, score, column = _array(lines, (4, 5), expected), None, None
+    values, score, column = lines.stacked((4, 5), expected), None, None
     if values.shape[1] == 5:
         column = score_column or _score_column(values, lines)
         if column not in (2, 6):
@@ -160,20 +136,20 @@ def _plain(
         )
     large = (np.abs(values) > MAX_RELATIVE).any(axis=1)
     relative = bool(large.sum() <= len(large) / 2)
-    if large.any() and (relative or (numbered and column != 2 and not layout)):
+    if large.any() and (relative or (numbered and column != 2 and not request.layout)):
         raise InputError(
             f"{lines.place(int(large.argmax()))}: these values are pixels, but YOLO boxes are "
             "shares of the image, from 0 to 1. Divide them by the image's size, or, if all lines "
-            f"hold pixels, say what they are with {option} xyxy, xywh or cxcywh."
+            f"hold pixels, say what they are with {request.layout_option} xyxy, xywh or cxcywh."
         )
-    read_as: Layout = layout or ("cxcywh" if relative else "xyxy")
+    read_as: Layout = request.layout or ("cxcywh" if relative else "xyxy")
     return {
         **geometry(values, read_as),
         "score": score,
-        "score_column": column and column - 7,
+        "score_column": column and column - 7,  # counted from the end of the line
         "relative": relative,
         "format": "yolo" if relative else "text",
-        "assumed_layout": None if layout else read_as,
+        "assumed_layout": None if request.layout else read_as,
     }
 
 
@@ -197,7 +173,7 @@ def _score_column(values: np.ndarray, lines: Lines) -> int:
     return 6
 
 
-def _classes(lines: Lines, listed: ClassList | None, numbered: bool) -> dict[str, Any]:
+def _classes(lines: Lines, listed: ClassList | None, *, numbered: bool) -> dict[str, Any]:
     label, keys = number(lines.name)
     if not numbered:
         return {"label": label, "class_names": keys}
@@ -219,22 +195,22 @@ def _classes(lines: Lines, listed: ClassList | None, numbered: bool) -> dict[str
     }
 
 
-def _images(lines: Lines, root: Path, with_pictures: bool) -> dict[str, Any]:
-    """Name the images. Pictures that have no label file are images without objects."""
+def _images(lines: Lines, root: Path, *, find_files: bool) -> dict[str, Any]:
+    """Name the images. With `find_files`, those without a label file count as empty images."""
     files, depth = lines.files, len(root.parts)
     names = ["/".join((*file.parts[depth:-1], file.stem)) for file in files]
-    pictures: list[Path | None] = [None] * len(files)
-    if with_pictures:
-        pictures, unlabelled = yolo.find_pictures(files)
-        pictures += unlabelled
-        names += [picture.name for picture in unlabelled]
+    image_files: list[Path | None] = [None] * len(files)
+    if find_files:
+        image_files, unlabelled = yolo.find_images(files)
+        image_files += unlabelled
+        names += [file.name for file in unlabelled]
         base = root.absolute()
-        for index, picture in enumerate(pictures):
-            if picture and picture.absolute().is_relative_to(base):
-                names[index] = picture.absolute().relative_to(base).as_posix()
+        for index, file in enumerate(image_files):
+            if file and file.absolute().is_relative_to(base):
+                names[index] = file.absolute().relative_to(base).as_posix()
     return {
         "image": np.array(lines.source),
         "image_names": tuple(names),
         "image_sources": (*files, *[None] * (len(names) - len(files))),
-        "image_files": tuple(pictures),
+        "image_files": tuple(image_files),
     }

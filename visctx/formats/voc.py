@@ -10,20 +10,40 @@ from defusedxml import ElementTree as GuardedTree
 
 from visctx.annotations.boxes import Boxes, known_sizes, number
 from visctx.errors import InputError
-from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, read_bytes
+from visctx.formats.files import (
+    IMAGE_SUFFIXES,
+    MAX_SMALL_BYTES,
+    SAMPLE_FILES,
+    read_bytes,
+    read_head,
+)
 from visctx.formats.names import tidy
+from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_flag, to_number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> Boxes:
-    """Read XML `files` below `root`. Pictures are looked for among the `others` there.
+def find_files(request: ReadRequest) -> list[Path]:
+    files = [] if request.scored or request.is_data_yaml else request.files_with(".xml")
+    return files if any(map(_is_annotation, files[:SAMPLE_FILES])) else []
+
+
+def _is_annotation(file: Path) -> bool:
+    try:
+        return _parse(file) is not None
+    except InputError:
+        return b"<annotation" in read_head(file)  # it is damaged, and reading it will say how
+
+
+def read_voc(files: Sequence[Path], request: ReadRequest) -> Boxes:
+    """Read XML files, and look for their images among the other files of the data set.
 
     An image is named after its XML file, as in the VOC development kit: the ``<filename>``
     inside goes stale when files are renamed, so it gives only the suffix.
     """
-    pictures = {(f.parent, f.stem): f for f in others if f.suffix.lower() in IMAGE_SUFFIXES}
+    root, others = request.contents
+    images = {(f.parent, f.stem): f for f in others if f.suffix.lower() in IMAGE_SUFFIXES}
     rows, names, sizes, found = [], [], [], []
     nested = len({file.parent for file in files}) > 1
     for index, file in enumerate(files):
@@ -32,7 +52,7 @@ def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> 
         stem, dot, suffix = written.rpartition("/")[2].rpartition(".")
         name = file.stem + (dot + suffix if stem == file.stem else "")
         names.append((file.parent.relative_to(root) / name).as_posix() if nested else name)
-        found.append(_picture(file, pictures) if pictures else None)
+        found.append(_image_file(file, images) if images else None)
         size = annotation.find("size")
         sides = [None if size is None else size.findtext(side) for side in ("width", "height")]
         sizes.append([to_number(side or "") or 0 for side in sides])
@@ -53,27 +73,29 @@ def read_voc(files: Sequence[Path], root: Path, others: Sequence[Path] = ()) -> 
         sources=tuple(files),
         source=np.array(image),
         line=np.array(line),
+        line_unit="object",
         format="voc",
     )
 
 
-def _picture(file: Path, pictures: dict[tuple[Path, str], Path]) -> Path | None:
+def _image_file(file: Path, images: dict[tuple[Path, str], Path]) -> Path | None:
     folders = (file.parent, file.parent.parent / "JPEGImages", file.parent.parent / "images")
-    return next(filter(None, (pictures.get((folder, file.stem)) for folder in folders)), None)
+    return next(filter(None, (images.get((folder, file.stem)) for folder in folders)), None)
 
 
 def _parse(file: Path) -> ElementTree.Element:
+    """Parse a file's bytes, which the parser decodes by the encoding that the file declares."""
     data = read_bytes(file, MAX_SMALL_BYTES).lstrip()
-    # Entities need a "<!" declaration. Without one, the C parser is as safe and far faster.
-    plain = b"<!" not in data and b"\0" not in data
+    # An entity's declaration has a "!" byte in every encoding that the parser reads. Without
+    # one, the C parser is as safe as the guarded one, and far faster.
     try:
-        root = ElementTree.fromstring(data) if plain else GuardedTree.fromstring(data)
+        root = GuardedTree.fromstring(data) if b"!" in data else ElementTree.fromstring(data)
     except DefusedXmlException:
         raise InputError(
             f"{file} declares XML entities, which are not read. Remove them."
         ) from None
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{file} is not valid UTF-8 XML ({error}). Export it again.") from None
+        raise InputError(f"{file} is not valid XML ({error}). Export it again as UTF-8.") from None
     if root.tag != "annotation":
         raise InputError(
             f"{file} starts with <{root.tag}>, and a VOC file with <annotation>. "

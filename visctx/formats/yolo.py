@@ -1,4 +1,4 @@
-"""Where a YOLO data set keeps things: the folders of its data.yaml, and the twin of pictures."""
+"""Where a YOLO data set keeps things: the folders of its data.yaml, and each label's image."""
 
 import os
 import unicodedata
@@ -9,11 +9,11 @@ from pathlib import Path
 from visctx.formats.class_lists import YAML_SUFFIXES, lists_names, load_yaml
 from visctx.formats.files import IMAGE_SUFFIXES, is_hidden, walk
 
-PICTURE_FOLDERS = {"labels": "images", "label_2": "image_2"}  # by label folder: YOLO, KITTI
+IMAGE_FOLDERS = {"labels": "images", "label_2": "image_2"}  # by label folder: YOLO, KITTI
 
 
 def find_config(source: Path) -> Path | None:
-    """The data.yaml that was read, or the only one that describes the folder that was read."""
+    """Return the data.yaml that was read, or the only one in the folder that was read."""
     if source.suffix.lower() in YAML_SUFFIXES:
         return source
     files = source.iterdir() if source.is_dir() else ()
@@ -22,7 +22,7 @@ def find_config(source: Path) -> Path | None:
 
 
 def dataset_files(yaml_file: Path) -> tuple[Path, list[Path]]:
-    """The root of the data set that a data.yaml describes, and the files in it."""
+    """Return the root of the data set that a data.yaml describes, and the files in it."""
     root, declared = read_config(yaml_file)
     entries = [entry for _, entry in declared if not entry.is_file()]
     base = os.path.normpath(root.absolute())
@@ -35,7 +35,7 @@ def dataset_files(yaml_file: Path) -> tuple[Path, list[Path]]:
 
 
 def read_config(yaml_file: Path) -> tuple[Path, list[tuple[str, Path]]]:
-    """A data.yaml's root, and the folders of pictures or lists of them under each split's key.
+    """Return a data.yaml's root, and each split's folders of images or lists of images.
 
     The root is its `path` if that exists, and else its own folder.
     """
@@ -58,28 +58,28 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
-def label_folder(pictures: Path) -> Path:
-    """Where the labels of a folder of pictures lie, unless they lie beside them."""
-    return _twin(pictures, {"images": "labels"}) or pictures
+def label_folder(images: Path) -> Path:
+    """Return where the labels of a folder of images lie, unless they lie beside them."""
+    return _parallel_folder(images, {"images": "labels"}) or images
 
 
-def find_pictures(labels: Sequence[Path]) -> tuple[list[Path | None], list[Path]]:
-    """Return each label file's picture, and the pictures among those that have no label file.
+def find_images(labels: Sequence[Path]) -> tuple[list[Path | None], list[Path]]:
+    """Return each label file's image, and the images among those that have no label file.
 
-    Pictures lie beside their labels, or where ``images`` replaces the last ``labels`` of the path.
+    Images lie beside their labels, or where ``images`` replaces the last ``labels`` of the path.
     """
-    pictures: dict[tuple[Path, str], Path] = {}
+    images: dict[tuple[Path, str], Path] = {}
     for folder in dict.fromkeys(label.parent for label in labels):
-        for place in filter(None, (folder, _twin(folder, PICTURE_FOLDERS))):
+        for place in filter(None, (folder, _parallel_folder(folder, IMAGE_FOLDERS))):
             for file in sorted(place.iterdir()) if place.is_dir() else ():
                 if file.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(file.name):
-                    pictures.setdefault((folder, unicodedata.normalize("NFC", file.stem)), file)
+                    images.setdefault((folder, unicodedata.normalize("NFC", file.stem)), file)
     keys = [(label.parent, unicodedata.normalize("NFC", label.stem)) for label in labels]
-    return [pictures.pop(key, None) for key in keys], list(pictures.values())
+    return [images.pop(key, None) for key in keys], list(images.values())
 
 
-def _twin(folder: Path, twins: dict[str, str]) -> Path | None:
-    """The path in which the last part that has a twin is replaced by it."""
+def _parallel_folder(folder: Path, renamed: dict[str, str]) -> Path | None:
+    """Return the path in which the last part that is a key of `renamed` is replaced."""
     parts = folder.absolute().parts
-    last = max((i for i, part in enumerate(parts) if part in twins), default=None)
-    return None if last is None else Path(*parts[:last], twins[parts[last]], *parts[last + 1 :])
+    last = max((i for i, part in enumerate(parts) if part in renamed), default=None)
+    return None if last is None else Path(*parts[:last], renamed[parts[last]], *parts[last + 1 :])

@@ -6,7 +6,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError, some
-from visctx.formats.class_lists import numbers_of_results
+from visctx.formats.class_lists import ultralytics_class_numbers
 from visctx.formats.names import find_classes, name_order, natural_key
 
 
@@ -16,7 +16,7 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     used = np.bincount(detections.label, minlength=len(names)) > 0
     unnamed = [boxes.class_ids == boxes.class_names for boxes in (truth, detections)]
     if any(unnamed) and truth.class_ids and detections.class_ids:
-        if truth.format == "yolo" and (numbers := numbers_of_results(detections)):
+        if truth.format == "yolo" and (numbers := ultralytics_class_numbers(detections)):
             names = list(numbers)
             detections = replace(detections, class_names=numbers, class_ids=numbers)
         found = _join_by_number(truth, detections, used)

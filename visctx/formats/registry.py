@@ -1,0 +1,102 @@
+"""The table of annotation formats.
+
+To add a format, write a module with its reader and give it a row in `FORMATS`. Other code reads
+the facts in that row, and does not compare the names of formats.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from visctx.annotations.boxes import Boxes
+from visctx.formats import coco, csv_boxes, lines, text, voc
+from visctx.formats.request import ReadRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """How to recognise, read and rewrite a format, and what its files imply.
+
+    The defaults suit a text file with one box per line.
+    """
+
+    #: A lone file is recognised by its suffix, or else by its first byte.
+    suffixes: tuple[str, ...] = ()
+    first_bytes: tuple[bytes, ...] = ()
+    #: Returns this format's files in a folder, or an empty list.
+    find_files: Callable[[ReadRequest], list[Path]] | None = None
+    read: Callable[[Sequence[Path], ReadRequest], Boxes] = text.read_text_boxes
+    #: Returns a file's text with new scores, which are given by line or entry.
+    with_scores: Callable[[Path, Mapping[int, float], Boxes], str] = lines.with_scores
+
+    #: The key in `visctx.metrics.rules.RULES` by which such ground truth is scored.
+    default_rule: str = "voc"
+    #: Classes, in lower case, whose boxes are regions in which false positives are ignored.
+    region_classes: tuple[str, ...] = ()
+    #: Classes that count as objects only if the detector reports them.
+    regions_unless_detected: tuple[str, ...] = ()
+    dropped_unless_detected: tuple[str, ...] = ()
+
+    single_file: bool = False  # so no lists of splits lie beside it
+    file_per_image: bool = False
+    result_file_for_every_image: bool = False  # even for an image without detections
+    test_split_has_no_labels: bool = False
+    may_use_image_ids: bool = False
+    lists_all_classes: bool = False
+    numbers_classes_from_zero: bool = False
+    uses_data_yaml: bool = False
+    layout_varies: bool = False  # between the tools that write it
+
+
+#: A folder has the first format that finds files in it. "yolo", "kitti" and "voc-results" are
+#: found as "text", and its reader tells them apart.
+FORMATS = {
+    "voc": Format(
+        suffixes=(".xml",), first_bytes=(b"<",), find_files=voc.find_files, read=voc.read_voc
+    ),
+    "text": Format(
+        find_files=lines.find_files,
+        file_per_image=True,
+        numbers_classes_from_zero=True,
+        layout_varies=True,
+    ),
+    "yolo": Format(
+        default_rule="coco",
+        file_per_image=True,
+        numbers_classes_from_zero=True,
+        uses_data_yaml=True,
+    ),
+    "kitti": Format(
+        region_classes=("dontcare",),
+        regions_unless_detected=("van",),
+        dropped_unless_detected=("truck", "tram", "misc", "person_sitting"),
+        file_per_image=True,
+        result_file_for_every_image=True,
+        test_split_has_no_labels=True,
+    ),
+    "voc-results": Format(),
+    "coco": Format(
+        suffixes=(".json",),
+        first_bytes=(b"{", b"["),
+        find_files=coco.find_files,
+        read=coco.read_coco,
+        with_scores=coco.with_scores,
+        default_rule="coco",
+        single_file=True,
+        may_use_image_ids=True,
+        lists_all_classes=True,
+    ),
+    "csv": Format(
+        suffixes=(".csv", ".tsv"),
+        read=csv_boxes.read_csv_boxes,
+        with_scores=csv_boxes.with_scores,
+        single_file=True,
+        may_use_image_ids=True,
+    ),
+    "arrays": Format(may_use_image_ids=True),
+}
+
+
+def format_of(boxes: Boxes) -> Format:
+    """Return the facts about the format that `boxes` came from."""
+    return FORMATS.get(boxes.format, Format())
