@@ -21,6 +21,7 @@ _HOMES = {
     "Settings": "experiments.settings",
     "Spin": "features.spin",
     "ap_bound": "bounds",
+    "average_precision": "metrics.average_precision",
     "bin_ap": "bounds",
     "compose_dataset": "datasets.making",
     "context_bound": "bounds",

@@ -1,4 +1,4 @@
-"""How often the permutation tests pass a class, on simulated data where the answer is known.
+"""How often the permutation tests find a class significant, in simulations with a known answer.
 
 python experiments/bounds/calibration.py [--sets N] [--out FILE.csv]
 """
@@ -45,26 +45,26 @@ def trials(seed: int) -> Iterator[tuple[str, Finding]]:
         for row in context_bound(video, detections, groups=given, **options).classes:
             yield f"repeated frames, {label}: other classes", row.other_classes
 
-    # Marks and values are both alike within a site, and independent of each other.
+    # TP labels and values are both alike within a site, and independent of each other.
     site = np.repeat(np.arange(60), 20)
-    true = rng.random(1200) < rng.beta(0.5, 0.5, 60)[site]
-    scores, values = true + rng.normal(size=1200), rng.normal(size=60)[site]
+    is_tp = rng.random(1200) < rng.beta(0.5, 0.5, 60)[site]
+    scores, values = is_tp + rng.normal(size=1200), rng.normal(size=60)[site]
     blurred = values + rng.normal(0, 0.3, 1200)
     for label, value, group in (
         ("site quantity, without groups", blurred, None),
         ("site quantity, with groups", blurred, site),
         ("constant site quantity, with groups", values, site),
-        ("planted quantity", true + rng.normal(0, 1.5, 1200), site),
+        ("planted quantity", is_tp + rng.normal(0, 1.5, 1200), site),
     ):
         draws = {"permutations": PERMUTATIONS, "seed": seed}
-        yield label, quantity_bound(scores, true, true.sum(), value, groups=group, **draws)
+        yield label, quantity_bound(scores, is_tp, is_tp.sum(), value, groups=group, **draws)
 
     planted = context_bound(*simulate(300, 2, planted=0.5, seed=seed), **options)
     yield "planted relation: other classes", planted.classes[0].other_classes
 
 
 def one_cup_per_image(truth: Boxes, found: Boxes) -> tuple[Boxes, Boxes]:
-    """Keep the images that have one cup, so that "another cup" marks exactly the strays."""
+    """Keep the images that have one cup, so that "another cup" holds only for false positives."""
     single = np.bincount(truth.image[truth.label == 0], minlength=len(truth.image_names)) == 1
     return truth.only_images(single), found.only_images(single)
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from visctx.bounds import BoundResult, context_bound, read_detections, read_truth, validate_rescorer
 from visctx.formats.tables import write_csv
-from visctx.metrics.matching import ERROR_TYPES
+from visctx.metrics.error_types import ERROR_TYPES
 
 DETECTORS = {
     "VOC2007 MobileNet-YOLOv3": (
@@ -25,7 +25,7 @@ DETECTORS = {
     "KITTI Frustum": ("kitti-val/label_2", "kitti-val/frustum"),
     "COCO YOLOv4": ("coco-val2017/instances.json", "coco-val2017/yolov4.json"),
 }
-PERMUTATIONS = 399  # enough for one of 20 classes to pass alone
+PERMUTATIONS = 399  # enough for one of 20 classes to be significant alone
 CLASS_COLUMNS = ["iou", "name", "positives", "ap", "baseline", "bound", "random_gain"]
 TEST_COLUMNS = ["relation", "search_gain", "chance", "p_value", "q_value"]
 

@@ -42,7 +42,7 @@ def test_the_ratio_order_takes_the_smaller_of_equal_cells_first():
     assert split_aps(holds, totals, 10)[0] == pytest.approx(bin_ap([4, 1, 5], [0, 1, 5], 10))
 
 
-def test_equal_scores_share_the_bin_of_their_last_true_detection():
+def test_equal_scores_share_the_bin_of_their_last_true_positive():
     scores, true = np.array([0.9, 0.8, 0.8, 0.8, 0.1]), np.array([0, 1, 0, 1, 1], bool)
     assert confidence_bins(scores, true, 3, 10).tolist() == [0, 6, 6, 6, 9]
 

@@ -16,39 +16,39 @@ QUANTITIES = {
 
 
 @pytest.mark.parametrize("name", QUANTITIES)
-def test_an_uninformative_quantity_passes_no_more_often_than_chance(name):
-    passed = []
+def test_an_uninformative_quantity_is_significant_no_more_often_than_chance(name):
+    significant = []
     for seed in range(120):
         rng = np.random.default_rng([7, seed])
-        true = rng.random(300) < (rng.beta(1, 2, 20)[SITE] if "site" in name else 0.3)
-        scores = 2.5 * true + rng.normal(size=300)
+        is_tp = rng.random(300) < (rng.beta(1, 2, 20)[SITE] if "site" in name else 0.3)
+        scores = 2.5 * is_tp + rng.normal(size=300)
         values, groups = QUANTITIES[name](scores, rng)
         found = quantity_bound(
-            scores, true, true.sum(), values, groups=groups, permutations=19, seed=seed
+            scores, is_tp, is_tp.sum(), values, groups=groups, permutations=19, seed=seed
         )
-        passed.append(found.p_value <= 0.05)
-    assert np.mean(passed) <= 0.1
+        significant.append(found.p_value <= 0.05)
+    assert np.mean(significant) <= 0.1
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(900) // 3])
-def test_an_informative_quantity_passes_whatever_its_sign(groups):
+def test_an_informative_quantity_is_significant_whatever_its_sign(groups):
     rng = np.random.default_rng(0)
-    true = rng.random(900) < 0.4
-    scores, values = true + rng.normal(size=(2, 900))
-    up, down = (quantity_bound(scores, true, 400, v, groups=groups) for v in (values, -values))
+    is_tp = rng.random(900) < 0.4
+    scores, values = is_tp + rng.normal(size=(2, 900))
+    up, down = (quantity_bound(scores, is_tp, 400, v, groups=groups) for v in (values, -values))
     assert up.p_value == down.p_value == 0.01
     assert up.bound == pytest.approx(down.bound, abs=0.3)
     assert up.gain_beyond_chance > 2
 
 
-def test_cells_hold_equally_many_true_detections_and_the_marks_themselves_are_perfect():
-    true = np.arange(60) % 2 == 0
+def test_cells_hold_equally_many_true_positives_and_the_tp_labels_are_perfect():
+    is_tp = np.arange(60) % 2 == 0
     options = {"bins": 1, "permutations": 0}
-    split = quantity_bound(np.ones(60), true, 30, np.arange(60), context_bins=3, **options)
-    assert split.cells.true.ravel().tolist() == [10, 10, 10]
-    perfect = quantity_bound(np.ones(60), true, 30, true, **options)
+    split = quantity_bound(np.ones(60), is_tp, 30, np.arange(60), context_bins=3, **options)
+    assert split.cells.tp.ravel().tolist() == [10, 10, 10]
+    perfect = quantity_bound(np.ones(60), is_tp, 30, is_tp, **options)
     assert (perfect.baseline, perfect.bound, perfect.chance) == (50, 100, None)
-    assert quantity_bound(np.ones(60), true, 30, np.ones(60)).search_gain == 0
+    assert quantity_bound(np.ones(60), is_tp, 30, np.ones(60)).search_gain == 0
 
 
 @pytest.fixture
@@ -63,13 +63,13 @@ def bounds(scene, context):
 
 def test_a_table_per_detection_joins_in_any_order_and_with_rounded_boxes(scene, tmp_path):
     values = np.random.default_rng(0).random(len(scene[1]))
-    frame = (
+    table = (
         scene[1].to_pandas().iloc[:, :7].round().assign(blur=values).sample(frac=1, random_state=0)
     )
-    frame.to_csv(tmp_path / "c.csv")
+    table.to_csv(tmp_path / "c.csv")
     assert bounds(scene, tmp_path / "c.csv") == bounds(scene, {"blur": values})
 
-    for broken, message in ((frame[1:], "no row for 1"), (frame.assign(xmin=-9), "line 2: no det")):
+    for broken, message in ((table[1:], "no row for 1"), (table.assign(xmin=-9), "line 2: no det")):
         broken.to_csv(tmp_path / "c.csv")
         with pytest.raises(InputError, match=message):
             bounds(scene, tmp_path / "c.csv")
@@ -77,13 +77,13 @@ def test_a_table_per_detection_joins_in_any_order_and_with_rounded_boxes(scene, 
 
 def test_a_table_per_image_may_hold_two_words(scene, tmp_path):
     night = np.arange(60) % 3 == 0
-    frame = pd.DataFrame({"image": range(60), "light": np.where(night, "night", "day")})
-    frame["remarks"] = ["checked"] + [""] * 59
-    frame.to_csv(tmp_path / "c.csv", index=False)
+    table = pd.DataFrame({"image": range(60), "light": np.where(night, "night", "day")})
+    table["remarks"] = ["checked"] + [""] * 59
+    table.to_csv(tmp_path / "c.csv", index=False)
     assert bounds(scene, tmp_path / "c.csv") == bounds(scene, {"light": night[scene[1].image]})
 
-    frame.assign(image=range(1, 61)).to_csv(tmp_path / "c.csv", index=False)
-    with pytest.raises(InputError, match="line 61: the image is not in the truth"):
+    table.assign(image=range(1, 61)).to_csv(tmp_path / "c.csv", index=False)
+    with pytest.raises(InputError, match="line 61: the image is not in the ground truth"):
         bounds(scene, tmp_path / "c.csv")
 
 

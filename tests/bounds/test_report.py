@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import visctx
 from tests.formats import samples
 from visctx.bounds import context_bound, simulate, write_boxes
 
@@ -63,3 +64,21 @@ def test_a_result_displays_in_a_notebook():
     result = context_bound(*simulate(30), permutations=3)
     assert result._repr_html_().count("<tr") == 4
     assert result.to_pandas()["name"].tolist() == [row.name for row in result.ranked]
+
+
+@pytest.mark.parametrize(
+    ("make", "rows"),
+    [
+        (visctx.average_precision, 3),
+        (lambda *boxes: context_bound(*boxes, iou=[0.5, 0.75], permutations=3), 6),
+        (lambda *boxes: context_bound(*boxes, permutations=3).classes[0].best, 1),
+        (visctx.fit_rescorer, 3),
+        (visctx.validate_rescorer, 4),
+    ],
+)
+def test_every_result_converts_to_json_and_a_table_and_prints_on_one_line(make, rows):
+    result = make(*simulate(10))
+
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+    assert len(result.to_pandas()) == rows
+    assert re.fullmatch(f"<{type(result).__name__}: .+>", repr(result))

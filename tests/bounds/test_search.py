@@ -8,8 +8,10 @@ import pytest
 from tests.bounds.videos import filmed
 from visctx.bounds import Boxes, bin_ap, context_bound, simulate
 from visctx.bounds.relations import Context, Relation
-from visctx.formats.joining.pairing import pair_up
+from visctx.errors import InputError
+from visctx.formats.joining.join import join
 from visctx.metrics.matching import Matcher
+from visctx.metrics.rules import TP
 
 
 def plain_relations(box, objects, names):
@@ -27,12 +29,12 @@ def plain_relations(box, objects, names):
 
 
 def test_the_search_equals_a_plain_one():
-    pair = pair_up(*simulate(40, 2, planted=0.3), rule="coco")
-    truth, found = pair.truth, pair.detections
+    joined = join(*simulate(40, 2, planted=0.3))
+    truth, found = joined.truth, joined.detections
     rows = np.flatnonzero(found.label == 0)
-    true, scores = Matcher(pair).marks(0.5)[rows] == 1, found.scores[rows]
+    is_tp, scores = Matcher(joined, "coco").tp_labels(0.5)[rows] == TP, found.scores[rows]
     positives, labels = (truth.label == 0).sum(), np.array(truth.class_names)[truth.label]
-    bins = np.array([min(10 * (true & (scores >= s)).sum() // positives, 9) for s in scores])
+    bins = np.array([min(10 * (is_tp & (scores >= s)).sum() // positives, 9) for s in scores])
     near = [truth.image == found.image[row] for row in rows]
     sets = [
         plain_relations(found.xyxy[r], truth.xyxy[n], labels[n])
@@ -40,7 +42,7 @@ def test_the_search_equals_a_plain_one():
     ]
 
     def value(holds):
-        t, f = (np.bincount((2 * bins + holds)[m], minlength=20) for m in (true, ~true))
+        t, f = (np.bincount((2 * bins + holds)[m], minlength=20) for m in (is_tp, ~is_tp))
         order = sorted(np.flatnonzero(t), key=lambda c: (-t[c] / (t[c] + f[c]), t[c] + f[c]))
         return round(bin_ap(t[order], f[order], positives), 9)
 
@@ -52,28 +54,29 @@ def test_the_search_equals_a_plain_one():
         holds = {name: np.array([name in s for s in sets]) for name in names}
         top = sorted(names, key=lambda name: -value(holds[name]))[:50]
         tried = {None: value(0), top[0]: value(holds[top[0]])}
-        for word, join in (("and", np.logical_and), ("or", np.logical_or)):
+        for word, combine in (("and", np.logical_and), ("or", np.logical_or)):
             tried |= {
-                f"{a} {word} {b}": value(join(holds[a], holds[b])) for a, b in combinations(top, 2)
+                f"{a} {word} {b}": value(combine(holds[a], holds[b]))
+                for a, b in combinations(top, 2)
             }
         assert finding.relation == max(tried, key=tried.get)
         assert finding.search_gain == pytest.approx(max(tried.values()) - tried[None])
 
 
 @pytest.mark.parametrize("source", ["truth", "detections"])
-def test_a_planted_relation_is_found_and_passes(source):
+def test_a_planted_relation_is_found_and_significant(source):
     result = context_bound(*simulate(400, 3, planted=0.7), permutations=59, context_from=source)
     rows = {row.name: row for row in result.classes}
     assert "plate at [0,-1]" in rows["cup"].other_classes.relation
     assert "a plate to the left" in rows["cup"].other_classes.in_words
-    assert rows["cup"].other_classes.passes
-    assert not rows["chair"].other_classes.passes
+    assert rows["cup"].other_classes.is_significant
+    assert not rows["chair"].other_classes.is_significant
     assert result.ranked[-1].name == "chair"
     capacity = rows["cup"].capacity["background"]
     assert capacity.accuracy > 60 > capacity.chance > 50
 
 
-def test_independent_context_passes_about_one_time_in_twenty():
+def test_independent_context_is_significant_about_one_time_in_twenty():
     results = [context_bound(*simulate(120, 6, seed=s), permutations=19, seed=s) for s in range(30)]
     for search in ("best", "other_classes"):
         found = [getattr(row, search) for result in results for row in result.classes]
@@ -92,13 +95,25 @@ def test_a_lone_object_gives_itself_away_but_only_to_the_first_search():
     assert cup.other_classes.gain_beyond_chance < 2
 
 
-def test_groups_keep_repeated_frames_from_passing():
+def test_groups_keep_repeated_frames_from_seeming_significant():
     truth, found, groups = filmed(simulate(60, 2, objects=8), 8)
     naive, grouped = (
         context_bound(truth, found, permutations=39, groups=g) for g in (None, groups)
     )
     assert naive.summary()["passing"] == 2
     assert grouped.summary()["passing"] == 0
+
+
+def test_groups_may_travel_in_the_ground_truths_table():
+    truth, found, groups = filmed(simulate(20, 2), 3)
+    grouped = replace(truth, image_groups=[f"video {groups[name]}" for name in truth.image_names])
+
+    result = context_bound(grouped, found, permutations=5).to_dict()
+
+    assert result == context_bound(truth, found, permutations=5, groups=groups).to_dict()
+    assert result["classes"] != context_bound(truth, found, permutations=5).to_dict()["classes"]
+    with pytest.raises(InputError, match="no group for extra"):
+        context_bound(grouped, found, sizes={"0": (640, 480), "extra": (640, 480)})
 
 
 def test_borrowed_context_is_scaled_to_the_image_that_takes_it():

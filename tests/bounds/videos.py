@@ -4,7 +4,7 @@ from visctx.bounds import Boxes
 
 
 def filmed(scene, frames):
-    """Repeat each image of a truth and its detections. Return both, and the groups."""
+    """Repeat each image of the ground truth and its detections. Return both, and the groups."""
 
     def repeated(boxes):
         copies = boxes.select(np.repeat(np.arange(len(boxes)), frames))

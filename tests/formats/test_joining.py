@@ -16,7 +16,7 @@ BOX = [10, 10, 20, 20]
 
 @pytest.fixture
 def coco(cli, tmp_path):
-    """Run `bound` on one true box and the given results."""
+    """Run `bound` on one object and the given results."""
 
     def run(*results, ids=(1,), box=BOX):
         truth = {
@@ -49,7 +49,7 @@ def test_detections_on_unknown_images_are_counted_and_refused(coco):
     outcome = coco({}, {"image_id": 9}, {"image_id": 9})
     assert outcome.status == 1
     assert "entry 2: 2 of 3 detections" in outcome.err
-    assert "list: 9. The truth has 1." in outcome.err
+    assert "list: 9. It has 1." in outcome.err
 
 
 def test_no_detections_give_zero_and_a_note(coco):
@@ -60,7 +60,7 @@ def test_no_detections_give_zero_and_a_note(coco):
 
 def test_unknown_categories_show_both_ranges(coco):
     error = coco({"category_id": 0}, {"category_id": 79}).err
-    assert "from 0 to 79 in the detections, and from 1 to 90 in the truth" in error
+    assert "from 0 to 79 in the detections, and from 1 to 90 in the ground truth" in error
     assert "numbering" in error
 
 
@@ -77,10 +77,10 @@ def test_a_box_past_the_image_is_not_clipped(coco):
 
 
 def test_ties_keep_file_order_and_bring_a_note(coco):
-    stray = {"bbox": [60, 60, 20, 20]}
-    assert coco({}, stray).json["map"] == 100
-    assert coco(stray, {}).json["map"] == 50
-    assert "commonest score" in coco(stray, {}).err
+    false_positive = {"bbox": [60, 60, 20, 20]}
+    assert coco({}, false_positive).json["map"] == 100
+    assert coco(false_positive, {}).json["map"] == 50
+    assert "commonest score" in coco(false_positive, {}).err
 
 
 @pytest.mark.parametrize("truth", samples.TRUTH_WRITERS)

@@ -2,13 +2,17 @@ import json
 
 import numpy as np
 import pytest
+from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tests.formats.samples import write
+from visctx import average_precision
+from visctx.annotations.overlap import best_overlap, packed
 from visctx.bounds import Boxes, context_bound
-from visctx.formats.joining.pairing import pair_up
-from visctx.metrics.matching import FALSE, LEFT_OUT, TRUE, Matcher
+from visctx.formats.joining.join import join
+from visctx.metrics.matching import Matcher
+from visctx.metrics.rules import FP, IGNORED, RULES, TP
 
 
 def assert_equals_pycocotools(truth, detections):
@@ -24,8 +28,12 @@ def assert_equals_pycocotools(truth, detections):
     }
 
     result = context_bound(truth, detections, iou=[0.5, 0.75], permutations=0)
+    alone = average_precision(truth, detections, iou=0.75)
 
     assert {row.name for row in result.classes} == set(expected)
+    for row in alone.classes:
+        assert [row.ap, row.ap_50_95] == pytest.approx(expected[row.name][1:], abs=1e-6)
+    assert [alone.map, alone.map_50_95] == pytest.approx(np.mean([*expected.values()], axis=0)[1:])
     for row, strict in zip(result.classes, result.other_ious[0].classes, strict=True):
         assert [row.ap, strict.ap, row.ap_50_95] == pytest.approx(expected[row.name], abs=1e-6)
 
@@ -70,30 +78,30 @@ def test_coco_ap_equals_pycocotools_on_real_data(real_data, name, truth, detecti
     assert_equals_pycocotools(real_data(name) / truth, real_data(name) / detections)
 
 
-def marks(truth, boxes, classes, rule="voc"):
+def tp_labels(truth, boxes, classes, rule="voc"):
     found = Boxes.from_arrays("a" * len(boxes), classes, boxes, -np.arange(len(boxes)))
-    return Matcher(pair_up(truth, found, rule=rule)).marks(0.5).tolist()
+    return Matcher(join(truth, found), rule).tp_labels(0.5).tolist()
 
 
 def test_the_voc_rule_takes_the_nearest_box_even_if_it_is_taken_and_the_coco_rule_a_free_one():
     truth = Boxes.from_arrays("aa", "xx", [[0, 0, 20, 20], [4, 0, 24, 20]])
     boxes = [[0, 0, 20, 20], [1, 0, 21, 20]]
-    assert marks(truth, boxes, "xx") == [TRUE, FALSE]
-    assert marks(truth, boxes, "xx", "coco") == [TRUE, TRUE]
+    assert tp_labels(truth, boxes, "xx") == [TP, FP]
+    assert tp_labels(truth, boxes, "xx", "coco") == [TP, TP]
 
 
-def test_the_voc_rule_adds_a_pixel_and_leaves_out_difficult_boxes():
+def test_the_voc_rule_adds_a_pixel_and_ignores_difficult_boxes():
     truth = Boxes.from_arrays("aa", "xx", [[0, 0, 9, 9], [50, 0, 59, 9]], difficult=[False, True])
     boxes = [[0, 0, 9, 4], [50, 0, 59, 9]]
-    assert marks(truth, boxes, "xx") == [TRUE, LEFT_OUT]
-    assert marks(truth, boxes, "xx", "coco") == [FALSE, LEFT_OUT]
+    assert tp_labels(truth, boxes, "xx") == [TP, IGNORED]
+    assert tp_labels(truth, boxes, "xx", "coco") == [FP, IGNORED]
 
 
-def test_kitti_regions_excuse_strays_and_unreported_classes_are_dropped():
+def test_kitti_regions_ignore_false_positives_and_unreported_classes_are_dropped():
     spots = [[100 * k, 0, 100 * k + 50, 50] for k in range(4)]
     truth = Boxes.from_arrays("aaaa", ["Car", "DontCare", "Van", "Truck"], spots, format="kitti")
-    assert marks(truth, spots, ["Car"] * 4) == [TRUE, LEFT_OUT, LEFT_OUT, FALSE]
-    assert marks(truth, [*spots, spots[2]], ["Car"] * 4 + ["Van"])[2:] == [FALSE, FALSE, TRUE]
+    assert tp_labels(truth, spots, ["Car"] * 4) == [TP, IGNORED, IGNORED, FP]
+    assert tp_labels(truth, [*spots, spots[2]], ["Car"] * 4 + ["Van"])[2:] == [FP, FP, TP]
 
     def scored(*classes):
         found = Boxes.from_arrays("aa", classes, [spots[0], spots[3]], [1, 1])
@@ -101,3 +109,33 @@ def test_kitti_regions_excuse_strays_and_unreported_classes_are_dropped():
 
     assert scored("Car", "Car") == {"Car": {"background": 1, "other_class": 0, "localisation": 0}}
     assert list(scored("Car", "Truck")) == ["Car", "Truck"]
+
+
+@pytest.mark.parametrize("coverage", [False, True])
+def test_the_best_overlap_equals_that_of_pycocotools(coverage):
+    xywh = np.random.default_rng(0).uniform(1, 20, (2, 30, 4))
+    image = np.arange(30) % 3
+    boxes, others = (Boxes.from_arrays(image, "x" * 30, each, layout="xywh") for each in xywh)
+    plain = mask.iou(xywh[0], xywh[1], [coverage] * 30) * (image[:, None] == image)
+
+    value, row = best_overlap(packed(boxes, 0.0), image, others, image, coverage=coverage)
+
+    np.testing.assert_allclose(value, plain.max(axis=1))
+    assert row.tolist() == np.where(plain.any(axis=1), plain.argmax(axis=1), -1).tolist()
+
+
+def test_the_help_offers_every_rule(cli):
+    assert "|".join(RULES) in cli("bound", "--help").out
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "detections", "expected"),
+    [
+        ("voc2007-test", "Annotations", "results/ssd300", 80.329),
+        ("voc2007-test", "Annotations", "results/mobilenet-yolov3", 78.033),
+        ("kitti-val", "label_2", "frustum", 78.192),
+    ],
+)
+def test_voc_ap_equals_the_reference_figures(real_data, name, truth, detections, expected):
+    result = average_precision(real_data(name) / truth, real_data(name) / detections)
+    assert (result.map, result.map_50_95) == (pytest.approx(expected, abs=0.001), None)

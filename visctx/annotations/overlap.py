@@ -1,68 +1,66 @@
-"""Compiled loops over the pairs of boxes in one image.
+"""The overlap of boxes.
 
-Boxes come packed as rows of left, top, right, bottom and area. `pad` is the pixel that the VOC
-rule adds to widths and heights. The loops share one file because Numba's cache misses edits to
-a function that is called from another.
+Compiled loops take *packed* boxes: rows of left, top, right, bottom and area. Throughout, `pad` is
+the pixel that the VOC rule adds to every width and height, or 0.
 """
 
 import numpy as np
 from numba import njit
 
 from visctx.annotations.boxes import Boxes
+from visctx.annotations.keys import spans
 from visctx.backend.compiling import announce_compiling
 
 announce_compiling()
 
-REACH = 3  # cells to each side of the detection's own
-SIDE = 2 * REACH + 1
-CELL_HEIGHTS = 1.3  # a cell's side, in heights of the detection
-APART_IOU = 0.1  # below this, a box is another thing and not the detection's own object
+AREA = 4  # the column of a packed box that holds its area
+SEPARATE_IOU = 0.1  # below this IoU, two boxes are taken to show different objects
 
 
 def packed(boxes: Boxes, pad: float) -> np.ndarray:
-    """Pack boxes. One without width or height gets area 0, and so overlaps nothing."""
+    """Pack boxes, for a shape of (n, 5). One without width or height gets an area of 0."""
     extent = boxes.extent
     area = (extent + pad).prod(axis=1) if pad else boxes.area
     return np.column_stack([boxes.xyxy, np.where((extent > 0).all(axis=1), area, 0.0)])
 
 
-def class_keys(boxes: Boxes) -> np.ndarray:
-    """One number per image and class."""
-    return boxes.image * len(boxes.class_names) + boxes.label
-
-
-def spans(sorted_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return where each of `keys` starts and stops in `sorted_keys`."""
-    return np.searchsorted(sorted_keys, keys), np.searchsorted(sorted_keys, keys, side="right")
-
-
 def best_overlap(
     boxes: np.ndarray,
     keys: np.ndarray,
-    others: np.ndarray,
+    others: Boxes,
     other_keys: np.ndarray,
-    pad: float,
     *,
-    covered: bool = False,
+    pad: float = 0.0,
+    coverage: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each box's largest IoU with the `others` of its key, and that box's row or -1.
+    """Return each packed box's largest IoU with the `others` of its key, and that row or -1.
 
-    With `covered`, the share of the box's own area takes the place of the IoU.
+    With `coverage`, the share of the box's own area that is covered replaces the IoU.
     """
-    order = np.argsort(other_keys, kind="stable")
     value, found = np.zeros(len(boxes)), np.full(len(boxes), -1)
-    _best_overlap(boxes, others[order], *spans(other_keys[order], keys), pad, covered, value, found)
+    if not len(others):
+        return value, found
+    order = np.argsort(other_keys, kind="stable")
+    start, stop = spans(other_keys[order], keys)
+    _best_overlap(boxes, packed(others, pad)[order], start, stop, pad, coverage, value, found)
     return value, np.append(order, -1)[found]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, pad: float, covered: bool) -> float:
+def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, pad: float, coverage: bool) -> float:
+    """Return the IoU of the packed boxes ``a[i]`` and ``b[j]``, or the share of ``a[i]`` covered.
+
+    A box without area overlaps nothing. The plain form is ``pycocotools.mask.iou``.
+
+    Kernels in `metrics` and `bounds` compile this in, and Numba's cache misses edits to another
+    file. After a change here, delete their ``__pycache__`` folders.
+    """
     width = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]) + pad
     height = min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1]) + pad
-    if width <= 0 or height <= 0 or a[i, 4] <= 0 or b[j, 4] <= 0:
+    if width <= 0 or height <= 0 or a[i, AREA] <= 0 or b[j, AREA] <= 0:
         return 0.0
-    shared = width * height
-    return shared / (a[i, 4] if covered else a[i, 4] + b[j, 4] - shared)
+    intersection = width * height
+    return intersection / (a[i, AREA] if coverage else a[i, AREA] + b[j, AREA] - intersection)
 
 
 @njit(cache=True, nogil=True)
@@ -72,83 +70,16 @@ def _best_overlap(
     start: np.ndarray,
     stop: np.ndarray,
     pad: float,
-    covered: bool,
+    coverage: bool,
     value: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    for i in range(len(boxes)):
-        for j in range(start[i], stop[i]):
-            overlap = _overlap(boxes, i, others, j, pad, covered)
-            if overlap > value[i]:
-                value[i], found[i] = overlap, j
+    """Compare box `i` only with ``others[start[i]:stop[i]]``, and keep the first best one.
 
-
-@njit(cache=True, nogil=True)
-def match_greedily(
-    boxes: np.ndarray,
-    truth: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    ignored: np.ndarray,
-    crowd: np.ndarray,
-    threshold: float,
-    taken: np.ndarray,
-    found: np.ndarray,
-) -> None:
-    """Give each box in turn the best free true box of its span, in which ignored ones are last."""
-    for i in range(len(boxes)):
-        best, choice = threshold, -1
-        for j in range(start[i], stop[i]):
-            if choice >= 0 and ignored[j] and not ignored[choice]:
-                break
-            if crowd[j] or not taken[j]:
-                overlap = _overlap(boxes, i, truth, j, 0.0, crowd[j])
-                if overlap >= best:
-                    best, choice = overlap, j
-        found[i] = choice
-        if choice >= 0:
-            taken[choice] = True
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def list_relations(
-    boxes: np.ndarray,
-    image: np.ndarray,
-    objects: np.ndarray,
-    label: np.ndarray,
-    starts: np.ndarray,
-    n_classes: int,
-    pad: float,
-    spatial: bool,
-    last_seen: np.ndarray,
-    offsets: np.ndarray,
-    relations: np.ndarray,
-) -> None:
-    """List the relations that hold for box `i` in ``relations[offsets[i]:offsets[i + 1]]``.
-
-    The objects of image `k` are rows ``starts[k]`` to ``starts[k + 1]``. `last_seen` starts as -1
-    for every relation, and stays so for those that never hold.
+    The plain form is the maximum along each row of ``pycocotools.mask.iou``, per image.
     """
-    used = 0
     for i in range(len(boxes)):
-        x, y = (boxes[i, 0] + boxes[i, 2]) / 2, (boxes[i, 1] + boxes[i, 3]) / 2
-        height = boxes[i, 3] - boxes[i, 1]
-        for j in range(starts[image[i]], starts[image[i] + 1]):
-            if _overlap(boxes, i, objects, j, pad, False) >= APART_IOU:
-                continue
-            relation = label[j]
-            if last_seen[relation] != i:
-                last_seen[relation], relations[used] = i, relation
-                used += 1
-            if not spatial or height <= 0:
-                continue
-            # CELL_HEIGHTS as 13 / 10 keeps a centre that lies on a border exact.
-            column = 10 * ((objects[j, 0] + objects[j, 2]) / 2 - x) / (13 * height) + 0.5
-            row = 10 * ((objects[j, 1] + objects[j, 3]) / 2 - y) / (13 * height) + 0.5
-            if -REACH <= column < REACH + 1 and -REACH <= row < REACH + 1:
-                cell = (int(np.floor(row)) + REACH) * SIDE + int(np.floor(column)) + REACH
-                relation = n_classes + label[j] * SIDE * SIDE + cell
-                if last_seen[relation] != i:
-                    last_seen[relation], relations[used] = i, relation
-                    used += 1
-        offsets[i + 1] = used
+        for j in range(start[i], stop[i]):
+            candidate = overlap(boxes, i, others, j, pad, coverage)
+            if candidate > value[i]:
+                value[i], found[i] = candidate, j

@@ -1,8 +1,8 @@
 """The whole analysis: what context could add to a detector, class by class."""
 
 import logging
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,38 +12,28 @@ from visctx import progress
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.overlap import packed
 from visctx.backend.threads import ordered_map
-from visctx.bounds import chance
-from visctx.bounds.cells import MAX_EXACT_CELLS
-from visctx.bounds.class_study import ClassStudy
-from visctx.bounds.context_table import Quantities, read_quantities
-from visctx.bounds.quantity import Ranked, check_counts
+from visctx.bounds.chance import benjamini_hochberg, donors
+from visctx.bounds.class_searches import ClassSearches
+from visctx.bounds.notes import notes_on
+from visctx.bounds.quantity import Quantities, QuantitySearch, check_counts, collect_quantities
 from visctx.bounds.relations import Context
-from visctx.bounds.results import BoundResult, ClassResult, Finding
+from visctx.bounds.results import BoundResult, ClassResult
 from visctx.errors import InputError
-from visctx.formats.joining.pairing import Groups, Pair, Rule, Source, pair_up
+from visctx.formats.joining.join import Groups, Source, join
 from visctx.formats.sizes import Sizes
-from visctx.metrics.average_precision import Ranking
-from visctx.metrics.matching import (
-    COCO_THRESHOLDS,
-    ERROR_TYPES,
-    FALSE,
-    LEFT_OUT,
-    TRUE,
-    Matcher,
-    check_iou,
-    error_types,
-)
+from visctx.metrics.average_precision import aps_50_95, class_aps
+from visctx.metrics.error_types import error_types
+from visctx.metrics.matching import Matcher, check_iou
+from visctx.metrics.rules import IGNORED, TP
 
 logger = logging.getLogger(__name__)
-
-_MANY_TIES = 0.25  # share of the detections that have their class's commonest score
 
 
 def context_bound(
     truth: Source,
     detections: Source,
     *,
-    rule: Rule | None = None,
+    rule: str | None = None,
     iou: float | Sequence[float] = 0.5,
     permutations: int = 99,
     bins: int = 10,
@@ -57,49 +47,73 @@ def context_bound(
     seed: int = 0,
     jobs: int | None = None,
 ) -> BoundResult:
-    """Bound what context can add to a detector (Barnea and Ben-Shahar 2019), against chance.
+    """Bound what context can add to a detector, class by class, and compare it with chance.
 
     Parameters
     ----------
     truth, detections : path or Boxes
+        The ground truth, and the detector's scored boxes.
     rule : {"coco", "voc"}, optional
-        The default is the COCO rule for COCO and YOLO truth, and the VOC rule otherwise.
+        The default is the COCO rule for COCO and YOLO ground truth, and the VOC rule otherwise.
     iou : float or list of float
+        The overlap, above 0 and up to 1, at which a detection matches an object.
     permutations : int
-        Shuffles of the context. With 0, chance is not measured.
+        How often the context is shuffled. With 0, chance is not measured.
     bins : int
-        Confidence bins.
+        The number of confidence bins.
     context : optional
         Quantities to bound in place of the relations between objects: CSV files, "size" and
-        "aspect", or a mapping from a name to one value per detection.
+        "aspect", or a mapping from a name to an array of shape (n_detections,).
     context_bins : int
-        Cells into which such a quantity splits each bin.
+        The number of cells into which such a quantity splits each bin.
     context_from : {"truth", "detections"}
-        With "detections", a class's most confident detections, as many as it has true objects,
+        With "detections", a class's most confident detections, as many as it has objects,
         stand in for the objects.
     images, sizes : optional
-        A folder of pictures, or a CSV file or mapping of image sizes.
+        A folder of the images, or a CSV file or mapping of their (width, height) in pixels.
     groups : optional
         A CSV file or mapping from image to group. Frames of one video belong in one group.
+        The default is the ground truth's `image_groups`.
     split : optional
         The images that the detector ran on: "train", "val", "test", "all", or a text file with one
-        name per line. By default, those splits of the truth in which it has any result.
+        name per line. The default is the declared splits in which it has any result.
+    seed : int
+    jobs : int, optional
+        The number of threads. The default is one per core.
+
+    Returns
+    -------
+    BoundResult
+        Every AP and gain in it runs from 0 to 100.
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> truth, detections = visctx.simulate(images=200, planted=0.8)
+    >>> cup = visctx.context_bound(truth, detections, permutations=39).ranked[0]
+    >>> cup.name, "plate at [0,-1]" in cup.best.relation, cup.best.is_significant
+    ('cup', True, True)
     """
     ious = list(dict.fromkeys(check_iou(value) for value in np.atleast_1d(iou)))
     check_counts(bins=bins, context_bins=context_bins, permutations=permutations)
     if not ious or context_from not in ("truth", "detections"):
         raise InputError('Give at least one IoU, and context_from as "truth" or "detections".')
-    pair = pair_up(
-        truth, detections, rule=rule, images=images, sizes=sizes, groups=groups, split=split
-    )
-    quantities = read_quantities(context, pair) if context else {}
-    run = _Run(pair, ious, bins, permutations, seed, jobs)
+    joined = join(truth, detections, images=images, sizes=sizes, groups=groups, split=split)
+    matcher = Matcher(joined, rule)
+    quantities = collect_quantities(context, joined) if context else {}
+    run = _Analysis(matcher, ious, bins=bins, permutations=permutations, seed=seed, jobs=jobs)
     if quantities:
-        found = run.quantities(quantities, context_bins)
+        found = run.search_quantities(quantities, context_bins)
     else:
-        found = run.relations(pair.objects if context_from == "truth" else _confident(pair))
+        objects = joined.objects if context_from == "truth" else _confident_detections(matcher)
+        found = run.search_relations(Context.of(objects, matcher.pad))
     settings = {
-        **pair.settings,
+        **matcher.settings,
         "iou": ious,
         "permutations": int(permutations),
         "bins": int(bins),
@@ -108,189 +122,144 @@ def context_bound(
         "context_from": None if quantities else context_from,
         "seed": int(seed),
     }
+    averaged = aps_50_95(matcher)
     first, *others = (
-        BoundResult(iou=value, classes=rows, settings=settings, notes=[])
-        for value, rows in run.rows(found).items()
+        BoundResult(iou=value, classes=run.class_results(value, found, averaged), settings=settings)
+        for value in ious
     )
-    first.other_ious, first.notes = others, run.notes(first)
+    first.other_ious, first.notes = others, list(notes_on(first, matcher))
     for note in first.notes:
         logger.info("%s", note)
     return first
 
 
-def _confident(pair: Pair) -> Boxes:
-    found, least = pair.detections, np.full(len(pair.positives), np.inf)
-    for label, (rows, count) in enumerate(zip(Matcher(pair).ranked, pair.positives, strict=True)):
-        least[label] = found.scores[rows[:count]].min(initial=np.inf)
-    return found.select(found.scores >= least[found.label])
+def _confident_detections(matcher: Matcher) -> Boxes:
+    """Keep each class's most confident detections, as many as it has objects, and their ties."""
+    detections = matcher.joined.detections
+    classes = zip(matcher.ranked, matcher.joined.positives, strict=True)
+    least = np.array([detections.scores[rows[:n]].min(initial=np.inf) for rows, n in classes])
+    return detections.select(detections.scores >= least[detections.label])
 
 
-#: Per IoU threshold and class, the fields of ClassResult that a search fills.
+#: By IoU threshold and class label, the fields of `ClassResult` that a search fills.
 _Found = dict[tuple[float, int], dict[str, Any]]
 
 
-class _Run:
-    def __init__(
-        self,
-        pair: Pair,
-        ious: list[float],
-        bins: int,
-        permutations: int,
-        seed: int,
-        jobs: int | None,
-    ) -> None:
-        self.pair, self.ious, self.bins = pair, ious, bins
-        self.permutations, self.seed, self.jobs = permutations, seed, jobs
-        self.matcher, self.error_type = Matcher(pair), error_types(pair)
-        self.marks = {iou: self.matcher.marks(iou) for iou in ious}
-        found, boxes = pair.detections, packed(pair.detections, pair.pad)
-        self.studies = {
-            label: ClassStudy(
-                found.class_names[label],
-                boxes[rows],
-                found.image[rows],
-                found.scores[rows],
-                {iou: marks[rows] for iou, marks in self.marks.items()},
-                self.error_type[rows],
-                int(pair.positives[label]),
-                bins,
+@dataclass(eq=False)
+class _Analysis:
+    """The searches of all classes that have positives, with their permutation tests."""
+
+    matcher: Matcher
+    ious: list[float]
+    _: KW_ONLY
+    bins: int
+    permutations: int
+    seed: int
+    jobs: int | None
+
+    def __post_init__(self) -> None:
+        joined, pad = self.matcher.joined, self.matcher.pad
+        detections, error_type = joined.detections, error_types(joined, pad=pad)
+        boxes, labels = packed(detections, pad), {t: self.matcher.tp_labels(t) for t in self.ious}
+        self.classes = {
+            label: ClassSearches(
+                name=detections.class_names[label],
+                positives=int(joined.positives[label]),
+                boxes=boxes[rows],
+                image=detections.image[rows],
+                scores=detections.scores[rows],
+                tp_labels={iou: labels[iou][rows] for iou in self.ious},
+                error_type=error_type[rows],
+                bins=self.bins,
             )
             for label, rows in enumerate(self.matcher.ranked)
-            if pair.positives[label]
+            if joined.positives[label]
         }
 
-    def relations(self, objects: Boxes) -> _Found:
-        context, studies = Context.of(objects, self.pair.pad), self.studies
-        real = ordered_map(lambda study: study.winners(context), studies.values(), self.jobs)
-        winners = dict(zip(studies, real, strict=True))
-        keys = [(label, key) for label in studies for key in winners[label]]
-        shuffled = dict(zip(keys, self._shuffled_values(context, len(keys)), strict=True))
+    def search_relations(self, context: Context) -> _Found:
+        """Run every class's searches in the real context, and again in each shuffled one."""
+        real = list(ordered_map(lambda c: c.winners(context), self.classes.values(), self.jobs))
+        shuffled = iter(self._shuffled_values(context, n_searches=sum(map(len, real))))
         found: _Found = {}
-        for label, key in keys:
-            study = studies[label]
-            both = zip(winners[label][key], shuffled[label, key], strict=True)
-            if isinstance(key, str):
-                capacity, other = (study.capacity(key, *side, context) for side in both)
-                capacity.other_classes = other
-                found[self.ious[0], label]["capacity"][key] = capacity
-                continue
-            best, others = (study.finding(key, *side, context) for side in both)
-            found[key, label] = {"best": best, "other_classes": others, "capacity": {}}
-            if context.spatial and key == self.ious[0]:
-                gains, example = study.spatial_picture(key, context, objects.image_names)
-                found[key, label] |= {"cell_gains": gains, "example": example}
+        for (label, searches), winners in zip(self.classes.items(), real, strict=True):
+            for key, both_winners in winners.items():
+                # The search over all objects comes first, then that over the other classes.
+                both = zip(both_winners, next(shuffled), strict=True)
+                if isinstance(key, str):
+                    capacity, other = (searches.capacity(key, *each, context) for each in both)
+                    capacity.other_classes = other
+                    found[self.ious[0], label]["capacity"][key] = capacity
+                else:
+                    best, others = (searches.finding(key, *each, context) for each in both)
+                    found[key, label] = {"best": best, "other_classes": others, "capacity": {}}
+            if context.spatial:
+                gains, example = searches.grid_gains(self.ious[0], context)
+                found[self.ious[0], label] |= {"cell_gains": gains, "example": example}
         return found
 
     def _shuffled_values(self, context: Context, n_searches: int) -> np.ndarray:
-        """Return the winners' values, of shape (searches, 2, permutations)."""
-        pair = self.pair
-        group = np.arange(len(pair.tie_rank)) if pair.group is None else pair.group
+        """Return the winners' values when shuffled, of shape (n_searches, 2, permutations)."""
 
         def search_again(draw: int) -> list[list[float]]:
-            donors = chance.donors(group, np.random.default_rng([self.seed, draw]))
-            moved = context.taken_from(donors)
-            winners = (study.winners(moved) for study in self.studies.values())
-            return [[a.value, b.value] for found in winners for a, b in found.values()]
+            rng = np.random.default_rng([self.seed, draw])
+            shuffled = context.taken_from(donors(self.matcher.joined.units, rng))
+            classes = (searches.winners(shuffled) for searches in self.classes.values())
+            return [[a.value, b.value] for winners in classes for a, b in winners.values()]
 
         values = np.empty((n_searches, 2, self.permutations))
-        draws = range(self.permutations)
-        with progress.task("Shuffling context", self.permutations) as advance:
-            for draw, found in enumerate(ordered_map(search_again, draws, self.jobs)):
-                values[..., draw] = found
-                advance(1)
+        for draw, found in enumerate(self._map(search_again, range(self.permutations))):
+            values[..., draw] = found
         return values
 
-    def quantities(self, quantities: dict[str, np.ndarray], context_bins: int) -> _Found:
-        pair = self.pair
+    def search_quantities(self, quantities: dict[str, np.ndarray], context_bins: int) -> _Found:
+        """Bound and test each quantity for every class. `other_classes` repeats `best`."""
+        groups = self.matcher.joined.truth.image_groups
 
-        def judge(key: tuple[float, int]) -> dict[str, Any]:
-            marks, rows = self.marks[key[0]], self.matcher.ranked[key[1]]
-            rows = rows[marks[rows] != LEFT_OUT]
-            scores, image = pair.detections.scores[rows], pair.detections.image[rows]
-            positives = self.studies[key[1]].positives
-            ranked = Ranked(scores, marks[rows] == TRUE, positives, self.bins, context_bins)
-            best, each = ranked.judge(
-                {name: values[rows] for name, values in quantities.items()},
-                image,
-                None if pair.group is None else pair.group[image],
-                self.permutations,
-                self.seed,
+        def search_class(key: tuple[float, int]) -> dict[str, Any]:
+            iou, label = key
+            searches = self.classes[label]
+            counted = searches.tp_labels[iou] != IGNORED
+            search = QuantitySearch(
+                scores=searches.scores[counted],
+                is_tp=searches.tp_labels[iou][counted] == TP,
+                positives=searches.positives,
+                image=searches.image[counted],
+                group=None if groups is None else groups[searches.image[counted]],
+                bins=self.bins,
+                context_bins=context_bins,
             )
+            rows = self.matcher.ranked[label][counted]
+            values = {name: column[rows] for name, column in quantities.items()}
+            best, each = search.findings(values, permutations=self.permutations, seed=self.seed)
             return {"best": best, "other_classes": best, "quantities": each}
 
-        keys = [(iou, label) for iou in self.ious for label in self.studies]
-        found: _Found = {}
-        with progress.task("Shuffling context", len(keys)) as advance:
-            for key, fields in zip(keys, ordered_map(judge, keys, self.jobs), strict=True):
-                found[key] = fields
+        keys = [(iou, label) for iou in self.ious for label in self.classes]
+        return dict(zip(keys, self._map(search_class, keys), strict=True))
+
+    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Map on all threads, with a progress bar."""
+        with progress.task("Shuffling context", len(items)) as advance:
+            for result in ordered_map(function, items, self.jobs):
+                yield result
                 advance(1)
-        return found
 
-    def rows(self, found: _Found) -> dict[float, list[ClassResult]]:
-        pair, matcher = self.pair, self.matcher
-        thresholds = COCO_THRESHOLDS if pair.rule == "coco" else np.empty(0)
-        strict = [Ranking(pair, iou, matcher).aps() for iou in thresholds]
-        results: dict[float, list[ClassResult]] = {iou: [] for iou in self.ious}
-        for iou, marks in self.marks.items():
-            aps = Ranking(pair, iou, matcher).aps()
-            for label, study in self.studies.items():
-                rows = matcher.ranked[label]
-                errors = np.bincount(self.error_type[rows][marks[rows] == FALSE], minlength=3)
-                row = ClassResult(
-                    name=study.name,
-                    positives=study.positives,
-                    detections=len(rows),
-                    ap=float(aps[label]),
-                    ap_50_95=float(np.mean([ap[label] for ap in strict])) if strict else None,
-                    random_gain=study.random_gain(iou, self.seed),
-                    errors=dict(zip(ERROR_TYPES, errors.tolist(), strict=True)),
-                    plain_cells=study.plain_cells[iou],
-                    **found[iou, label],
-                )
-                results[iou].append(row)
-            if self.permutations:
-                tests = [[r.best, r.other_classes, *r.quantities.values()] for r in results[iou]]
-                for family in zip(*tests, strict=True):
-                    _adjust(family)
-        return results
-
-    def notes(self, result: BoundResult) -> list[str]:
-        pair, rows, notes = self.pair, result.classes, []
-        if pair.truth.relative and not result.settings["context"]:
-            notes.append(
-                "Only co-occurrence was searched: spatial relations need pixels, and the boxes "
-                "are relative. Give --images or --sizes."
+    def class_results(
+        self, iou: float, found: _Found, averaged: list[float | None]
+    ) -> list[ClassResult]:
+        """Put each class's findings beside its AP, and adjust the p-values over the classes."""
+        rows = [
+            ClassResult(
+                **asdict(ap),
+                **found[iou, label],
+                random_gain=self.classes[label].random_gain(iou, self.seed),
+                errors=self.classes[label].error_counts(iou),
+                baseline_cells=self.classes[label].baselines[iou],
             )
-        if (share := self._tied_share()) >= _MANY_TIES:
-            order = "image id, then file order" if pair.rule == "coco" else "file order"
-            notes.append(
-                f"{share:.0%} of the detections share their class's commonest score. Standard AP "
-                f"ranks equal scores by {order}; in bin-AP they share a bin, so any split of them "
-                "gains much. Save scores with more digits if you can."
-            )
-        if not all(row.best.proven and row.plain_cells.proven for row in rows):
-            notes.append(
-                f"With more than {MAX_EXACT_CELLS} cells, the bound is the best order found, "
-                "and is not proven best."
-            )
-        least = 1 / (1 + self.permutations)
-        findings = [finding for row in rows for finding in (row.best, row.other_classes)]
-        if any(finding.p_value == least and not finding.passes for finding in findings):
-            notes.append(
-                f"Some classes beat all {self.permutations} shuffles and still do not pass, since "
-                f"{len(rows)} classes are tested. For one class to pass alone, give "
-                f"--permutations {math.ceil(len(rows) / chance.LEVEL) - 1} or more."
-            )
-        return notes
-
-    def _tied_share(self) -> float:
-        scores = self.pair.detections.scores
-        runs = [np.unique(scores[rows], return_counts=True)[1] for rows in self.matcher.ranked]
-        largest = np.array([run.max(initial=0) for run in runs])
-        return float(largest[largest > 1].sum() / max(len(scores), 1))
-
-
-def _adjust(family: Sequence[Finding]) -> None:
-    adjusted = chance.benjamini_hochberg(np.array([finding.p_value for finding in family]))
-    for finding, q_value in zip(family, adjusted.tolist(), strict=True):
-        finding.q_value = q_value
+            for label, ap in class_aps(self.matcher, iou, averaged).items()
+        ]
+        tests = [[row.best, row.other_classes, *row.quantities.values()] for row in rows]
+        for family in zip(*tests, strict=True) if self.permutations else ():
+            q_values = benjamini_hochberg(np.array([finding.p_value for finding in family]))
+            for finding, q_value in zip(family, q_values.tolist(), strict=True):
+                finding.q_value = q_value
+        return rows

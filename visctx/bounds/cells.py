@@ -1,4 +1,8 @@
-"""Bin-AP: the average precision of cells of detections, in a given, ratio or best order."""
+"""Bin-AP, which is Eq. 6 of Barnea and Ben-Shahar (2019), and the order that maximises it.
+
+A class's detections fall into confidence bins, and context splits each bin into *cells*. Rescoring
+by context can only reorder the cells, so the bin-AP of their best order bounds what it can reach.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -15,32 +19,78 @@ MAX_EXACT_CELLS = 24
 DECIMALS = 9  # APs that agree this far are equal
 
 
-def confidence_bins(scores: np.ndarray, true: np.ndarray, positives: int, bins: int) -> np.ndarray:
+def confidence_bins(scores: np.ndarray, is_tp: np.ndarray, positives: int, bins: int) -> np.ndarray:
     """Bin detections by the recall reached at their score. Equal scores share a bin."""
-    at_least = np.searchsorted(np.sort(-scores[true]), -scores, side="right")
-    return np.minimum(bins * at_least // positives, bins - 1)
+    tp_at_or_above = np.searchsorted(np.sort(-scores[is_tp]), -scores, side="right")
+    return np.minimum(bins * tp_at_or_above // positives, bins - 1)
 
 
 def bin_ap(true_counts: ArrayLike, false_counts: ArrayLike, positives: float) -> float:
-    """AP, from 0 to 100, of cells in the given order (Barnea and Ben-Shahar 2019, Eq. 6).
+    """Return the AP of cells of detections in the given order: Eq. 6 of the paper.
 
-    Every true detection gets the precision at the end of its cell.
+    With ``t[i]`` true positives and ``f[i]`` false positives in cell `i`::
 
-    >>> round(bin_ap([277, 371, 69], [16, 955, 178], 717), 2)
+        AP = 100 / positives * sum over i of t[i] * precision[i]
+        precision[i] = (t[1] + ... + t[i]) / (t[1] + f[1] + ... + t[i] + f[i])
+
+    Every true positive gets the precision at the end of its cell, so the result usually lies
+    below standard AP.
+
+    Parameters
+    ----------
+    true_counts, false_counts : arrays of shape (n_cells,)
+        The number of true positives and of false positives in each cell.
+    positives : float
+        The number of objects to find.
+
+    Returns
+    -------
+    float
+        From 0 to 100.
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019, Eq. 6.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> round(visctx.bin_ap([277, 371, 69], [16, 955, 178], 717), 2)
     60.93
     """
-    true, false = _checked(true_counts, false_counts, positives)
-    precision = np.cumsum(true)[true > 0] / np.cumsum(true + false)[true > 0]
-    return float(100 * (true[true > 0] * precision).sum() / positives)
+    tp, fp = _checked(true_counts, false_counts, positives)
+    precision = np.cumsum(tp)[tp > 0] / np.cumsum(tp + fp)[tp > 0]
+    return float(100 * (tp[tp > 0] * precision).sum() / positives)
 
 
 def ap_bound(true_counts: ArrayLike, false_counts: ArrayLike, positives: float) -> float:
-    """The largest `bin_ap` over all orders of the cells.
+    """Return the largest `bin_ap` over all orders of the cells.
 
-    It is exact for up to 24 cells with true detections. Beyond that, it is the best order that
-    swapping neighbours reaches from the ratio order, and a notice says so.
+    It is exact for up to 24 cells with true positives. Beyond that, it is the best order that
+    swapping neighbours reaches from the paper's ratio order, and a notice says so.
 
-    >>> round(ap_bound([277, 371, 69], [16, 955, 178], 717), 2)
+    Parameters
+    ----------
+    true_counts, false_counts : arrays of shape (n_cells,)
+        The number of true positives and of false positives in each cell.
+    positives : float
+        The number of objects to find.
+
+    Returns
+    -------
+    float
+        From 0 to 100.
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019, Section 3.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> round(visctx.ap_bound([277, 371, 69], [16, 955, 178], 717), 2)
     62.57
     """
     cells = Cells.ordered(*_checked(true_counts, false_counts, positives), positives)
@@ -49,80 +99,94 @@ def ap_bound(true_counts: ArrayLike, false_counts: ArrayLike, positives: float) 
     return cells.ap
 
 
-def _checked(true: ArrayLike, false: ArrayLike, positives: float) -> tuple[np.ndarray, np.ndarray]:
-    true, false = np.asarray(true, dtype=float), np.asarray(false, dtype=float)
-    if true.ndim != 1 or true.shape != false.shape:
-        raise InputError(
-            f"Counts have shapes {true.shape} and {false.shape}; give two equal lists."
-        )
-    if not (np.isfinite(true + false) & (true >= 0) & (false >= 0)).all():
+def _checked(tp: ArrayLike, fp: ArrayLike, positives: float) -> tuple[np.ndarray, np.ndarray]:
+    tp, fp = np.asarray(tp, dtype=float), np.asarray(fp, dtype=float)
+    if tp.ndim != 1 or tp.shape != fp.shape:
+        raise InputError(f"Counts have shapes {tp.shape} and {fp.shape}. Give two equal lists.")
+    if not (np.isfinite(tp + fp) & (tp >= 0) & (fp >= 0)).all():
         raise InputError("Counts must be finite and not negative.")
-    if not (positives > 0 and positives >= true.sum() * (1 - 1e-12)):
+    if not (positives > 0 and positives >= tp.sum() * (1 - 1e-12)):
         raise InputError(
-            f"positives is {positives}, but must be above 0 and at least the {true.sum():g} true "
-            "detections."
+            f"positives is {positives}, but must be above 0 and at least the {tp.sum():g} "
+            "true positives."
         )
-    return true, false
+    return tp, fp
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Cells with their best order. Counts have the shape (context values, bins)."""
+    """Cells of detections, with their best order.
 
-    true: np.ndarray
-    false: np.ndarray
-    order: np.ndarray  # flat indices of the cells with true detections; the rest add nothing
+    Attributes
+    ----------
+    tp, fp : arrays of shape (context values, bins)
+        The number of true positives and of false positives in each cell.
+    order : int array
+        Flat indices of the cells with true positives, best first. The others add nothing.
+    ap, ratio_ap : float
+        Bin-AP in that order, and in the ratio order.
+    proven : bool
+        Whether `order` is known to be the best.
+    """
+
+    tp: np.ndarray
+    fp: np.ndarray
+    order: np.ndarray
     ap: float
     ratio_ap: float
     proven: bool
 
     @classmethod
-    def ordered(cls, true: np.ndarray, false: np.ndarray, positives: float) -> "Cells":
-        used = np.flatnonzero(true.ravel())
-        t, f = true.ravel()[used].astype(float), false.ravel()[used].astype(float)
+    def ordered(cls, tp: np.ndarray, fp: np.ndarray, positives: float) -> "Cells":
+        used = np.flatnonzero(tp.ravel())
+        t, f = tp.ravel()[used].astype(float), fp.ravel()[used].astype(float)
         by_ratio = ratio_order(t, f)
         proven = len(used) <= MAX_EXACT_CELLS
         order = _swap_neighbours(t, f, by_ratio)
         if proven and len(used):
             order = _exact_order(t, f, order)
         ap, ratio_ap = (bin_ap(t[o], f[o], positives) for o in (order, by_ratio))
-        return cls(true, false, used[order], ap, ratio_ap, proven)
+        return cls(tp, fp, order=used[order], ap=ap, ratio_ap=ratio_ap, proven=proven)
 
 
-def ratio_order(true: np.ndarray, false: np.ndarray) -> np.ndarray:
-    """The paper's order: by falling share of true detections, the smaller cell first if equal."""
-    size = true + false
-    return np.lexsort((size, -true / np.where(size > 0, size, 1)))
+def ratio_order(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:
+    """Return the paper's order: by falling precision, and the smaller cell first if equal."""
+    size = tp + fp
+    return np.lexsort((size, -tp / np.where(size > 0, size, 1)))
 
 
-def _exact_order(true: np.ndarray, false: np.ndarray, good: np.ndarray) -> np.ndarray:
-    """Dynamic programming over the sets of cells placed so far, one set size at a time.
+def _exact_order(tp: np.ndarray, fp: np.ndarray, best_known: np.ndarray) -> np.ndarray:
+    """Return the order with the largest bin-AP. The plain form tries every permutation.
 
-    Two facts, both by exchanging cells, prune it: in a best order precision never rises, and a
-    cell precedes any other that has no more true and no fewer false detections. The first also caps
-    what a set can still earn, so sets that cannot beat the `good` order are dropped.
+    A cell's term in Eq. 6 depends only on the set of cells before it. So this is dynamic
+    programming over those sets, which are bit masks, one set size at a time. Two facts prune it,
+    and both follow from exchanging two cells:
+
+    1. A cell precedes any other that has no more true and no fewer false positives.
+    2. Precision never rises in a best order. This also caps what a set can still earn, so sets
+       that cannot beat the `best_known` order are dropped.
     """
-    n, total = len(true), true.sum()
-    to_beat = bin_ap(true[good], false[good], total) * total / 100 * (1 + 1e-13)
+    n, total, size = len(tp), tp.sum(), tp + fp
+    to_beat = bin_ap(tp[best_known], fp[best_known], total) * total / 100 * (1 + 1e-13)
     bit = 1 << np.arange(n)
-    rank = np.argsort(np.lexsort((false, -true)))
-    precedes = (rank[:, None] < rank) & (false[:, None] <= false)
-    required = bit @ precedes
-    placed, found, seen, value = np.zeros(1, dtype=np.int64), *np.zeros((3, 1))
+    rank = np.argsort(np.lexsort((fp, -tp)))
+    required = bit @ ((rank[:, None] < rank) & (fp[:, None] <= fp))  # by fact 1
+    # One entry per set: its cells, their counts, and their largest sum in Eq. 6.
+    placed, tp_so_far, n_so_far, value = np.zeros(1, dtype=np.int64), *np.zeros((3, 1))
     steps = []
     for _ in range(n):
         ready = [np.flatnonzero(placed & (required[c] | bit[c]) == required[c]) for c in range(n)]
         parent, cell = np.concatenate(ready), np.repeat(np.arange(n), [len(r) for r in ready])
-        falls = true[cell] * seen[parent] <= found[parent] * (true + false)[cell] * (1 + 1e-12)
-        parent, cell = parent[falls], cell[falls]
-        found, seen = found[parent] + true[cell], seen[parent] + (true + false)[cell]
-        placed, value = placed[parent] | bit[cell], value[parent] + true[cell] * found / seen
-        hopeful = np.flatnonzero(value + (total - found) * found / seen > to_beat)
+        falls = tp[cell] * n_so_far[parent] <= tp_so_far[parent] * size[cell] * (1 + 1e-12)
+        parent, cell = parent[falls], cell[falls]  # by fact 2
+        tp_so_far, n_so_far = tp_so_far[parent] + tp[cell], n_so_far[parent] + size[cell]
+        placed, value = placed[parent] | bit[cell], value[parent] + tp[cell] * tp_so_far / n_so_far
+        hopeful = np.flatnonzero(value + (total - tp_so_far) * tp_so_far / n_so_far > to_beat)
         if not len(hopeful):
-            return good
+            return best_known
         order = hopeful[np.lexsort((-value[hopeful], placed[hopeful]))]
         best = order[np.unique(placed[order], return_index=True)[1]]
-        placed, found, seen, value = placed[best], found[best], seen[best], value[best]
+        placed, tp_so_far, n_so_far, value = (a[best] for a in (placed, tp_so_far, n_so_far, value))
         steps.append((parent[best], cell[best]))
     state, backwards = 0, []
     for parent, cell in reversed(steps):
@@ -131,60 +195,70 @@ def _exact_order(true: np.ndarray, false: np.ndarray, good: np.ndarray) -> np.nd
     return np.array(backwards[::-1], dtype=np.int64)
 
 
-def _swap_neighbours(true: np.ndarray, false: np.ndarray, order: np.ndarray) -> np.ndarray:
-    order, size, improved = order.copy(), true + false, True
+def _swap_neighbours(tp: np.ndarray, fp: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Swap adjacent cells for as long as that raises the bin-AP."""
+    order, size, improved = order.copy(), tp + fp, True
     while improved:
-        improved, found, seen = False, 0.0, 0.0
+        improved, tp_so_far, n_so_far = False, 0.0, 0.0
         for k in range(len(order) - 1):
             a, b = order[k : k + 2]
-            both = (found + true[a] + true[b]) / (seen + size[a] + size[b])
+            both = (tp_so_far + tp[a] + tp[b]) / (n_so_far + size[a] + size[b])
+            # What each cell's true positives gain by coming first.
             lead_a, lead_b = (
-                true[c] * ((found + true[c]) / (seen + size[c]) - both) for c in (a, b)
+                tp[c] * ((tp_so_far + tp[c]) / (n_so_far + size[c]) - both) for c in (a, b)
             )
-            if lead_b > lead_a + 1e-12 * true[a]:
+            if lead_b > lead_a + 1e-12 * tp[a]:
                 order[k : k + 2], improved = (b, a), True
-            found, seen = found + true[order[k]], seen + size[order[k]]
+            tp_so_far, n_so_far = tp_so_far + tp[order[k]], n_so_far + size[order[k]]
     return order
 
 
-def split_aps(holds: np.ndarray, totals: np.ndarray, positives: int) -> np.ndarray:
-    """Ratio-order AP of each of many binary splits.
+def split_aps(counts: np.ndarray, totals: np.ndarray, positives: int) -> np.ndarray:
+    """Return the ratio-order bin-AP of each of many binary splits of the same bins.
 
     Parameters
     ----------
-    holds : int32 array of shape (n_splits, 2 * bins)
-        The true and the false detections of each bin, in turn, for which a relation holds.
+    counts : int32 array of shape (n_splits, 2 * bins)
+        For each bin in turn, the true and the false positives for which a relation holds.
     totals : int32 array of shape (2 * bins,)
+        The same for all detections.
     """
-    sums = np.empty(len(holds))
-    _split_sums(holds, totals, np.empty((3, len(totals))), sums)
+    sums = np.empty(len(counts))
+    _split_sums(counts, totals, np.empty((3, len(totals))), sums)
     return np.round(100 / positives * sums, DECIMALS)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _split_sums(holds: np.ndarray, totals: np.ndarray, work: np.ndarray, sums: np.ndarray) -> None:
-    for split in range(len(holds)):
+def _split_sums(counts: np.ndarray, totals: np.ndarray, work: np.ndarray, sums: np.ndarray) -> None:
+    """Compute the sum in Eq. 6 for each split, without allocating memory.
+
+    Each cell with true positives is inserted into a list sorted by precision, in `work`. Bins come
+    almost in that order, so few cells move. The plain form is `bin_ap` in `ratio_order`.
+    """
+    precisions, tps, sizes = work[0], work[1], work[2]
+    for split in range(len(counts)):
         used = 0
         for cell in range(len(totals)):
-            first = cell & ~1
-            true, false = holds[split, first], holds[split, first + 1]
+            # In a bin's even cell the relation holds, and its odd cell has the rest.
+            even = cell & ~1
+            tp, fp = counts[split, even], counts[split, even + 1]
             if cell & 1:
-                true, false = totals[first] - true, totals[first + 1] - false
-            if true == 0:
+                tp, fp = totals[even] - tp, totals[even + 1] - fp
+            if tp == 0:
                 continue
-            # Bins come almost in ratio order, so insertion moves few cells.
-            size = true + false
-            ratio, k = true / size, used
+            size = tp + fp
+            precision, k = tp / size, used
             while k and (
-                work[0, k - 1] < ratio or (work[0, k - 1] == ratio and work[2, k - 1] > size)
+                precisions[k - 1] < precision
+                or (precisions[k - 1] == precision and sizes[k - 1] > size)
             ):
-                work[0, k], work[1, k], work[2, k] = work[0, k - 1], work[1, k - 1], work[2, k - 1]
+                precisions[k], tps[k], sizes[k] = precisions[k - 1], tps[k - 1], sizes[k - 1]
                 k -= 1
-            work[0, k], work[1, k], work[2, k] = ratio, true, size
+            precisions[k], tps[k], sizes[k] = precision, tp, size
             used += 1
-        found = seen = total = 0.0
+        tp_so_far = n_so_far = total = 0.0
         for k in range(used):
-            found += work[1, k]
-            seen += work[2, k]
-            total += work[1, k] * found / seen
+            tp_so_far += tps[k]
+            n_so_far += sizes[k]
+            total += tps[k] * tp_so_far / n_so_far
         sums[split] = total

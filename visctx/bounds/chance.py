@@ -1,35 +1,25 @@
-"""What a search finds in context that carries no information."""
-
-from dataclasses import dataclass
+"""The permutation test: what the same search finds in context that carries no information."""
 
 import numpy as np
 
 from visctx.bounds.cells import DECIMALS
 
-LEVEL = 0.05  # the false discovery rate at which a class passes
+FALSE_DISCOVERY_RATE = 0.05  # a class is significant if its q-value is at most this
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """A real figure against the same figure in shuffled context. Without shuffles, all None."""
-
-    chance: float | None = None
-    excess: float | None = None
-    p_value: float | None = None
-
-    @classmethod
-    def of(cls, real: float, shuffled: np.ndarray) -> "Verdict":
-        if not len(shuffled):
-            return cls()
-        reached = int((np.round(shuffled - real, DECIMALS - 1) >= 0).sum())
-        chance = float(shuffled.mean())
-        return cls(chance, float(real - chance), (1 + reached) / (1 + len(shuffled)))
+def chance_and_p_value(real: float, shuffled: np.ndarray) -> tuple[float | None, float | None]:
+    """Return a figure's mean in shuffled context and its p-value, or None without shuffles."""
+    if not len(shuffled):
+        return None, None
+    reached = int((np.round(shuffled - real, DECIMALS - 1) >= 0).sum())
+    return float(shuffled.mean()), (1 + reached) / (1 + len(shuffled))
 
 
 def donors(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the image whose context each image takes, when whole groups exchange theirs.
 
-    A group's images run through the donor group's in order, stretched to their own number.
+    A group's images take those of the donor group in order. If the two differ in size, donor
+    images are repeated or skipped evenly.
     """
     order, size = np.argsort(group, kind="stable"), np.bincount(group)
     start = np.cumsum(size) - size
@@ -39,7 +29,10 @@ def donors(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
-    # SciPy has this too, but importing scipy.stats takes as long as a whole search.
+    """Return q-values, as ``scipy.stats.false_discovery_control`` does.
+
+    That function is not used because importing ``scipy.stats`` takes as long as a whole search.
+    """
     order = np.argsort(p_values)[::-1]
     adjusted = np.empty(len(order))
     scaled = p_values[order] * len(order) / np.arange(len(order), 0, -1)

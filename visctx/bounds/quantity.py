@@ -1,18 +1,22 @@
 """The bound for any number known about each detection (Barnea and Ben-Shahar 2019, Section 3.2)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visctx.bounds.cells import DECIMALS, Cells, bin_ap, confidence_bins, ratio_order
-from visctx.bounds.chance import Verdict
 from visctx.bounds.results import Finding
 from visctx.bounds.shuffles import choose_shuffle
-from visctx.errors import InputError, check_count
+from visctx.errors import InputError, check_count, some
+from visctx.formats.joining.join import Joined
+from visctx.formats.joining.quantities import read_quantities
 
-# Values are shuffled in blocks of a tenth of a bin's true detections, within these limits.
+Quantities = str | Path | Sequence[str | Path] | Mapping[str, ArrayLike]
+
+# Values are shuffled in blocks of a tenth of a bin's true positives, within these limits.
 _MIN_BLOCK, _MAX_BLOCK = 4, 10
 
 
@@ -33,33 +37,78 @@ def quantity_bound(
     Parameters
     ----------
     scores, true, values : arrays of shape (n,)
-        Each detection's score, whether it is true, and its context value.
+        Each detection's score, whether it is a true positive, and its context value.
     positives : int
         The number of objects to find.
     groups : array of shape (n,), optional
         Each detection's image, or its video or site, where detections are not independent.
     bins, context_bins : int
         Confidence bins, and the cells into which the value splits each.
+    permutations : int
+        How often the values are shuffled among neighbours in score. With 0, chance is not measured.
+    seed : int
 
     Returns
     -------
     Finding
         With `baseline`, `bound`, `search_gain`, `chance`, `gain_beyond_chance` and `p_value`.
+        APs and gains run from 0 to 100.
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019, Section 3.2.
+
+    Examples
+    --------
+    >>> import numpy as np, visctx
+    >>> is_tp = np.arange(600) % 3 == 0
+    >>> scores, speed = is_tp + np.random.default_rng(0).normal(size=(2, 600))
+    >>> visctx.quantity_bound(scores, is_tp, 200, speed).p_value
+    0.01
     """
     check_counts(bins=bins, context_bins=context_bins, permutations=permutations)
-    score, marks, value = (np.asarray(array, dtype=float) for array in (scores, true, values))
+    score, is_tp, value = (np.asarray(array, dtype=float) for array in (scores, true, values))
     group = None if groups is None else np.asarray(groups)
-    shapes = [array.shape for array in (score, marks, value, group) if array is not None]
+    shapes = [array.shape for array in (score, is_tp, value, group) if array is not None]
     if score.ndim != 1 or len(set(shapes)) > 1:
-        raise InputError(f"Give one score, mark and value per detection; the shapes are {shapes}.")
-    if not np.isfinite([score, value]).all() or not np.isin(marks, (0, 1)).all():
-        raise InputError("Scores and values must be finite, and marks true or false.")
-    if positives < max(marks.sum(), 1):
-        raise InputError(f"positives is {positives}, but {marks.sum():g} detections are true.")
+        raise InputError(f"Give one score, label and value per detection, not shapes {shapes}.")
+    if not np.isfinite([score, value]).all() or not np.isin(is_tp, (0, 1)).all():
+        raise InputError("Scores and values must be finite, and TP labels true or false.")
+    if positives < max(is_tp.sum(), 1):
+        raise InputError(f"positives is {positives}, but there are {is_tp.sum():g} true positives.")
     order = np.argsort(-score, kind="stable")
-    ranked = Ranked(score[order], marks[order] > 0, int(positives), bins, context_bins)
-    group = None if group is None else group[order]
-    return ranked.judge({"context": value[order]}, None, group, permutations, seed)[0]
+    search = QuantitySearch(
+        scores=score[order],
+        is_tp=is_tp[order] > 0,
+        positives=int(positives),
+        group=None if group is None else group[order],
+        bins=bins,
+        context_bins=context_bins,
+    )
+    return search.findings({"context": value[order]}, permutations=permutations, seed=seed)[0]
+
+
+def collect_quantities(context: Quantities, joined: Joined) -> dict[str, np.ndarray]:
+    """Return each named quantity's value for every detection, in file order."""
+    n = len(joined.detections)
+    if isinstance(context, Mapping):
+        given = {str(name): np.asarray(values, dtype=float) for name, values in context.items()}
+        for name, values in given.items():
+            if values.shape != (n,) or not np.isfinite(values).all():
+                raise InputError(f'context["{name}"] needs {n} finite values, one per box.')
+        return given
+    width, height = np.maximum(joined.detections.extent, 0).T
+    built_in = {"size": np.sqrt(width * height), "aspect": np.arctan2(width, height)}
+    quantities: dict[str, np.ndarray] = {}
+    for name in map(str, [context] if isinstance(context, str | Path) else context):
+        if name not in built_in and not Path(name).is_file():
+            raise InputError(f'{name} is not a file. Give a CSV file, "size" or "aspect".')
+        new = {name: built_in[name]} if name in built_in else read_quantities(Path(name), joined)
+        if twice := new.keys() & quantities.keys():
+            raise InputError(f"{name}: the quantity {some(twice)} is given twice. Rename one.")
+        quantities |= new
+    return quantities
 
 
 def check_counts(**given: int) -> None:
@@ -68,60 +117,55 @@ def check_counts(**given: int) -> None:
         check_count(name, value, *limits[name])
 
 
-@dataclass(frozen=True, eq=False)
-class Ranked:
-    """One class's detections, best first, without those that are left out."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuantitySearch:
+    """One class's detections, most confident first and without the ignored ones."""
 
     scores: np.ndarray
-    true: np.ndarray
+    is_tp: np.ndarray
     positives: int
+    image: np.ndarray | None = None
+    group: np.ndarray | None
     bins: int
     context_bins: int
 
-    def judge(
-        self,
-        quantities: Mapping[str, np.ndarray],
-        image: np.ndarray | None,
-        group: np.ndarray | None,
-        permutations: int,
-        seed: int,
+    def findings(
+        self, quantities: Mapping[str, np.ndarray], *, permutations: int, seed: int
     ) -> tuple[Finding, dict[str, Finding]]:
-        """Return the best quantity, tested as the best of them all, and each by itself."""
-        bin_of = confidence_bins(self.scores, self.true, self.positives, self.bins)
-        plain = Cells.ordered(*self._counts(bin_of, np.zeros_like(bin_of)), self.positives)
+        """Return the best quantity, tested as the best of them all, and each one by itself."""
+        bin_of = confidence_bins(self.scores, self.is_tp, self.positives, self.bins)
+        baseline = Cells.ordered(*self._counts(bin_of, np.zeros_like(bin_of)), self.positives)
         block = int(np.clip(self.positives // (10 * self.bins), _MIN_BLOCK, _MAX_BLOCK))
         cells, gains = {}, {}
         for name, values in quantities.items():
             level = np.unique(values, return_inverse=True)[1]
             cells[name] = Cells.ordered(*self._split(bin_of, level), self.positives)
-            shuffle = choose_shuffle(self.scores, bin_of, level, block, image, group)
+            shuffle = choose_shuffle(
+                self.scores, bin_of, level, block_size=block, image=self.image, group=self.group
+            )
             rng = np.random.default_rng(seed)
             aps = [self._ratio_ap(*self._split(bin_of, shuffle(rng))) for _ in range(permutations)]
-            gained = np.round([cells[name].ratio_ap, *aps], DECIMALS) - round(
-                plain.ratio_ap, DECIMALS
-            )
-            gains[name] = np.maximum(gained, 0)
-
-        def finding(name: str, gain: np.ndarray) -> Finding:
-            return Finding.of(
-                name, name, plain, cells[name], gain[0], Verdict.of(gain[0], gain[1:])
-            )
-
+            rounded = np.round([cells[name].ratio_ap, *aps], DECIMALS)
+            gains[name] = np.maximum(rounded - round(baseline.ratio_ap, DECIMALS), 0)
         best = max(gains, key=lambda name: gains[name][0])
-        each = {name: finding(name, gain) for name, gain in gains.items()}
-        return finding(best, np.max(list(gains.values()), axis=0)), each
+        each = {name: Finding.of(name, baseline, cells[name], gains[name]) for name in gains}
+        return Finding.of(best, baseline, cells[best], np.max(list(gains.values()), axis=0)), each
 
-    def _ratio_ap(self, true: np.ndarray, false: np.ndarray) -> float:
-        order = ratio_order(true.ravel(), false.ravel())
-        return bin_ap(true.ravel()[order], false.ravel()[order], self.positives)
+    def _ratio_ap(self, tp: np.ndarray, fp: np.ndarray) -> float:
+        order = ratio_order(tp.ravel(), fp.ravel())
+        return bin_ap(tp.ravel()[order], fp.ravel()[order], self.positives)
 
     def _counts(self, bin_of: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shape = (self.context_bins, self.bins, 2)
-        counts = np.bincount(2 * (cell * self.bins + bin_of) + ~self.true, minlength=np.prod(shape))
-        return counts.reshape(shape)[..., 0], counts.reshape(shape)[..., 1]
+        """Count true and false positives, each for a shape of (context_bins, bins)."""
+        category = 2 * (cell * self.bins + bin_of) + ~self.is_tp
+        counts = np.bincount(category, minlength=2 * self.context_bins * self.bins)
+        return counts[::2].reshape(-1, self.bins), counts[1::2].reshape(-1, self.bins)
 
     def _split(self, bin_of: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Count cells of equally many true detections along `level`. Equal levels stay together."""
+        """Count cells that divide each bin's true positives equally along `level`.
+
+        A *run*, which is the detections of one bin and one level, stays together.
+        """
         levels = int(level.max(initial=0)) + 1
         if levels <= self.context_bins:
             return self._counts(bin_of, level)
@@ -129,12 +173,12 @@ class Ranked:
         run_bin = keys // levels
 
         def middle(counts: np.ndarray) -> np.ndarray:
-            """The share of its bin's `counts` that lies below the middle of each run."""
+            """Return the share of its bin's `counts` that lies below the middle of each run."""
             total = np.bincount(run_bin, counts)
             below = np.cumsum(counts) - counts / 2 - (np.cumsum(total) - total)[run_bin]
             return below / np.maximum(total[run_bin], 1)
 
-        # A run that falls exactly on a border goes to the side on which it lies among all.
-        place = middle(np.bincount(run, self.true)) + 1e-9 * (middle(np.bincount(run)) - 0.5)
+        # A run exactly on a border goes to the side on which it lies among all detections.
+        place = middle(np.bincount(run, self.is_tp)) + 1e-9 * (middle(np.bincount(run)) - 0.5)
         cell = np.clip((place * self.context_bins).astype(np.int64), 0, self.context_bins - 1)
         return self._counts(bin_of, cell[run])

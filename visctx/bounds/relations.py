@@ -1,31 +1,46 @@
-"""The objects around detections, and the co-occurrence and spatial relations to them."""
+"""Co-occurrence and spatial relations between detections and the objects around them."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import njit
 
 from visctx.annotations.boxes import Boxes
-from visctx.annotations.overlap import REACH, SIDE, list_relations, packed
+from visctx.annotations.overlap import AREA, SEPARATE_IOU, overlap, packed
 
-_SPARE = 2 * (1 + SIDE * SIDE)  # absent relations kept: a search's 50, and one class's 50
+# Spatial relations use a grid that is centred on the detection (the paper's Figure 4).
+GRID_RADIUS = 3  # cells on each side of the middle one
+GRID_SIDE = 2 * GRID_RADIUS + 1
+GRID_CELLS = GRID_SIDE * GRID_SIDE
+CELL_HEIGHTS = 1.3  # a cell's side, in heights of the detection
+
+# A relation that never holds can still rank among a search's best 50. Keeping this many leaves
+# enough of them even when the 50 relations of the detection's own class are excluded.
+_ABSENT_KEPT = 2 * (1 + GRID_CELLS)
 
 
-@dataclass(frozen=True, eq=False)
-class Holding:
-    """Which relations hold for which detections.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RelationLists:
+    """Which relations hold for which detections, as the rows of a sparse matrix.
 
-    Those of detection `i` are ``numbers[slot[listed[offsets[i]:offsets[i + 1]]]]``. `numbers`
-    rises; it has every relation that holds anywhere and the first few that never do.
+    Attributes
+    ----------
+    offsets, relations : int arrays
+        The relations of detection `i` are ``relations[offsets[i]:offsets[i + 1]]``.
+    candidates : int array
+        In rising order, every relation that holds anywhere and the first few that never do.
+    candidate_index : int array of shape (n_relations,)
+        Each relation's place in `candidates`.
     """
 
     offsets: np.ndarray
-    listed: np.ndarray
-    numbers: np.ndarray
-    slot: np.ndarray
+    relations: np.ndarray
+    candidates: np.ndarray
+    candidate_index: np.ndarray
 
     def holds(self, number: int) -> np.ndarray:
         """Return whether a relation holds, for each detection."""
-        running = np.append(0, np.cumsum(self.listed == number))
+        running = np.append(0, np.cumsum(self.relations == number))
         return np.diff(running[self.offsets]) > 0
 
 
@@ -36,13 +51,12 @@ class Context:
     Relations are numbered ``has C`` first, then ``C at [y,x]`` by class, `y` and `x`.
     """
 
-    objects: np.ndarray  # packed, sorted by image
+    objects: np.ndarray  # packed boxes, sorted by image
     label: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-    class_names: tuple[str, ...]
+    starts: np.ndarray  # image `k` has the objects from starts[k] up to starts[k + 1]
+    source: Boxes  # for the images' names and sizes, and the units
+    class_names: tuple[str, ...]  # only the classes that have objects
     pad: float
-    spatial: bool
 
     @classmethod
     def of(cls, objects: Boxes, pad: float) -> "Context":
@@ -51,46 +65,55 @@ class Context:
         present, label = np.unique(objects.label[order], return_inverse=True)
         names = tuple(objects.class_names[k] for k in present)
         boxes = packed(objects, pad)[order]
-        return cls(boxes, label, starts, objects.image_sizes, names, pad, not objects.relative)
+        return cls(boxes, label, starts=starts, source=objects, class_names=names, pad=pad)
+
+    @property
+    def spatial(self) -> bool:
+        """Whether spatial relations are searched. Their square cells need boxes in pixels."""
+        return not self.source.relative
 
     def taken_from(self, donor: np.ndarray) -> "Context":
         """Give image `i` the objects of image ``donor[i]``, scaled where sizes are known."""
-        counts = np.diff(self.starts)[donor]
+        counts, sizes = np.diff(self.starts)[donor], self.source.image_sizes
         starts = np.append(0, np.cumsum(counts))
         rows = np.arange(starts[-1]) + np.repeat(self.starts[donor] - starts[:-1], counts)
         objects = self.objects[rows]
         if self.spatial:
-            scale = np.nan_to_num(self.sizes / self.sizes[donor], nan=1.0)
+            scale = np.nan_to_num(sizes / sizes[donor], nan=1.0)
             objects[:, :4] *= np.tile(np.repeat(scale, counts, axis=0), 2)
             area = (objects[:, 2:4] - objects[:, :2] + self.pad).prod(axis=1)
-            objects[:, 4] = np.where(objects[:, 4] > 0, area, 0)
+            objects[:, AREA] = np.where(objects[:, AREA] > 0, area, 0)
         return replace(self, objects=objects, label=self.label[rows], starts=starts)
 
-    def around(self, boxes: np.ndarray, image: np.ndarray) -> Holding:
-        """Find the relations of packed detections."""
+    def relations_of(self, boxes: np.ndarray, image: np.ndarray) -> RelationLists:
+        """Find the relations that hold for packed detections in the given images."""
         n_classes = len(self.class_names)
-        total = n_classes * (1 + self.spatial * SIDE * SIDE)
-        room = np.minimum(2 * (self.starts[image + 1] - self.starts[image]), total).sum()
-        last_seen, offsets = np.full(total, -1), np.zeros(len(boxes) + 1, dtype=np.int64)
-        listed = np.empty(room, dtype=np.int32)
-        list_relations(
-            boxes, image, self.objects, self.label, self.starts, n_classes,
-            self.pad, self.spatial, last_seen, offsets, listed,
-        )  # fmt: skip
+        n_relations = n_classes * (1 + self.spatial * GRID_CELLS)
+        room = np.minimum(2 * (self.starts[image + 1] - self.starts[image]), n_relations).sum()
+        last_seen, offsets = np.full(n_relations, -1), np.zeros(len(boxes) + 1, dtype=np.int64)
+        relations = np.empty(room, dtype=np.int32)
+        context = (self.objects, self.label, self.starts, n_classes, self.pad, self.spatial)
+        _list_relations(boxes, image, *context, last_seen, offsets, relations)
         kept = last_seen >= 0
-        kept[np.flatnonzero(~kept)[:_SPARE]] = True
-        return Holding(offsets, listed[: offsets[-1]], np.flatnonzero(kept), np.cumsum(kept) - 1)
+        kept[np.flatnonzero(~kept)[:_ABSENT_KEPT]] = True
+        return RelationLists(
+            offsets=offsets,
+            relations=relations[: offsets[-1]],
+            candidates=np.flatnonzero(kept),
+            candidate_index=np.cumsum(kept) - 1,
+        )
 
     def class_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the class that each relation names, as an index into `class_names`."""
         n_classes = len(self.class_names)
-        return np.where(numbers < n_classes, numbers, (numbers - n_classes) // (SIDE * SIDE))
+        return np.where(numbers < n_classes, numbers, (numbers - n_classes) // GRID_CELLS)
 
     def relation(self, number: int) -> "Relation":
-        n_classes = len(self.class_names)
-        if number < n_classes:
+        if number < len(self.class_names):
             return Relation(self.class_names[number])
-        label, cell = divmod(int(number) - n_classes, SIDE * SIDE)
-        return Relation(self.class_names[label], (cell // SIDE - REACH, cell % SIDE - REACH))
+        label, cell = divmod(int(number) - len(self.class_names), GRID_CELLS)
+        row, column = divmod(cell, GRID_SIDE)
+        return Relation(self.class_names[label], (row - GRID_RADIUS, column - GRID_RADIUS))
 
 
 @dataclass(frozen=True)
@@ -116,3 +139,49 @@ class Relation:
         places = [distance[abs(y)] + ("above" if y < 0 else "below")] if y else []
         places += [distance[abs(x)] + ("to the left" if x < 0 else "to the right")] if x else []
         return f"{article} {self.name} {', '.join(places) or 'close by'}"
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _list_relations(
+    boxes: np.ndarray,
+    image: np.ndarray,
+    objects: np.ndarray,
+    label: np.ndarray,
+    starts: np.ndarray,
+    n_classes: int,
+    pad: float,
+    spatial: bool,
+    last_seen: np.ndarray,
+    offsets: np.ndarray,
+    relations: np.ndarray,
+) -> None:
+    """Fill the `offsets` and `relations` of `RelationLists`, without testing every relation.
+
+    Each object that lies apart from a detection makes at most two relations hold: ``has C``, and
+    ``C at [y,x]`` for the cell of its centre. `last_seen` has the last detection for which each
+    relation held, or -1, so that none is listed twice. The plain form is `plain_relations` in
+    ``tests/bounds/test_search.py``.
+    """
+    used = 0
+    for i in range(len(boxes)):
+        x, y = (boxes[i, 0] + boxes[i, 2]) / 2, (boxes[i, 1] + boxes[i, 3]) / 2
+        height = boxes[i, 3] - boxes[i, 1]
+        for j in range(starts[image[i]], starts[image[i] + 1]):
+            if overlap(boxes, i, objects, j, pad, False) >= SEPARATE_IOU:
+                continue
+            relation = label[j]
+            if last_seen[relation] != i:
+                last_seen[relation], relations[used] = i, relation
+                used += 1
+            if not spatial or height <= 0:
+                continue
+            # Writing CELL_HEIGHTS as 13 / 10 keeps a centre that lies on a border exact.
+            dx = 10 * ((objects[j, 0] + objects[j, 2]) / 2 - x) / (13 * height) + 0.5
+            dy = 10 * ((objects[j, 1] + objects[j, 3]) / 2 - y) / (13 * height) + 0.5
+            if -GRID_RADIUS <= dx < GRID_RADIUS + 1 and -GRID_RADIUS <= dy < GRID_RADIUS + 1:
+                row, column = int(np.floor(dy)) + GRID_RADIUS, int(np.floor(dx)) + GRID_RADIUS
+                relation = n_classes + label[j] * GRID_CELLS + row * GRID_SIDE + column
+                if last_seen[relation] != i:
+                    last_seen[relation], relations[used] = i, relation
+                    used += 1
+        offsets[i + 1] = used

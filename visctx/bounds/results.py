@@ -1,43 +1,63 @@
 """What the bound analysis finds. Every AP and gain runs from 0 to 100."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from visctx import __version__
 from visctx.bounds.cells import Cells
-from visctx.bounds.chance import LEVEL, Verdict
+from visctx.bounds.chance import FALSE_DISCOVERY_RATE, chance_and_p_value
 from visctx.bounds.relations import Relation
+from visctx.metrics.average_precision import APResult, ClassAP
+from visctx.metrics.tabular import Tabular
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-_FOR_FIGURES = {"json": False}
+_NOT_IN_JSON = {"json": False}  # marks the fields that only figures use
 
 
-@dataclass(kw_only=True, eq=False)
-class Finding:
-    """The best context for one class, and how it stands against chance.
+@dataclass(kw_only=True, eq=False, repr=False)
+class Finding(Tabular):
+    """The best context for one class, and how it compares with chance.
+
+    `quantity_bound` returns one, and `context_bound` two per class. `to_pandas` gives one row.
 
     Attributes
     ----------
-    baseline, bound
-        Bin-AP in the best order, without and with the context. Both lie below the scale of
-        standard AP, so compare them only with each other.
-    relation, in_words
+    baseline, bound : float
+        Bin-AP in the best order, without and with the context, from 0 to 100. Bin-AP usually
+        lies below standard AP, so compare them only with each other.
+    relation, in_words : str or None
         The winner, as ``person at [0,-1]`` and as "a person to the left". None if nothing helps.
-    search_gain
+    search_gain : float
         Bin-AP gained in ratio order. Much of it is luck, which `chance` measures.
-    chance, gain_beyond_chance
+    chance, gain_beyond_chance : float or None
         The mean search gain in shuffled context, and the search gain minus that.
-    p_value, q_value
+    p_value, q_value : float or None
         Unadjusted, and adjusted over the classes by Benjamini-Hochberg.
-    own_class
+    own_class : bool
         Whether the relation names the detection's own class, which can give the answer away.
-    ratio_bound, proven
-        The bound in the paper's ratio order, and whether `bound` is proven to be the best order.
+    co_occurrence_only : bool
+        Whether the relation only asks which classes are in the image.
+    ratio_bound : float
+        The bound in the paper's ratio order.
+    proven : bool
+        Whether `bound` is proven to belong to the best order.
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019, Section 3.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> is_tp = [True, False] * 10
+    >>> finding = visctx.quantity_bound([0.5] * 20, is_tp, 10, is_tp, permutations=0)
+    >>> finding
+    <Finding: context, search gain 50.00, chance not measured>
+    >>> finding.to_dict()["bound"]
+    100.0
     """
 
     baseline: float
@@ -53,34 +73,53 @@ class Finding:
     co_occurrence_only: bool = False
     ratio_bound: float
     proven: bool
-    cells: Cells = field(repr=False, metadata=_FOR_FIGURES)
+    cells: Cells = field(metadata=_NOT_IN_JSON)
 
     @classmethod
     def of(
-        cls, relation: str, words: str, plain: Cells, cells: Cells, gain: float, verdict: Verdict
+        cls, relation: str | None, baseline: Cells, cells: Cells, gains: np.ndarray
     ) -> "Finding":
+        # `gains` has the real search gain, followed by that of each permutation.
+        chance, p_value = chance_and_p_value(gains[0], gains[1:])
         return cls(
-            baseline=plain.ap,
-            bound=max(cells.ap, plain.ap),
+            baseline=baseline.ap,
+            bound=max(cells.ap, baseline.ap),
             relation=relation or None,
-            in_words=words or None,
-            search_gain=float(gain),
-            chance=verdict.chance,
-            gain_beyond_chance=verdict.excess,
-            p_value=verdict.p_value,
-            ratio_bound=max(cells.ratio_ap, plain.ratio_ap),
+            in_words=relation or None,
+            search_gain=float(gains[0]),
+            chance=chance,
+            gain_beyond_chance=None if chance is None else float(gains[0] - chance),
+            p_value=p_value,
+            ratio_bound=max(cells.ratio_ap, baseline.ratio_ap),
             proven=cells.proven,
             cells=cells,
         )
 
     @property
-    def passes(self) -> bool:
-        return self.q_value is not None and self.q_value <= LEVEL + 1e-12
+    def gain(self) -> float:
+        """The gain beyond chance, or the search gain if chance was not measured."""
+        return self.search_gain if self.gain_beyond_chance is None else self.gain_beyond_chance
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether `q_value` is known and at most 0.05."""
+        return self.q_value is not None and self.q_value <= FALSE_DISCOVERY_RATE + 1e-12
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as JSON values."""
+        return json_values(self)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [self.to_dict()]
+
+    def __repr__(self) -> str:
+        chance = "not measured" if self.chance is None else f"{self.chance:.2f}"
+        return f"<Finding: {self.relation}, search gain {self.search_gain:.2f}, chance {chance}>"
 
 
 @dataclass(kw_only=True, eq=False)
 class Capacity:
-    """How well the best relation tells the `n` most confident true detections from `n` errors."""
+    """How well the best relation tells the `n` most confident true positives from `n` errors."""
 
     n: int
     accuracy: float
@@ -92,7 +131,7 @@ class Capacity:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A true detection with an object in a cell of its grid, to show what a relation means."""
+    """A true positive with an object in a cell of its grid, to show what a relation means."""
 
     image: str
     box: np.ndarray
@@ -102,13 +141,11 @@ class Example:
 
 
 @dataclass(kw_only=True, eq=False)
-class ClassResult:
-    """One class at one IoU threshold.
+class ClassResult(ClassAP):
+    """One class at one IoU threshold: its standard AP, and what context could add.
 
     Attributes
     ----------
-    ap, ap_50_95
-        The rule's standard AP, and under the COCO rule its mean over IoU 0.50 to 0.95.
     best, other_classes
         The search over all objects, and without the detection's own class. With quantities of
         the user's own, both are the best of these, and `quantities` has each by itself.
@@ -117,71 +154,82 @@ class ClassResult:
     cell_gains
         The search gain of the best single relation in each of the 7 x 7 cells.
     errors, capacity
-        By type of false detection: their number, and context's capacity against them.
+        By type of false positive: their number, and context's capacity against them.
     """
 
-    name: str
-    positives: int
-    detections: int
-    ap: float
-    ap_50_95: float | None
     best: Finding
     other_classes: Finding
     random_gain: float
     errors: dict[str, int]
     capacity: dict[str, Capacity] = field(default_factory=dict)
     quantities: dict[str, Finding] = field(default_factory=dict)
-    plain_cells: Cells = field(repr=False, metadata=_FOR_FIGURES)
-    cell_gains: np.ndarray | None = field(default=None, metadata=_FOR_FIGURES)
-    example: Example | None = field(default=None, metadata=_FOR_FIGURES)
+    baseline_cells: Cells = field(repr=False, metadata=_NOT_IN_JSON)
+    cell_gains: np.ndarray | None = field(default=None, metadata=_NOT_IN_JSON)
+    example: Example | None = field(default=None, metadata=_NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
-        values = plain(self)
+        """Return the class's entry in the JSON, which has the keys of `best` at its top level."""
+        values = json_values(self)
         first = {key: values.pop(key) for key in ("name", "positives", "detections", "ap")}
         return first | values.pop("best") | values
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoundResult:
-    """The classes that have positives, in name order, at the first IoU threshold.
+class BoundResult(APResult):
+    """What `context_bound` finds, at its first IoU threshold.
 
-    `other_ious` holds the same for each further threshold.
+    `to_pandas` gives one row per threshold and class, with columns such as ``search_gain`` and
+    ``other_classes.p_value``.
+
+    Attributes
+    ----------
+    iou : float
+    map, map_50_95 : float
+        Standard mean AP from 0 to 100: at `iou`, and under the COCO rule over IoU 0.50 to 0.95.
+    classes : list
+        The classes that have positives, in name order. Each has its `name`, its standard `ap`,
+        and two `Finding` objects: `best` and `other_classes`.
+    other_ious : list of BoundResult
+        The same for each further threshold.
+    notes : list of str
+        What a reader must know about this run.
+    settings : dict
+
+    References
+    ----------
+    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
+    Detection", CVPR 2019.
+
+    Examples
+    --------
+    >>> import visctx
+    >>> result = visctx.context_bound(*visctx.simulate(200, planted=0.8), permutations=39)
+    >>> result.summary()["passing"]
+    2
+    >>> result.to_pandas()["name"].tolist()
+    ['cup', 'plate', 'chair']
     """
 
-    iou: float
-    classes: list[ClassResult]
-    settings: dict[str, Any]
-    notes: list[str]
+    classes: Sequence[ClassResult]
+    notes: list[str] = field(default_factory=list)
     other_ious: list["BoundResult"] = field(default_factory=list)
-
-    @property
-    def map(self) -> float:
-        return float(np.mean([row.ap for row in self.classes]))
-
-    @property
-    def map_50_95(self) -> float | None:
-        return mean([row.ap_50_95 for row in self.classes])
 
     @property
     def ranked(self) -> list[ClassResult]:
         """The classes by falling gain beyond chance, or search gain if chance was not measured."""
-
-        def gain(row: ClassResult) -> float:
-            beyond = row.best.gain_beyond_chance
-            return row.best.search_gain if beyond is None else beyond
-
-        return sorted(self.classes, key=gain, reverse=True)
+        return sorted(self.classes, key=lambda row: row.best.gain, reverse=True)
 
     def summary(self, *, other_classes: bool = False) -> dict[str, Any]:
-        """Means over the classes, and how many pass at a false discovery rate of 5 percent."""
-        found = [row.other_classes if other_classes else row.best for row in self.classes]
+        """Return mean gains over the classes, and as `passing` how many are significant."""
+        findings = [row.other_classes if other_classes else row.best for row in self.classes]
         keys = ("search_gain", "chance", "gain_beyond_chance")
-        means = {key: mean([getattr(finding, key) for finding in found]) for key in keys}
-        passing = None if means["chance"] is None else sum(finding.passes for finding in found)
-        return {**means, "passing": passing}
+        columns = {key: [getattr(finding, key) for finding in findings] for key in keys}
+        means = {key: None if None in v else float(np.mean(v)) for key, v in columns.items()}
+        significant = sum(finding.is_significant for finding in findings)
+        return {**means, "passing": None if means["chance"] is None else significant}
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON of ``visctx bound --json``."""
+        """Return the JSON of ``visctx bound --json``."""
         return {
             **self._at_threshold(),
             "other_ious": [result._at_threshold() for result in self.other_ious],
@@ -199,37 +247,26 @@ class BoundResult:
             "classes": [row.to_dict() for row in self.classes],
         }
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row per threshold and class, with columns such as ``other_classes.p_value``."""
-        import pandas as pd
-
+    def _rows(self) -> list[dict[str, Any]]:
         results = (self, *self.other_ious)
-        return pd.json_normalize([{"iou": r.iou, **c.to_dict()} for r in results for c in r.ranked])
-
-    def _overview(self) -> "pd.DataFrame":
-        tested = ["gain_beyond_chance", "q_value", "in_words"]
-        columns = ["iou", "name", "ap", *tested, *(f"other_classes.{key}" for key in tested)]
-        return self.to_pandas()[[*columns, "search_gain"]].round(2)
+        return [{"iou": result.iou, **row.to_dict()} for result in results for row in result.ranked]
 
     def __repr__(self) -> str:
-        return self._overview().to_string(index=False)
+        mean = self.summary()
+        key = "search_gain" if mean["chance"] is None else "gain_beyond_chance"
+        return f"<BoundResult: mAP {self.map:.2f} at IoU {self.iou:g}, {key} {mean[key]:+z.2f}>"
 
     def _repr_html_(self) -> str:
-        return self._overview().to_html(index=False)
+        tested = ["gain_beyond_chance", "q_value", "in_words"]
+        columns = ["iou", "name", "ap", *tested, *(f"other_classes.{key}" for key in tested)]
+        return self.to_pandas()[[*columns, "search_gain"]].round(2).to_html(index=False)
 
 
-def mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
-
-
-def plain(value: Any) -> Any:
-    """Convert results to what JSON holds."""
+def json_values(value: Any) -> Any:
+    """Convert a result's dataclasses and NumPy numbers to dicts and Python numbers."""
     if is_dataclass(value):
         kept = [item.name for item in fields(value) if item.metadata.get("json", True)]
-        return {name: plain(getattr(value, name)) for name in kept}
+        return {name: json_values(getattr(value, name)) for name in kept}
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [plain(item) for item in value]
+        return {key: json_values(item) for key, item in value.items()}
     return value.item() if isinstance(value, np.generic) else value

@@ -1,4 +1,10 @@
-"""The search for the relation, or pair of relations, that best separates true from false."""
+"""The search for the relation, or pair of relations, that best separates TP from FP.
+
+Both figures that are searched, bin-AP and capacity, depend only on how many detections of each
+*category* a relation holds for. For bin-AP, the categories are the TPs and the FPs of each bin.
+The plain form of this module is `test_the_search_equals_a_plain_one` in
+``tests/bounds/test_search.py``, which keeps one boolean array per relation.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,81 +13,77 @@ from functools import cache
 import numpy as np
 from numba import njit
 
-from visctx.bounds.relations import Holding
+from visctx.bounds.relations import RelationLists
 
-PAIRED = 50  # the best relations, of which all pairs are tried
+N_PAIRED = 50  # all pairs of this many best relations are tried
+
+#: Maps counts of shape (n_candidates, n_categories), and the totals, to a figure to maximise.
+Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Winner:
-    relations: tuple[int, ...]  # none, one, or two that `joint` joins
-    joint: str
-    holds: np.ndarray  # per tally, the detections for which it holds
+    """The best candidate of a search."""
+
+    relations: tuple[int, ...]  # none, one, or two that `operator` joins
+    operator: str  # "and" or "or"
+    counts: np.ndarray  # per category, the detections for which it holds
     value: float
 
 
 class Search:
-    """Scores relations by counting, per tally, the detections for which they hold.
+    """Scores relations by an objective.
 
-    Parameters
-    ----------
-    tally : int array of shape (n_detections,)
-        What each detection counts towards: twice its bin, plus 1 if it is false. -1 leaves it out.
-    n_tallies : int
-    value
-        Maps counts of shape (n_candidates, n_tallies) and the totals to a figure to maximise.
+    `category` has each detection's category, from 0 up, or -1 to leave the detection out.
     """
 
-    def __init__(
-        self,
-        tally: np.ndarray,
-        n_tallies: int,
-        value: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    ) -> None:
-        rows = np.flatnonzero(tally >= 0)
-        self.totals = np.bincount(tally[rows], minlength=n_tallies).astype(np.int32)
-        self._rows, self._tally = rows, tally[rows]
-        self.values = lambda counts: value(counts, self.totals)
-        self.without_context = float(self.values(np.zeros((1, n_tallies), dtype=np.int32))[0])
-        # Pairs are counted on bit sets, in which each tally has whole 64-bit words of its own.
+    def __init__(self, category: np.ndarray, n_categories: int, objective: Objective) -> None:
+        self._rows = np.flatnonzero(category >= 0)
+        self._category = category = category[self._rows]
+        self.totals = np.bincount(category, minlength=n_categories).astype(np.int32)
+        self.values = lambda counts: objective(counts, self.totals)
+        self._no_context = np.zeros((1, n_categories), dtype=np.int32)
+        self.without_context = float(self.values(self._no_context)[0])
+        # Pairs are counted on bit sets, in which each category has whole 64-bit words of its own.
         words = -(-self.totals // 64)
-        self._word_tally = np.repeat(np.arange(n_tallies), words)
+        self._word_category = np.repeat(np.arange(n_categories), words)
         padding = 64 * (np.cumsum(words) - words) - (np.cumsum(self.totals) - self.totals)
-        self._bit = np.argsort(np.argsort(self._tally, kind="stable")) + padding[self._tally]
+        self._bit = np.argsort(np.argsort(category, kind="stable")) + padding[category]
 
-    def singles(self, holding: Holding) -> tuple[np.ndarray, np.ndarray]:
-        """Return the counts and the value of each of ``holding.numbers``."""
-        counts = np.zeros((len(holding.numbers), len(self.totals)), dtype=np.int32)
-        _count(self._rows, self._tally, holding.offsets, holding.listed, holding.slot, counts)
+    def singles(self, lists: RelationLists) -> tuple[np.ndarray, np.ndarray]:
+        """Return the counts and the value of each of ``lists.candidates``."""
+        counts = np.zeros((len(lists.candidates), len(self.totals)), dtype=np.int32)
+        index = lists.candidate_index
+        _count(self._rows, self._category, lists.offsets, lists.relations, index, counts)
         return counts, self.values(counts)
 
-    def winners(self, holding: Holding, others: np.ndarray) -> tuple[Winner, Winner]:
+    def winners(self, lists: RelationLists, others: np.ndarray) -> tuple[Winner, Winner]:
         """Return the best of all relations, and the best of those that the mask `others` picks."""
-        counts, values = self.singles(holding)
+        counts, values = self.singles(lists)
         ranking = np.argsort(-values, kind="stable")
-        top, other_top = ranking[:PAIRED], ranking[others[ranking]][:PAIRED]
-        best = self._best(holding, top, counts[top])
+        top, other_top = ranking[:N_PAIRED], ranking[others[ranking]][:N_PAIRED]
+        best = self._best(lists, top, counts[top])
         same = np.array_equal(top, other_top)
-        return best, best if same else self._best(holding, other_top, counts[other_top])
+        return best, best if same else self._best(lists, other_top, counts[other_top])
 
-    def _best(self, holding: Holding, top: np.ndarray, counts: np.ndarray) -> Winner:
+    def _best(self, lists: RelationLists, top: np.ndarray, counts: np.ndarray) -> Winner:
+        """Try no context, the best single relation, then all "and" and all "or" pairs of `top`."""
         first, second = _pairs(len(top))
-        rank = np.full(len(holding.slot), len(top))
-        rank[holding.numbers[top]] = np.arange(len(top))
-        bits = np.zeros((len(self._word_tally), len(top) + 1), dtype=np.uint64)
+        rank = np.full(len(lists.candidate_index), len(top))
+        rank[lists.candidates[top]] = np.arange(len(top))
+        bits = np.zeros((len(self._word_category), len(top) + 1), dtype=np.uint64)
         shared = np.zeros((len(self.totals), len(top), len(top)), dtype=np.int32)
-        _set_bits(self._rows, self._bit, holding.offsets, holding.listed, rank, bits)
-        _count_shared(bits, self._word_tally, shared)
+        _set_bits(self._rows, self._bit, lists.offsets, lists.relations, rank, bits)
+        _count_shared(bits, self._word_category, shared)
         both = shared[:, first, second].T
-        nothing = np.zeros((1, len(self.totals)), dtype=np.int32)
         either = counts[first] + counts[second] - both
-        candidates = np.ascontiguousarray(np.concatenate([nothing, counts[:1], both, either]))
-        values = self.values(candidates)
+        tried = np.ascontiguousarray(np.concatenate([self._no_context, counts[:1], both, either]))
+        values = self.values(tried)
         best = int(values.argmax())
-        joint, pair = divmod(best - 2, max(len(first), 1))
+        is_or, pair = divmod(best - 2, max(len(first), 1))
         chosen = top[:best] if best < 2 else top[[first[pair], second[pair]]]
-        relations = tuple(holding.numbers[chosen].tolist())
-        return Winner(relations, "or" if joint else "and", candidates[best].copy(), values[best])
+        relations, operator = tuple(lists.candidates[chosen].tolist()), "or" if is_or else "and"
+        return Winner(relations, operator, counts=tried[best].copy(), value=values[best])
 
 
 @cache
@@ -89,23 +91,22 @@ def _pairs(n: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(n, 1)
 
 
-def accuracies(holds: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Accuracy of labelling both sides of each split by majority, given equally many of each."""
-    return 50 + 50 * np.abs(holds[:, 0] - holds[:, 1]) / totals[0]
-
-
 @njit(cache=True, nogil=True)
 def _count(
     rows: np.ndarray,
-    tally: np.ndarray,
+    category: np.ndarray,
     offsets: np.ndarray,
-    listed: np.ndarray,
-    slot: np.ndarray,
+    relations: np.ndarray,
+    candidate_index: np.ndarray,
     counts: np.ndarray,
 ) -> None:
+    """Count all relations in one pass over their lists.
+
+    The plain form is ``np.bincount(category[holds])`` for each relation.
+    """
     for k in range(len(rows)):
         for j in range(offsets[rows[k]], offsets[rows[k] + 1]):
-            counts[slot[listed[j]], tally[k]] += 1
+            counts[candidate_index[relations[j]], category[k]] += 1
 
 
 @njit(cache=True, nogil=True)
@@ -113,29 +114,37 @@ def _set_bits(
     rows: np.ndarray,
     bit: np.ndarray,
     offsets: np.ndarray,
-    listed: np.ndarray,
+    relations: np.ndarray,
     rank: np.ndarray,
     bits: np.ndarray,
 ) -> None:
-    """Unranked relations go to a spare last column, which costs less than a branch."""
+    """Give each ranked relation a bit set of the detections for which it holds.
+
+    Other relations go to a spare last column, which costs less than a branch. The plain form is
+    `RelationLists.holds`.
+    """
     for k in range(len(rows)):
         word, mask = bit[k] >> 6, np.uint64(1) << np.uint64(bit[k] & 63)
         for j in range(offsets[rows[k]], offsets[rows[k] + 1]):
-            bits[word, rank[listed[j]]] |= mask
+            bits[word, rank[relations[j]]] |= mask
 
 
 @njit(cache=True, nogil=True)
-def _count_shared(bits: np.ndarray, word_tally: np.ndarray, shared: np.ndarray) -> None:
+def _count_shared(bits: np.ndarray, word_category: np.ndarray, shared: np.ndarray) -> None:
+    """Count the detections for which both relations of each pair hold, 64 at a time.
+
+    The plain form is ``np.bincount(category[holds[i] & holds[j]])`` for each pair.
+    """
     u, n = np.uint64, shared.shape[1]
     for word in range(len(bits)):
-        tally = word_tally[word]
+        category = word_category[word]
         for i in range(n):
-            mine = bits[word, i]
-            if mine:
+            first = bits[word, i]
+            if first:
                 for j in range(n):
-                    # LLVM turns these four lines into the processor's population count.
-                    x = mine & bits[word, j]
+                    # LLVM turns the next lines into the processor's population count.
+                    x = first & bits[word, j]
                     x -= (x >> u(1)) & u(0x5555555555555555)
                     x = (x & u(0x3333333333333333)) + ((x >> u(2)) & u(0x3333333333333333))
                     x = (x + (x >> u(4))) & u(0x0F0F0F0F0F0F0F0F)
-                    shared[tally, i, j] += np.int32((x * u(0x0101010101010101)) >> u(56))
+                    shared[category, i, j] += np.int32((x * u(0x0101010101010101)) >> u(56))

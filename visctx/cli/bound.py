@@ -25,10 +25,11 @@ class ContextSource(StrEnum):
 
 
 @app.command()
+@shared.with_inputs
 def bound(
     truth: shared.Truth,
     detections: shared.Detections,
-    rule: shared.Rule = None,
+    inputs: shared.Inputs,
     iou: Annotated[
         list[str] | None,
         typer.Option(
@@ -53,15 +54,6 @@ def bound(
         int, typer.Option(min=2, max=20, help="Cells into which a quantity splits each bin.")
     ] = 2,
     out: Annotated[Path | None, typer.Option(help="Folder for a page, figures and tables.")] = None,
-    images: shared.Images = None,
-    sizes: shared.Sizes = None,
-    groups: shared.Groups = None,
-    split: shared.Split = None,
-    names: shared.Names = None,
-    detection_names: shared.DetectionNames = None,
-    truth_layout: shared.TruthLayout = None,
-    detection_layout: shared.DetectionLayout = None,
-    score_column: shared.ScoreColumn = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -70,16 +62,14 @@ def bound(
     from visctx.bounds import context_bound
 
     thresholds = _thresholds(iou) if iou else [0.5, 0.75] if out else [0.5]
-    both = shared.read_both(
-        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
-    )
+    both = inputs.read(truth, detections)
     if out:
         from visctx.report.bound_report import claim, write_bound_report
 
-        claim(out, [truth, detections, sizes, groups, *map(Path, context or ())])
+        claim(out, [truth, detections, inputs.sizes, inputs.groups, *map(Path, context or ())])
     result = context_bound(
         *both,
-        **shared.pairing_options(rule, images, sizes, groups, split),
+        **inputs.keywords,
         iou=thresholds,
         permutations=permutations,
         bins=bins,
@@ -109,8 +99,7 @@ def _print(result: "BoundResult") -> None:
     tested, two_searches = settings["permutations"] > 0, not settings["context"]
 
     def gain(finding: "Finding") -> str:
-        value = finding.gain_beyond_chance if tested else finding.search_gain
-        return f"{value:+z.2f}" + ("*" if finding.passes else " ")
+        return f"{finding.gain:+z.2f}" + ("*" if finding.is_significant else " ")
 
     header = ["class", "objects", "AP", "gain ", "chance", "q"]
     header += ["others "] * two_searches + ["best context"]
@@ -118,32 +107,28 @@ def _print(result: "BoundResult") -> None:
     for row in result.ranked:
         best = row.best
         test = [f"{best.chance:.2f}", f"{best.q_value:.2f}"] if tested else [None, None]
-        others = [gain(row.other_classes)] * two_searches
+        second = [gain(row.other_classes)] * two_searches
         words = best.in_words and best.in_words + " (own class)" * best.own_class
-        rows.append([row.name, row.positives, row.ap, gain(best), *test, *others, words])
+        rows.append([row.name, row.positives, row.ap, gain(best), *test, *second, words])
     print_table(header, rows, left=(0, len(header) - 1))
     say()
     for level in (result, *result.other_ious):
-        line = f"IoU {level.iou:g}: mAP {level.map:.2f}; {_mean_gain(level, False)}"
-        say(line + (f"; other classes {_mean_gain(level, True)}." if two_searches else "."))
+        line = f"IoU {level.iou:g}: mAP {level.map:.2f}; mean gain {_mean_gain(level)}"
+        others = f"; other classes {_mean_gain(level, other_classes=True)}" * two_searches
+        say(f"{line}{others}.")
     strict = "" if result.map_50_95 is None else f" mAP at IoU 0.50:0.95 is {result.map_50_95:.2f}."
     say(f"Matched by the {settings['rule'].upper()} rule.{strict}")
     if tested:
-        say("gain: bin-AP that the best context adds beyond chance; * marks q <= 0.05.")
+        say("gain: bin-AP that the best context adds beyond chance; * is significant (q <= 0.05).")
     else:
-        say(
-            "gain: bin-AP that the best context adds. Much of it is chance, which was not measured."
-        )
+        say("gain: bin-AP that the best context adds. Much is chance, which was not measured.")
     if two_searches:
         say("others: the same without the detection's own class, which can give the answer away.")
     say("These are ceilings for the context searched, not gains in standard AP.")
 
 
-def _mean_gain(result: "BoundResult", other_classes: bool) -> str:
-    mean = result.summary(other_classes=other_classes)
-    lead = "" if other_classes else "mean gain "
+def _mean_gain(result: "BoundResult", *, other_classes: bool = False) -> str:
+    mean, count = result.summary(other_classes=other_classes), len(result.classes)
     if mean["chance"] is None:
-        return f"{lead}{mean['search_gain']:+z.2f}"
-    return (
-        f"{lead}{mean['gain_beyond_chance']:+z.2f}, {mean['passing']} of {len(result.classes)} pass"
-    )
+        return f"{mean['search_gain']:+z.2f}"
+    return f"{mean['gain_beyond_chance']:+z.2f}, {mean['passing']} of {count} significant"

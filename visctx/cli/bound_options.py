@@ -1,6 +1,10 @@
 """The arguments that `bound` and `rescore` share, and reading what they name."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +14,6 @@ if TYPE_CHECKING:
     from visctx.annotations.boxes import Boxes
 
 
-class RuleName(StrEnum):
-    coco = "coco"
-    voc = "voc"
-
-
 class LayoutName(StrEnum):
     xyxy = "xyxy"
     xywh = "xywh"
@@ -22,17 +21,20 @@ class LayoutName(StrEnum):
 
 
 Truth = Annotated[
-    Path, typer.Argument(help="True boxes: COCO, VOC, YOLO, KITTI, text files or CSV.")
+    Path, typer.Argument(help="The ground truth: COCO, VOC, YOLO, KITTI, text files or CSV.")
 ]
 Detections = Annotated[Path, typer.Argument(help="A detector's scored boxes, in any such format.")]
 Rule = Annotated[
-    RuleName | None,
-    typer.Option(help="Matching rule.  [default: coco for COCO and YOLO truth, else voc]"),
+    str | None,
+    typer.Option(
+        metavar="coco|voc",
+        help="Matching rule.  [default: coco for COCO and YOLO ground truth, else voc]",
+    ),
 ]
 Images = Annotated[
-    Path | None, typer.Option(help="Folder of the pictures, for sizes and unlabelled images.")
+    Path | None, typer.Option(help="Folder of the images, for their sizes and unlabelled ones.")
 ]
-Sizes = Annotated[Path | None, typer.Option(help="CSV of image, width, height, for the same.")]
+Sizes = Annotated[Path | None, typer.Option(help="CSV of image, width, height; replaces --images.")]
 Groups = Annotated[
     Path | None, typer.Option(help="CSV of image, group. Frames of one video form one group.")
 ]
@@ -40,62 +42,72 @@ Split = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE|all",
-        help="The images that the detector ran on: a split of the truth, or a list of names.  "
+        help="The images that the detector ran on: a declared split, or a list of names.  "
         "[default: the splits that have results]",
     ),
 ]
-TruthLayout = Annotated[
-    LayoutName | None, typer.Option(help="What a true box's four numbers are, if not the custom.")
-]
-DetectionLayout = Annotated[
-    LayoutName | None, typer.Option(help="What a detection's four numbers are, if not the custom.")
+Layout = Annotated[
+    LayoutName | None,
+    typer.Option(help="What a box's four numbers mean.  [default: the format's convention]"),
 ]
 ScoreColumn = Annotated[
     int | None, typer.Option(help="Where a six-column text file has its score: 2 or 6.")
 ]
 Names = Annotated[Path | None, typer.Option(help="data.yaml or names file for numbered classes.")]
 DetectionNames = Annotated[
-    Path | None, typer.Option(help="The same for the detections, if their numbers differ.")
+    Path | None, typer.Option(help="Names file for the detections, if their numbering differs.")
 ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """The options that say how to read, join and match ground truth and detections."""
+
+    rule: Rule = None
+    images: Images = None
+    sizes: Sizes = None
+    groups: Groups = None
+    split: Split = None
+    names: Names = None
+    detection_names: DetectionNames = None
+    truth_layout: Layout = None
+    detection_layout: Layout = None
+    score_column: ScoreColumn = None
+
+    def read(self, truth: Path, detections: Path) -> tuple["Boxes", "Boxes"]:
+        from visctx.formats.reading import read_detections, read_truth
+
+        truth_boxes = read_truth(truth, layout=value_of(self.truth_layout), names=self.names)
+        return truth_boxes, read_detections(
+            detections,
+            layout=value_of(self.detection_layout),
+            names=self.detection_names or self.names,
+            score_column=self.score_column,
+            classes=truth_boxes.class_names,
+            keypoints=truth_boxes.keypoints,
+        )
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The options that `context_bound` and the rescoring functions take by the same names."""
+        return {key: getattr(self, key) for key in ("rule", "images", "sizes", "groups", "split")}
+
+
+def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one option per field of `Inputs`, and pass them to it as `inputs`."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        shared = {field.name: options.pop(field.name) for field in fields(Inputs)}
+        command(inputs=Inputs(**shared), **options)
+
+    # Typer finds a command's options in its signature and annotations.
+    parameters = {**inspect.signature(command).parameters, **inspect.signature(Inputs).parameters}
+    del parameters["inputs"]
+    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: item.annotation for name, item in parameters.items()}
+    return run
 
 
 def value_of(choice: StrEnum | None) -> Any:
     return choice and choice.value
-
-
-def read_both(
-    truth: Path,
-    detections: Path,
-    truth_layout: LayoutName | None,
-    detection_layout: LayoutName | None,
-    score_column: int | None,
-    names: Path | None,
-    detection_names: Path | None,
-) -> tuple["Boxes", "Boxes"]:
-    from visctx.formats.reading import read_detections, read_truth
-
-    true_boxes = read_truth(truth, layout=value_of(truth_layout), names=names)
-    return true_boxes, read_detections(
-        detections,
-        layout=value_of(detection_layout),
-        names=detection_names or names,
-        score_column=score_column,
-        classes=true_boxes.class_names,
-        keypoints=true_boxes.keypoints,
-    )
-
-
-def pairing_options(
-    rule: RuleName | None,
-    images: Path | None,
-    sizes: Path | None,
-    groups: Path | None,
-    split: str | None,
-) -> dict[str, Any]:
-    return {
-        "rule": value_of(rule),
-        "images": images,
-        "sizes": sizes,
-        "groups": groups,
-        "split": split,
-    }

@@ -12,26 +12,18 @@ from visctx.cli.output import print_json, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
 
-Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is true.")]
+Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is a true positive.")]
 RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 
 
 @app.command()
+@shared.with_inputs
 def fit(
     truth: shared.Truth,
     detections: shared.Detections,
     rescorer: RescorerFile,
-    rule: shared.Rule = None,
+    inputs: shared.Inputs,
     iou: Iou = 0.5,
-    images: shared.Images = None,
-    sizes: shared.Sizes = None,
-    groups: shared.Groups = None,
-    split: shared.Split = None,
-    names: shared.Names = None,
-    detection_names: shared.DetectionNames = None,
-    truth_layout: shared.TruthLayout = None,
-    detection_layout: shared.DetectionLayout = None,
-    score_column: shared.ScoreColumn = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -42,13 +34,11 @@ def fit(
     from visctx.storage.archive import check_target
     from visctx.storage.atomic import refuse_overwriting
 
-    refuse_overwriting(rescorer, [truth, detections, sizes, groups, names, detection_names])
+    tables = [inputs.sizes, inputs.groups, inputs.names, inputs.detection_names]
+    refuse_overwriting(rescorer, [truth, detections, *tables])
     check_target(rescorer, KIND)
-    both = shared.read_both(
-        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
-    )
-    inputs = shared.pairing_options(rule, images, sizes, groups, split)
-    fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    both = inputs.read(truth, detections)
+    fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs.keywords)
     fitted.save(rescorer)
     result = fitted.to_dict()
     if as_json:
@@ -67,11 +57,11 @@ def apply(
     detection_names: Annotated[
         Path | None, typer.Option("--names", "--detection-names", help="Names of numbered classes.")
     ] = None,
-    detection_layout: shared.DetectionLayout = None,
+    detection_layout: shared.Layout = None,
     score_column: shared.ScoreColumn = None,
     as_json: Json = False,
 ) -> None:
-    """Write the detections again with new scores. No truth is needed."""
+    """Write the detections again with new scores. No ground truth is needed."""
     from visctx.bounds import Rescorer, write_scores
     from visctx.storage.atomic import refuse_overwriting
 
@@ -89,20 +79,12 @@ def apply(
 
 
 @app.command()
+@shared.with_inputs
 def validate(
     truth: shared.Truth,
     detections: shared.Detections,
-    rule: shared.Rule = None,
+    inputs: shared.Inputs,
     iou: Iou = 0.5,
-    images: shared.Images = None,
-    sizes: shared.Sizes = None,
-    groups: shared.Groups = None,
-    split: shared.Split = None,
-    names: shared.Names = None,
-    detection_names: shared.DetectionNames = None,
-    truth_layout: shared.TruthLayout = None,
-    detection_layout: shared.DetectionLayout = None,
-    score_column: shared.ScoreColumn = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -110,11 +92,8 @@ def validate(
     """Measure what rescoring gains, by cross-validation over images."""
     from visctx.bounds import validate_rescorer
 
-    both = shared.read_both(
-        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
-    )
-    inputs = shared.pairing_options(rule, images, sizes, groups, split)
-    result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    both = inputs.read(truth, detections)
+    result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs.keywords)
     if as_json:
         print_json(result.to_dict())
         return

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from visctx.annotations.overlap import CELL_HEIGHTS, REACH
 from visctx.bounds.cells import Cells
-from visctx.bounds.results import BoundResult, ClassResult, Example, Finding
-from visctx.metrics.matching import ERROR_TYPES
+from visctx.bounds.relations import CELL_HEIGHTS, GRID_RADIUS
+from visctx.bounds.results import BoundResult, ClassResult, Example
+from visctx.metrics.error_types import ERROR_TYPES
 from visctx.report.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure, style
 
 MAX_CLASSES = 100  # along one axis
@@ -55,18 +55,18 @@ def _legend(figure: Figure, axes: Any, columns: int = 4) -> None:
 
 @style()
 def beyond_chance(result: BoundResult) -> Figure:
+    """Each class's gain beyond chance, with a star where it is significant."""
     rows = result.ranked[:MAX_CLASSES]
     figure, axes = _by_class(rows, "Bin-AP gain beyond chance")
-    series: list[tuple[str, str, list[Finding]]] = [("all objects", BLUE, [r.best for r in rows])]
-    if result.settings["context"]:
-        series[0] = ("best quantity", *series[0][1:])
-    else:
+    relational = not result.settings["context"]
+    series = [("all objects" if relational else "best quantity", BLUE, [row.best for row in rows])]
+    if relational:
         series.append(("other classes", ORANGE, [row.other_classes for row in rows]))
     width = 0.8 / len(series)
     for index, (label, colour, found) in enumerate(series):
         x = np.arange(len(rows)) - 0.4 + width * (index + 0.5)
         bars = axes.bar(x, [f.gain_beyond_chance for f in found], width, color=colour, label=label)
-        axes.bar_label(bars, ["*" * finding.passes for finding in found], padding=-2)
+        axes.bar_label(bars, ["*" * finding.is_significant for finding in found], padding=-2)
     axes.axhline(0, color=BLACK, linewidth=0.8)
     _legend(figure, axes)
     return figure
@@ -77,24 +77,16 @@ def search_gains(result: BoundResult) -> Figure:
     """The paper's Figure 5, with the chance level added."""
     rows = _in_paper_order(result)
     figure, axes = _by_class(rows, "Search gain in bin-AP")
-    for level, colour in zip(
-        (result, *result.other_ious), cycle((BLUE, GREEN, ORANGE, PURPLE, SKY)), strict=False
-    ):
+    levels, thin = (result, *result.other_ious), {"linewidth": 0.9, "markersize": 3}
+    for level, colour in zip(levels, cycle((BLUE, GREEN, ORANGE, PURPLE, SKY)), strict=False):
         found = {row.name: row.best for row in level.classes}
         gains = [found[row.name].search_gain for row in rows]
         axes.plot(gains, "o-", color=colour, markersize=3, label=f"best context, IoU {level.iou:g}")
         if result.settings["permutations"]:
             chances = [found[row.name].chance for row in rows]
-            axes.plot(
-                chances,
-                ".--",
-                color=colour,
-                linewidth=0.9,
-                markersize=3,
-                label=f"chance, IoU {level.iou:g}",
-            )
+            axes.plot(chances, ".--", color=colour, label=f"chance, IoU {level.iou:g}", **thin)
     random = [row.random_gain for row in rows]
-    axes.plot(random, ".-", color=BLACK, linewidth=0.9, markersize=3, label="one random context")
+    axes.plot(random, ".-", color=BLACK, label="one random context", **thin)
     axes.set_ylim(bottom=0)
     _legend(figure, axes, 3)
     return figure
@@ -108,7 +100,7 @@ def _in_paper_order(result: BoundResult) -> list[ClassResult]:
 def capacities(result: BoundResult) -> Figure:
     """The paper's Figure 6, with the chance level added."""
     rows = _in_paper_order(result)
-    figure, axes = _by_class(rows, "Best accuracy, true against false (%)")
+    figure, axes = _by_class(rows, "Best accuracy, TP against FP (%)")
     for index, (kind, colour) in enumerate(zip(ERROR_TYPES, (BLUE, ORANGE, GREEN), strict=True)):
         found = [(x, row.capacity[kind]) for x, row in enumerate(rows) if kind in row.capacity]
         x = np.array([place for place, _ in found]) + 0.22 * (index - 1)
@@ -126,32 +118,35 @@ def capacities(result: BoundResult) -> Figure:
 
 
 @style()
-def ranked_cells(row: ClassResult, relational: bool) -> Figure:
+def ranked_cells(row: ClassResult, *, relational: bool) -> Figure:
     """The paper's Figure 1: one class's cells, without and with context, and their best order."""
-    sides = len(row.best.cells.true)
+    sides = len(row.best.cells.tp)
     shape = {"height_ratios": [1, sides], "sharex": True}
     figure, (upper, lower) = new_figure(9, 1.7 + 0.62 * (1 + sides), 2, 1, **shape)
     names = ["does not hold", "holds"] if relational else ["lowest", *[""] * (sides - 2), "highest"]
-    for axes, cells, labels in ((upper, row.plain_cells, ["all"]), (lower, row.best.cells, names)):
-        size = cells.true + cells.false
-        share = np.where(size > 0, cells.true / np.maximum(size, 1), np.nan)
+    for axes, cells, labels in (
+        (upper, row.baseline_cells, ["all"]),
+        (lower, row.best.cells, names),
+    ):
+        size = cells.tp + cells.fp
+        share = np.where(size > 0, cells.tp / np.maximum(size, 1), np.nan)
         image = axes.imshow(share, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_yticks(range(len(labels)), labels)
         rank = {cell: f"#{place}\n" for place, cell in enumerate(cells.order.tolist(), 1)}
         for cell, (y, x) in enumerate(np.ndindex(size.shape) if size.shape[1] <= 20 else ()):
-            text = f"{rank.get(cell, '')}{cells.true[y, x]} / {cells.false[y, x]}"
+            text = f"{rank.get(cell, '')}{cells.tp[y, x]} / {cells.fp[y, x]}"
             colour = "white" if share[y, x] > 0.6 else BLACK
             axes.text(x, y, text, ha="center", va="center", fontsize=7, color=colour)
     upper.set_title(f"{_short(row.name)} without context: bin-AP {row.best.baseline:.1f}")
     lower.set_title(fill(f'With "{row.best.in_words}": bin-AP {row.best.bound:.1f}', 110))
     lower.set_xticks(range(size.shape[1]), range(1, size.shape[1] + 1))
     lower.set_xlabel("Confidence bin, most confident first")
-    figure.colorbar(image, ax=[upper, lower], label="Share of true detections")
+    figure.colorbar(image, ax=[upper, lower], label="Share of true positives")
     return figure
 
 
 @style()
-def spatial_frame(name: str, example: Example) -> Figure:
+def spatial_grid(name: str, example: Example) -> Figure:
     """The paper's Figure 4: the grid of cells around one real detection."""
     figure, axes = new_figure(5.6, 5.4)
     centre = np.tile((example.box[:2] + example.box[2:]) / 2, 2)
@@ -166,11 +161,11 @@ def spatial_frame(name: str, example: Example) -> Figure:
     axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, color=ORANGE, alpha=0.25, linewidth=0))
     for box, label in zip(example.objects, example.names, strict=True):
         point = ((box[:2] + box[2:]) / 2 - centre[:2]) / unit
-        meant = label == example.relation.name and (np.floor(point + 0.5) == (x, y)).all()
-        draw(box, BLUE if meant else GREY, 1.4 if meant else 0.7)
-        axes.plot(*point, ".", color=BLUE if meant else GREY)
+        named = label == example.relation.name and (np.floor(point + 0.5) == (x, y)).all()
+        draw(box, BLUE if named else GREY, 1.4 if named else 0.7)
+        axes.plot(*point, ".", color=BLUE if named else GREY)
     draw(example.box, GREEN, 2)
-    edge = REACH + 0.5
+    edge = GRID_RADIUS + 0.5
     axes.set(xlim=(-edge, edge), ylim=(edge, -edge), aspect="equal", xlabel="x", ylabel="y")
     axes.set_xticks(np.arange(-edge, edge + 1), minor=True)
     axes.set_yticks(np.arange(-edge, edge + 1), minor=True)
@@ -181,31 +176,28 @@ def spatial_frame(name: str, example: Example) -> Figure:
 
 @style()
 def cell_gains(rows: Sequence[ClassResult]) -> Figure:
+    """Per class, the gain of the best single relation in each cell of the grid."""
     figure, panels = _panels(len(rows), 1.9, 1.95)
     grids = [row.cell_gains for row in rows if row.cell_gains is not None]
-    edge, top = REACH + 0.5, max(np.max(grids), 0.01)
+    edge, top = GRID_RADIUS + 0.5, max(np.max(grids), 0.01)
+    ticks = (-GRID_RADIUS, 0, GRID_RADIUS)
     for axes, row, grid in zip(panels, rows, grids, strict=True):
         image = axes.imshow(grid, vmin=0, vmax=top, extent=(-edge, edge, edge, -edge))
-        axes.set(title=_short(row.name), xticks=(-REACH, 0, REACH), yticks=(-REACH, 0, REACH))
+        axes.set(title=_short(row.name), xticks=ticks, yticks=ticks)
     figure.colorbar(image, ax=panels, label="Search gain in bin-AP", aspect=30)
     return figure
 
 
 @style()
 def precision_recall(rows: Sequence[ClassResult]) -> Figure:
+    """Per class, the curve over the cells in their best order, without and with context."""
     figure, panels = _panels(len(rows), 1.9, 1.75)
+    ticks = (0, 0.5, 1)
     for axes, row in zip(panels, rows, strict=True):
-        axes.stairs(*_steps(row.plain_cells, row.positives), color=GREY, label="without context")
-        axes.stairs(
-            *_steps(row.best.cells, row.positives), color=BLUE, label="with the best context"
-        )
-        axes.set(
-            title=_short(row.name),
-            xlim=(0, 1),
-            ylim=(0, 1.03),
-            xticks=(0, 0.5, 1),
-            yticks=(0, 0.5, 1),
-        )
+        without, best = (_steps(c, row.positives) for c in (row.baseline_cells, row.best.cells))
+        axes.stairs(*without, color=GREY, label="without context")
+        axes.stairs(*best, color=BLUE, label="with the best context")
+        axes.set(title=_short(row.name), xlim=(0, 1), ylim=(0, 1.03), xticks=ticks, yticks=ticks)
     figure.supxlabel("Recall", fontsize=9)
     figure.supylabel("Precision", fontsize=9)
     _legend(figure, panels[0], min(len(rows), 2))
@@ -213,8 +205,8 @@ def precision_recall(rows: Sequence[ClassResult]) -> Figure:
 
 
 def _steps(cells: Cells, positives: int) -> tuple[np.ndarray, np.ndarray]:
-    """Precision per cell, and recall at the cells' edges. The area below is the bin-AP."""
+    """Return precision per cell and recall at the cells' edges. The area below is the bin-AP."""
     if not len(cells.order):
         return np.zeros(1), np.zeros(2)
-    found, missed = (np.cumsum(c.ravel()[cells.order]) for c in (cells.true, cells.false))
-    return found / (found + missed), np.append(0, found) / positives
+    tp, fp = (np.cumsum(c.ravel()[cells.order]) for c in (cells.tp, cells.fp))
+    return tp / (tp + fp), np.append(0, tp) / positives

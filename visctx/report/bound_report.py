@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from visctx.annotations.overlap import REACH
-from visctx.bounds.results import BoundResult, plain
+from visctx.bounds.relations import GRID_RADIUS
+from visctx.bounds.results import BoundResult, json_values
 from visctx.errors import InputError
 from visctx.report import bound_figures as draw
 from visctx.report.folder import write_figures, write_tables
@@ -37,7 +37,7 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
     """Write the report, and return the path of its page."""
     folder = Path(folder)
     claim(folder)
-    pictures = write_figures(folder, _figures(result), _FIGURES)
+    figures = write_figures(folder, _figures(result), _FIGURES)
     tables = write_tables(folder, _tables(result))
     write_json(folder / "result.json", result.to_dict())
     write_page(
@@ -46,7 +46,7 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
         title="What context could add to this detector",
         result=result,
         settings=result.settings,
-        pictures=pictures,
+        figures=figures,
         tables=tables,
         error_names=draw.ERROR_NAMES,
         limits={"classes": draw.MAX_CLASSES, "panels": draw.MAX_PANELS},
@@ -62,7 +62,7 @@ def _figures(result: BoundResult) -> Iterator[tuple[str, Figure]]:
     if helped := next((row for row in rows if row.best.relation), None):
         yield "cells", draw.ranked_cells(helped, relational=not result.settings["context"])
     if shown := next(((row.name, row.example) for row in rows if row.example), None):
-        yield "frame", draw.spatial_frame(*shown)
+        yield "frame", draw.spatial_grid(*shown)
     if rows[0].cell_gains is not None:
         yield "cell_gains", draw.cell_gains(rows[: draw.MAX_PANELS])
     yield "curves", draw.precision_recall(rows[: draw.MAX_PANELS])
@@ -75,14 +75,13 @@ def _tables(result: BoundResult) -> dict[str, pd.DataFrame]:
     for row in result.ranked:
         best = row.best.cells
         rank = {cell: place for place, cell in enumerate(best.order.tolist(), 1)}
-        for cell, at in enumerate(np.ndindex(best.true.shape)):
-            cells.append(
-                (row.name, at[0], at[1] + 1, best.true[at], best.false[at], rank.get(cell))
-            )
+        for cell, (y, x) in enumerate(np.ndindex(best.tp.shape)):
+            cells.append((row.name, y, x + 1, best.tp[y, x], best.fp[y, x], rank.get(cell)))
         if row.cell_gains is not None:
             grid = np.ndenumerate(row.cell_gains)
-            gains += [(row.name, y - REACH, x - REACH, gain) for (y, x), gain in grid]
-        capacity += [{"name": row.name, "error": k, **plain(c)} for k, c in row.capacity.items()]
+            gains += [(row.name, y - GRID_RADIUS, x - GRID_RADIUS, gain) for (y, x), gain in grid]
+        for kind, found in row.capacity.items():
+            capacity.append({"name": row.name, "error": kind, **json_values(found)})
     classes = result.to_pandas()
     columns = ["name", "context", "bin", "true", "false", "rank"]
     return {

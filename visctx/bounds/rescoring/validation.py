@@ -3,22 +3,21 @@
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from visctx import __version__
 from visctx.backend.threads import ordered_map
-from visctx.bounds.rescoring.features import OWN_CUES
-from visctx.bounds.rescoring.fitting import INNER_FOLDS, Lesson, Plan
+from visctx.bounds.rescoring.features import OWN_FEATURES
+from visctx.bounds.rescoring.fitting import INNER_FOLDS, choose_blend
 from visctx.bounds.rescoring.network import Network, training
-from visctx.formats.joining.pairing import Groups, Rule, Source, pair_up
+from visctx.bounds.rescoring.training_set import NetworkKey, TrainingSet
+from visctx.formats.joining.join import Groups, Source, join
 from visctx.formats.sizes import Sizes
 from visctx.metrics.intervals import interval
-from visctx.metrics.matching import check_iou
-
-if TYPE_CHECKING:
-    import pandas as pd
+from visctx.metrics.matching import Matcher
+from visctx.metrics.tabular import Tabular
 
 _RESAMPLES = 500
 
@@ -39,12 +38,38 @@ class Change:
     context_gain: float
     context_low: float
     context_high: float
-    folds_rescored: int  # in the other folds, the inner folds chose to leave it alone
+    folds_rescored: int  # in the other folds, the fit chose to keep the scores
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Validation:
-    """The cross-validated effect of rescoring. `scores` has each detection's held-out score."""
+class Validation(Tabular):
+    """The cross-validated effect of rescoring, which `validate_rescorer` returns.
+
+    `to_pandas` gives one row per class, and a last one for their mean.
+
+    Attributes
+    ----------
+    map_before, map_after : float
+        Standard mean AP, from 0 to 100.
+    classes : list
+        Per class: `name`, `ap_before`, `ap_after`, and `gain` with its 95 percent interval from
+        `low` to `high`. `context_gain` is the part that score and geometry alone do not give.
+    mean
+        The same for the mean over classes.
+    scores : array of shape (n_detections,)
+        Each detection's score from the rescorer that did not see its fold.
+    settings : dict
+
+    References
+    ----------
+    The section "Rescoring" of the manual's page "The bound on context".
+
+    Examples
+    --------
+    >>> import visctx
+    >>> visctx.validate_rescorer(*visctx.simulate(images=10)).to_pandas()["name"].tolist()
+    ['chair', 'cup', 'plate', 'mean']
+    """
 
     mean: Change
     classes: list[Change]
@@ -60,7 +85,7 @@ class Validation:
         return self.mean.ap_after
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON of ``visctx rescore validate --json``."""
+        """Return the JSON of ``visctx rescore validate --json``."""
         gains = {k: v for k, v in asdict(self.mean).items() if k.endswith(("gain", "low", "high"))}
         return {
             "map_before": self.map_before,
@@ -71,24 +96,18 @@ class Validation:
             "visctx_version": __version__,
         }
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row per class, and a last one for their mean."""
-        import pandas as pd
-
-        return pd.DataFrame([asdict(change) for change in (*self.classes, self.mean)])
+    def _rows(self) -> list[dict[str, Any]]:
+        return [asdict(change) for change in (*self.classes, self.mean)]
 
     def __repr__(self) -> str:
-        return self.to_pandas().round(2).to_string(index=False)
-
-    def _repr_html_(self) -> str:
-        return self.to_pandas().round(2).to_html(index=False)
+        return f"<Validation: mAP {self.map_before:.2f} before, {self.map_after:.2f} after>"
 
 
 def validate_rescorer(
     truth: Source,
     detections: Source,
     *,
-    rule: Rule | None = None,
+    rule: str | None = None,
     iou: float = 0.5,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
@@ -100,26 +119,47 @@ def validate_rescorer(
     """Cross-validate `fit_rescorer` in five folds of images, or of `groups`.
 
     Each fold is rescored by a rescorer that the other four fitted, its choice of classes included.
+
+    Parameters
+    ----------
+    truth, detections, rule, iou, images, sizes, groups, split, seed, jobs
+        As in `fit_rescorer`.
+
+    Returns
+    -------
+    Validation
+        Standard AP before and after, from 0 to 100, and held-out scores of shape (n_detections,).
+
+    References
+    ----------
+    The section "Rescoring" of the manual's page "The bound on context".
+
+    Examples
+    --------
+    >>> import visctx
+    >>> result = visctx.validate_rescorer(*visctx.simulate(images=80, strays=2, planted=1))
+    >>> result.map_after > result.map_before
+    True
     """
-    pair = pair_up(
-        truth, detections, rule=rule, images=images, sizes=sizes, groups=groups, split=split
-    )
-    lesson = Lesson(pair, check_iou(iou), INNER_FOLDS + 1, 3, seed)
-    widths = (lesson.cues.shape[1], OWN_CUES)
-    # The network that saw neither fold a nor b serves twice: as inner to a, and as inner to b.
-    unseen = list(combinations(range(lesson.n_folds), 2))
-    networks = lesson.train([(width, folds) for width in widths for folds in unseen], jobs)
+    joined = join(truth, detections, images=images, sizes=sizes, groups=groups, split=split)
+    matcher = Matcher(joined, rule)
+    data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS + 1, min_folds=3, seed=seed)
+    # Everything runs twice: with all features, and with score and geometry alone.
+    widths = (data.features.shape[1], len(OWN_FEATURES))
+    # A network trained without folds a and b serves twice: in the fit for a, and in that for b.
+    held_out = list(combinations(range(data.n_folds), 2))
+    networks = data.train([(width, folds) for width in widths for folds in held_out], jobs)
     with training():
-        outcomes = list(ordered_map(lambda w: _held_out(lesson, networks, w), widths, jobs))
-    rankings = [lesson.ranking(scores) for scores, _ in outcomes]
-    everywhere = np.ones(len(lesson.fold), dtype=bool)
-    resampled = lesson.resampled_gains(rankings, everywhere, _RESAMPLES)
-    aps = np.array([ranking.aps() for ranking in (lesson.before, *rankings)])
-    scores, touched = outcomes[0]
+        outcomes = list(ordered_map(lambda w: _held_out_scores(data, networks, w), widths, jobs))
+    rankings = [data.ranking(scores) for scores, _ in outcomes]
+    resampled = data.resampled_gains(rankings, np.ones(len(data.fold), dtype=bool), _RESAMPLES)
+    aps = np.array([ranking.aps() for ranking in (data.before, *rankings)])
+    scores, rescored = outcomes[0]
 
     def change(name: str, labels: np.ndarray) -> Change:
-        before, after, plain = aps[:, labels].mean(axis=1).tolist()
+        before, after, without_context = aps[:, labels].mean(axis=1).tolist()
         draws = resampled[..., labels]
+        # A resample in which these classes have no objects is left out.
         full, own = np.nanmean(draws[:, ~np.isnan(draws[0]).all(axis=1)], axis=2)
         (low, high), (context_low, context_high) = interval(full), interval(full - own)
         return Change(
@@ -129,29 +169,29 @@ def validate_rescorer(
             gain=after - before,
             low=low,
             high=high,
-            context_gain=after - plain,
+            context_gain=after - without_context,
             context_low=context_low,
             context_high=context_high,
-            folds_rescored=int(touched[:, labels].any(axis=1).sum()),
+            folds_rescored=int(rescored[:, labels].any(axis=1).sum()),
         )
 
-    scored = np.flatnonzero(pair.positives)
-    classes = [change(pair.truth.class_names[k], np.array([k])) for k in scored]
+    scored = np.flatnonzero(joined.positives)
+    classes = [change(joined.truth.class_names[k], np.array([k])) for k in scored]
     mean = change("mean", scored)
-    return Validation(mean=mean, classes=classes, scores=scores, settings=lesson.settings)
+    return Validation(mean=mean, classes=classes, scores=scores, settings=data.settings)
 
 
-def _held_out(
-    lesson: Lesson, networks: dict[Plan, Network], width: int
+def _held_out_scores(
+    data: TrainingSet, networks: dict[NetworkKey, Network], width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the held-out scores, and per fold which classes were rescored."""
-    found = lesson.pair.detections
-    scores, touched = found.scores.copy(), []
-    for fold in range(lesson.n_folds):
-        others = [k for k in range(lesson.n_folds) if k != fold]
+    detections = data.detections
+    scores, rescored = detections.scores.copy(), []
+    for fold in range(data.n_folds):
+        others = [k for k in range(data.n_folds) if k != fold]
         inner = {k: networks[width, (min(k, fold), max(k, fold))] for k in others}
-        blend, rows = lesson.choose(inner)[0], lesson.rows_of(fold)
-        logits = Network.mean(list(inner.values())).logits(lesson.cues[rows], found.label[rows])
-        scores[rows] = blend.scores(scores[rows], found.label[rows], logits, lesson.scale)
-        touched.append(blend.weight > 0)
-    return scores, np.array(touched)
+        blend, _ = choose_blend(data, inner)
+        rows, logits = data.predict(Network.mean(list(inner.values())), fold)
+        scores[rows] = blend.scores(scores[rows], detections.label[rows], logits, data.scale)
+        rescored.append(blend.weight > 0)
+    return scores, np.array(rescored)

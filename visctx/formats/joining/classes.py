@@ -1,13 +1,19 @@
-"""Joining the classes of truth and detections, by name or else by number."""
+"""Joining the classes of ground truth and detections, by name or else by number."""
 
+import logging
+from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError, some
 from visctx.formats.class_lists import ultralytics_class_numbers
-from visctx.formats.names import find_classes, name_order, natural_key
+from visctx.formats.names import class_key, find_classes, name_order, natural_key
+from visctx.formats.registry import format_of
+
+logger = logging.getLogger(__name__)
 
 
 def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
@@ -16,7 +22,7 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     used = np.bincount(detections.label, minlength=len(names)) > 0
     unnamed = [boxes.class_ids == boxes.class_names for boxes in (truth, detections)]
     if any(unnamed) and truth.class_ids and detections.class_ids:
-        if truth.format == "yolo" and (numbers := ultralytics_class_numbers(detections)):
+        if format_of(truth).uses_data_yaml and (numbers := ultralytics_class_numbers(detections)):
             names = list(numbers)
             detections = replace(detections, class_names=numbers, class_ids=numbers)
         found = _join_by_number(truth, detections, used)
@@ -25,32 +31,50 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
         if used.any() and len(truth) and (np.array(found)[used] < 0).all():
             raise InputError(
                 f"{detections.origin}: none of the detected classes ({some(names)}) is in the "
-                f"truth ({some(truth.class_names)}). Use the same names on both sides; "
+                f"ground truth ({some(truth.class_names)}). Use the same names on both sides; "
                 "--names or --detection-names gives names to class numbers."
             )
     names = [truth.class_names[i] if i >= 0 else n for i, n in zip(found, names, strict=True)]
-    shared = tuple(
-        sorted({*truth.class_names, *(n for n, u in zip(names, used, strict=True) if u)})
-    )
+    shared = tuple(sorted({*truth.class_names, *compress(names, used)}))
     return truth.with_classes(truth.class_names, shared), detections.with_classes(names, shared)
 
 
 def _join_by_number(truth: Boxes, detections: Boxes, used: np.ndarray) -> list[int]:
-    ids, their_ids = truth.class_ids or (), detections.class_ids or ()
-    if truth.format == "coco" and detections.format in ("yolo", "text"):
+    ids, detected_ids = truth.class_ids or (), detections.class_ids or ()
+    if format_of(truth).lists_all_classes and format_of(detections).numbers_classes_from_zero:
         # YOLO counts the categories from 0, in the order of their ids.
         ids = tuple(map(str, np.argsort(name_order(ids))))
-    found = find_classes(their_ids, ids)
+    found = find_classes(detected_ids, ids)
     unknown = np.flatnonzero(used & (np.array(found) < 0))
     # Labels without a names file list only the classes that happen to occur in them.
-    complete = truth.format == "coco" or truth.class_ids != truth.class_names
+    complete = format_of(truth).lists_all_classes or truth.class_ids != truth.class_names
     if len(unknown) and complete:
-        seen = sorted((key for key, u in zip(their_ids, used, strict=True) if u), key=natural_key)
+        seen = sorted(compress(detected_ids, used), key=natural_key)
         known = sorted(ids, key=natural_key)
+        place = detections.place(int(np.isin(detections.label, unknown).argmax()))
         raise InputError(
-            f"{detections.place(int(np.isin(detections.label, unknown).argmax()))}: the truth has "
-            f"no category {some(their_ids[i] for i in unknown)}. Category ids run from {seen[0]} "
-            f"to {seen[-1]} in the detections, and from {known[0]} to {known[-1]} in the truth, so "
-            "the numbering probably differs. Renumber, or name them with --detection-names."
+            f"{place}: the ground truth has no category {some(detected_ids[i] for i in unknown)}. "
+            f"Category ids run from {seen[0]} to {seen[-1]} in the detections, and from {known[0]} "
+            f"to {known[-1]} in the ground truth, so the numbering probably differs. Renumber, or "
+            "name them with --detection-names."
         )
     return found
+
+
+def split_off_regions(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
+    """Return the ground truth without its regions and dropped classes, and the regions."""
+    facts, names = format_of(truth), np.array([name.lower() for name in truth.class_names])
+    undetected = np.bincount(detections.label, minlength=len(names)) == 0
+    region = np.isin(names, facts.region_classes)
+    region |= undetected & np.isin(names, facts.regions_unless_detected)
+    dropped = undetected & np.isin(names, facts.dropped_unless_detected)
+    return truth.select(~(region | dropped)[truth.label]), truth.select(region[truth.label])
+
+
+def report_classes(truth: Boxes, detections: Boxes) -> None:
+    """Tell the user of classes that are spelt alike, and of those that cannot be scored."""
+    spellings = Counter(map(class_key, truth.class_names))
+    if alike := [name for name in truth.class_names if spellings[class_key(name)] > 1]:
+        logger.warning("These are scored as separate classes: %s.", some(map(repr, alike)))
+    if extra := [truth.class_names[k] for k in np.setdiff1d(detections.label, truth.label)]:
+        logger.info("These detected classes have no ground truth to score: %s.", some(extra))

@@ -1,4 +1,4 @@
-"""Which of the true images the detector ran on. Objects in the others were not missed."""
+"""Which images the detector ran on. Objects in the other images do not count as missed."""
 
 import logging
 from pathlib import Path
@@ -8,15 +8,17 @@ import numpy as np
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError, some
 from visctx.formats.names import ImageIndex
+from visctx.formats.registry import format_of
 from visctx.formats.splits import declared_splits, read_list, split_named
 
 logger = logging.getLogger(__name__)
 
-_MANY = 1 / 3  # of the images; a detector that ran on all rarely passes over more
+# A detector that ran on all images rarely leaves a larger share without any detection.
+_MAX_EMPTY_SHARE = 1 / 3
 
 
 def named_images(truth: Boxes, index: ImageIndex, split: str | Path) -> np.ndarray:
-    """Mark the images of "all", of a split that the truth declares, or of a list file."""
+    """Return a mask of the images that `split` names: "all", a declared split or a list file."""
     if split == "all":
         return np.ones(len(truth.image_names), bool)
     if Path(split).is_file():
@@ -26,11 +28,11 @@ def named_images(truth: Boxes, index: ImageIndex, split: str | Path) -> np.ndarr
         unknown = [name for name, image in zip(names, found, strict=True) if image < 0]
         if len(unknown) == len(names):
             raise InputError(
-                f"{split} names none of the truth's images ({some(truth.image_names, 3)}). "
+                f"{split} names none of the annotated images ({some(truth.image_names, 3)}). "
                 f"It has {some(names, 3)}. Write one image per line."
             )
         if unknown:
-            logger.warning("%s names images that the truth lacks: %s.", split, some(unknown, 3))
+            logger.warning("%s names images that are not annotated: %s.", split, some(unknown, 3))
         return np.isin(np.arange(len(truth.image_names)), found)
     splits = declared_splits(truth)
     wanted = split_named(str(split)) if str(split).isalpha() else None
@@ -44,7 +46,7 @@ def named_images(truth: Boxes, index: ImageIndex, split: str | Path) -> np.ndarr
 
 
 def covered_images(truth: Boxes, detections: Boxes, image: np.ndarray) -> np.ndarray:
-    """Mark all images but those of splits without any result. `image` has those with results."""
+    """Return a mask of the images whose split has any result. `image` lists those with results."""
     reported = np.isin(np.arange(len(truth.image_names)), image)
     if reported.all() or not reported.any():
         return np.ones_like(reported)
@@ -59,8 +61,8 @@ def covered_images(truth: Boxes, detections: Boxes, image: np.ndarray) -> np.nda
             f"{covered.sum():,}",
             some(parts),
         )
-    # KITTI asks for a result file for every image, even an empty one.
-    if detections.format == "kitti" and (~reported[covered]).mean() > _MANY:
+    needs_all = format_of(detections).result_file_for_every_image
+    if needs_all and (~reported[covered]).mean() > _MAX_EMPTY_SHARE:
         raise InputError(
             f"{detections.origin} has results for {reported.sum():,} of the {covered.sum():,} "
             f"images in {truth.origin}. Give the list of those that the detector ran on with "
@@ -69,14 +71,14 @@ def covered_images(truth: Boxes, detections: Boxes, image: np.ndarray) -> np.nda
     return covered
 
 
-def warn_of_bare_images(truth: Boxes, detections: Boxes) -> None:
-    bare = ~np.isin(np.unique(truth.image), detections.image)
+def warn_of_images_without_detections(truth: Boxes, detections: Boxes) -> None:
+    empty = ~np.isin(np.unique(truth.image), detections.image)
     if not len(detections):
         logger.warning("There are no detections, so every object is missed and every AP is 0.")
-    elif bare.mean() > _MANY:
+    elif empty.mean() > _MAX_EMPTY_SHARE:
         logger.warning(
             "%d of the %d images with objects have no detection, and their objects count as "
             "missed. If the detector ran on only some, list those with --split FILE.",
-            bare.sum(),
-            len(bare),
+            empty.sum(),
+            len(empty),
         )

@@ -1,7 +1,7 @@
 """Signs that two well-formed files do not mean the same by their numbers.
 
 Another box layout or class numbering gives an AP near 0 and no error. Both show in how the most
-confident detections lie on the truth. These checks only refuse; they never change a reading.
+confident detections lie on the ground truth. These checks refuse, and never change a reading.
 """
 
 import logging
@@ -10,26 +10,28 @@ from dataclasses import replace
 import numpy as np
 
 from visctx.annotations.boxes import LAYOUTS, Boxes, Layout, geometry
-from visctx.annotations.overlap import best_overlap, class_keys, packed
+from visctx.annotations.keys import class_keys
+from visctx.annotations.overlap import best_overlap, packed
 from visctx.errors import InputError
+from visctx.formats.registry import format_of
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE = 5000
-_ENOUGH = 20  # boxes on objects, before a format's own rules are doubted
+_MAX_SAMPLE = 5000  # how many of the most confident detections are examined
+_MIN_EVIDENCE = 20  # how many boxes it takes to doubt a format's own convention
 
 
 def check(truth: Boxes, detections: Boxes, *, numbered: bool) -> None:
-    """Raise if the detections fit the truth far better in another layout or numbering."""
+    """Raise if the detections fit the objects far better in another layout or numbering."""
     if not len(truth) or not len(detections):
         return
-    rows = np.argsort(-detections.scores, kind="stable")[: min(len(truth), _SAMPLE)]
+    rows = np.argsort(-detections.scores, kind="stable")[: min(len(truth), _MAX_SAMPLE)]
     sample = detections.select(rows)
     nearest = _objects_under(sample, truth)
     hits = int((nearest >= 0).sum())
     if hits < len(sample) / 2:
         _check_layouts(truth, sample, hits)
-    if len(sample) >= _ENOUGH and hits < len(sample) / 20:
+    if len(sample) >= _MIN_EVIDENCE and hits < len(sample) / 20:
         logger.warning(
             "Only %d of the %d most confident detections lie on an object. Check that both sides "
             "mean the same images, at the same size.",
@@ -41,18 +43,18 @@ def check(truth: Boxes, detections: Boxes, *, numbered: bool) -> None:
 
 
 def _objects_under(detections: Boxes, truth: Boxes, *, by_class: bool = False) -> np.ndarray:
-    """Return the true box that each detection covers at IoU 0.5, or -1."""
-    ours, theirs = (class_keys(b) if by_class else b.image for b in (detections, truth))
-    iou, found = best_overlap(packed(detections, 0.0), ours, packed(truth, 0.0), theirs, 0.0)
+    """Return the ground-truth box that each detection covers at IoU 0.5, or -1."""
+    keys, truth_keys = (class_keys(b) if by_class else b.image for b in (detections, truth))
+    iou, found = best_overlap(packed(detections, 0.0), keys, truth, truth_keys)
     return np.where(iou >= 0.5, found, -1)
 
 
 def _check_layouts(truth: Boxes, sample: Boxes, hits: int) -> None:
-    rivals = [(sample, n, _objects_under(_reread(sample, n), truth)) for n in _others(sample)]
-    rivals += [(truth, n, _objects_under(sample, _reread(truth, n))) for n in _others(truth)]
-    for boxes, layout, found in rivals:
+    readings = [(sample, n, _objects_under(_reread(sample, n), truth)) for n in _others(sample)]
+    readings += [(truth, n, _objects_under(sample, _reread(truth, n))) for n in _others(truth)]
+    for boxes, layout, found in readings:
         better = int((found >= 0).sum())
-        least = 1 if boxes.format == "text" else _ENOUGH
+        least = 1 if format_of(boxes).layout_varies else _MIN_EVIDENCE
         if better >= max(least, 3 * hits, len(sample) / 4):
             option = "--truth-layout" if boxes is truth else "--detection-layout"
             assumed = boxes.assumed_layout or "xyxy"
@@ -65,10 +67,12 @@ def _check_layouts(truth: Boxes, sample: Boxes, hits: int) -> None:
 
 
 def _others(boxes: Boxes) -> list[Layout]:
+    """Return the other layouts that the file could have meant. None could if it was stated."""
     return [name for name in LAYOUTS if boxes.assumed_layout not in (None, name)]
 
 
 def _reread(boxes: Boxes, layout: Layout) -> Boxes:
+    """Recover the four numbers as they were written, and read them in another layout."""
     corner, extent = boxes.xyxy[:, :2], boxes.extent
     written = {
         "xyxy": boxes.xyxy,
@@ -79,17 +83,21 @@ def _reread(boxes: Boxes, layout: Layout) -> Boxes:
 
 
 def _check_numbering(truth: Boxes, on_objects: Boxes, true_label: np.ndarray) -> None:
-    """Refuse when classes follow the objects' closely, but mostly under other names."""
+    """Refuse when each detected class lies on one class of objects, but mostly on another."""
     n = len(on_objects)
-    if n < _ENOUGH / 2 or (_objects_under(on_objects, truth, by_class=True) >= 0).mean() > 0.6:
+    if (
+        n < _MIN_EVIDENCE / 2
+        or (_objects_under(on_objects, truth, by_class=True) >= 0).mean() > 0.6
+    ):
         return
     pairs, counts = np.unique(np.c_[on_objects.label, true_label], axis=0, return_counts=True)
     pairs, counts = pairs[np.argsort(-counts)], np.sort(counts)[::-1]
-    usual = np.sort(np.unique(pairs[:, 0], return_index=True)[1])
-    wrong = usual[(pairs[usual, 0] != pairs[usual, 1]) & (counts[usual] > 1)]
-    if counts[usual].sum() < 0.8 * n or counts[wrong].sum() <= 0.4 * n:
+    # For each detected class, its commonest pair of (detected, ground-truth) classes.
+    commonest = np.sort(np.unique(pairs[:, 0], return_index=True)[1])
+    wrong = commonest[(pairs[commonest, 0] != pairs[commonest, 1]) & (counts[commonest] > 1)]
+    if counts[commonest].sum() < 0.8 * n or counts[wrong].sum() <= 0.4 * n:
         return
-    # One class taken for another is a detector's own mistake, if the truth has both.
+    # One class taken for another is a detector's own mistake, if both are annotated.
     if len(set(pairs[wrong, 1])) == 1 and pairs[wrong[0], 0] in truth.label:
         return
     detected, actual = (on_objects.class_names[k] for k in pairs[wrong[0]])

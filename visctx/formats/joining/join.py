@@ -1,67 +1,59 @@
-"""Joining truth and detections by image name and class name."""
+"""Joining ground truth and detections, so that both refer to the same images and classes."""
 
-import logging
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
 from visctx.formats.joining import coverage, misreads
-from visctx.formats.joining.classes import same_classes
-from visctx.formats.names import ImageIndex, class_key, name_order
+from visctx.formats.joining.classes import report_classes, same_classes, split_off_regions
+from visctx.formats.names import ImageIndex, name_order
 from visctx.formats.reading import read_detections, read_truth
+from visctx.formats.registry import format_of
 from visctx.formats.sizes import Sizes, with_sizes
 from visctx.formats.tables import read_groups
 
-logger = logging.getLogger(__name__)
-
-Rule = Literal["coco", "voc"]
 Source = Boxes | str | Path
 Groups = Mapping[str, object] | str | Path
 ImageFinder = Callable[[Sequence[str]], np.ndarray]
 
-UNSCORED = -2
-_KITTI_UNSCORED = ("truck", "tram", "misc", "person_sitting")
+UNSCORED = -2  # in place of an image's index: it belongs to a split that is not scored
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Pair:
-    """Truth and detections in the same units, over the same images and classes, in name order.
+class Joined:
+    """Ground truth and detections in the same units, with the same images and classes.
+
+    Images and classes are in name order, and `image_groups` are numbered from 0.
 
     Attributes
     ----------
     truth : Boxes
         Objects and crowds.
     detections, as_read : Boxes
-        The same rows in file order: joined to the truth, and as the reader gave them.
+        The same rows in file order: joined to the ground truth, and as the reader gave them.
     regions : Boxes
-        KITTI's areas in which a stray detection of any class is excused.
-    tie_rank : int array of shape (n_images,)
-        The order in which the COCO rule takes equal scores from different images.
-    group : int array of shape (n_images,), or None
+        Areas in which a false positive of any class is ignored, such as KITTI's `DontCare`.
     find_images : function
-        From names to image indices: -1 for an unknown image, and UNSCORED for one of another split.
+        Maps names to image indices, with -1 for an unknown image, or `UNSCORED`.
     """
 
     truth: Boxes
     detections: Boxes
     as_read: Boxes
     regions: Boxes
-    rule: Rule
-    tie_rank: np.ndarray
-    group: np.ndarray | None
     find_images: ImageFinder
     split: str | None
 
     @property
-    def pad(self) -> float:
-        return 1.0 if self.rule == "voc" and not self.truth.relative else 0.0
+    def default_rule(self) -> str:
+        """The name of the rule by which this ground truth is usually scored."""
+        return format_of(self.truth).default_rule
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -72,40 +64,48 @@ class Pair:
             "formats": [self.truth.format, self.detections.format],
             "images": len(self.truth.image_names),
             "split": self.split,
-            "groups": None if self.group is None else int(self.group.max()) + 1,
-            "rule": self.rule,
+            "groups": None if self.truth.image_groups is None else int(self.units.max()) + 1,
         }
 
+    @property
+    def units(self) -> np.ndarray:
+        """Each image's independent unit: its group, or the image itself if there are no groups."""
+        groups = self.truth.image_groups
+        return np.arange(len(self.truth.image_names)) if groups is None else groups
+
     @cached_property
-    def class_of_read(self) -> np.ndarray:
-        """The joined class of each class of `as_read`, or -1 for one that is never detected."""
+    def id_rank(self) -> np.ndarray:
+        """Each image's rank by COCO id, or else by the id that a converter would give it."""
+        return np.argsort(name_order(self.truth.image_ids or _stand_in_ids(self.truth.image_names)))
+
+    @cached_property
+    def label_of_read_class(self) -> np.ndarray:
+        """The joined label of each class of `as_read`, or -1 for one that is never detected."""
         label = np.full(len(self.as_read.class_names), -1)
         label[self.as_read.label] = self.detections.label
         return label
 
     @cached_property
     def objects(self) -> Boxes:
-        """The true boxes that a detector must find."""
+        """The ground-truth boxes that a detector must find."""
         return self.truth.select(~self.truth.difficult & ~self.truth.crowd)
 
     @cached_property
     def positives(self) -> np.ndarray:
+        """The number of `objects` in each class."""
         return np.bincount(self.objects.label, minlength=len(self.truth.class_names))
 
 
-def pair_up(
+def join(
     truth: Source,
     detections: Source,
     *,
-    rule: Rule | None = None,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
     split: str | Path | None = None,
-) -> Pair:
+) -> Joined:
     """Read and join both sides. Anything that would make the figures wrong is refused here."""
-    if rule not in (None, "coco", "voc"):
-        raise InputError(f'The rule {rule!r} is unknown. Choose "coco" or "voc".')
     if not isinstance(truth, Boxes):
         truth = read_truth(truth)
     if not isinstance(detections, Boxes):
@@ -114,7 +114,9 @@ def pair_up(
         )
     truth.check_sizes()
     as_read = detections
-    truth = _in_name_order(with_sizes(truth, images, sizes))
+    truth = with_sizes(truth, images=images, sizes=sizes)
+    # Sorted images make random draws independent of the format that listed them.
+    truth = truth.with_images(name_order(truth.image_names))
     index = ImageIndex(truth.image_names, truth.image_ids)
     if split is None:
         image = _find_images(truth, detections, index)
@@ -128,22 +130,20 @@ def pair_up(
     def find_images(names: Sequence[str]) -> np.ndarray:
         return _renumbering(kept)[np.array(index.find_all(names), dtype=np.int64)]
 
+    truth = _with_numbered_groups(truth, groups, find_images)
     truth, detections = _same_units(truth, detections, image)
     truth, detections = same_classes(truth, detections)
     misreads.check(truth, detections, numbered=as_read.class_ids is not None)
-    truth, regions = _without_regions(truth, detections)
+    truth, regions = split_off_regions(truth, detections)
     if (truth.difficult | truth.crowd).all():
-        raise InputError(f"{truth.origin}: the truth has no objects to find, so nothing to score.")
-    coverage.warn_of_bare_images(truth, detections)
-    _report_classes(truth, detections)
-    return Pair(
+        raise InputError(f"{truth.origin}: the ground truth has no objects, so nothing to score.")
+    coverage.warn_of_images_without_detections(truth, detections)
+    report_classes(truth, detections)
+    return Joined(
         truth=truth,
         detections=detections,
         as_read=as_read,
         regions=regions,
-        rule=rule or ("coco" if truth.format in ("coco", "yolo") else "voc"),
-        tie_rank=np.argsort(name_order(truth.image_ids or _stand_in_ids(truth.image_names))),
-        group=None if groups is None else _find_groups(groups, truth, find_images),
         find_images=find_images,
         split=None if split is None else str(split),
     )
@@ -156,37 +156,30 @@ def _stand_in_ids(names: Sequence[str]) -> Sequence[str]:
 
 
 def _renumbering(kept: np.ndarray) -> np.ndarray:
-    """Each image's index among the `kept` ones. A last entry lets -1 stay -1."""
+    """Return each image's index among the `kept` ones. A last entry maps -1 to itself."""
     return np.append(np.where(kept, np.cumsum(kept) - 1, UNSCORED), -1)
 
 
-def _in_name_order(truth: Boxes) -> Boxes:
-    """Sort the images, so that random draws do not depend on the format that listed them."""
-    return truth.with_images(name_order(truth.image_names))
-
-
 def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarray:
-    """Return the true image of each image that the detections name, or -1 for an unused one."""
+    """Return the ground truth's index of each image that the detections name, or -1 if unused."""
     names, ids = detections.image_names, detections.image_ids
     used = np.bincount(detections.image, minlength=len(names))
     if ids and truth.image_ids == truth.image_names:
         names = ids
     # COCO results have only ids, unless they come with file names. Other formats have only names.
-    by_id = detections.format in ("coco", "csv", "arrays") and ids in (None, names)
+    by_id = format_of(detections).may_use_image_ids and ids in (None, names)
     found = np.array(index.find_all(names, ids_first=by_id), dtype=np.int64)
     unknown = np.flatnonzero((found < 0) & (used > 0))
     if len(unknown):
         known = truth.image_ids if truth.image_ids and ids == names else truth.image_names
-        unlabelled = (
-            "" if truth.image_ids else "; if they have no label file, add --images or --sizes"
-        )
+        hint = "" if truth.image_ids else "; if they have no label file, add --images or --sizes"
         raise InputError(
             f"{detections.place(int(np.isin(detections.image, unknown).argmax()))}: "
             f"{used[unknown].sum():,} of {len(detections):,} detections lie on images that the "
-            f"truth does not list: {some(names[i] for i in unknown)}. The truth has {some(known)}. "
-            f"Check that both are the same split{unlabelled}."
+            f"ground truth does not list: {some(names[i] for i in unknown)}. It has {some(known)}. "
+            f"Check that both are the same split{hint}."
         )
-    if detections.format in ("yolo", "text", "kitti"):
+    if format_of(detections).file_per_image:
         twice = np.flatnonzero(np.bincount(found[used > 0]) > 1)
         if len(twice):
             raise InputError(
@@ -197,16 +190,17 @@ def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarr
 
 
 def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Boxes, Boxes]:
+    """Put the detections on the ground truth's images, and both in pixels where sizes allow."""
     sizes = truth.image_sizes.copy()
-    fills = (image >= 0) & np.isnan(sizes[image, 0]) if len(sizes) else image >= 0
-    sizes[image[fills]] = detections.image_sizes[fills]
+    from_detections = (image >= 0) & np.isnan(sizes[image, 0]) if len(sizes) else image >= 0
+    sizes[image[from_detections]] = detections.image_sizes[from_detections]
     truth = replace(truth, image_sizes=sizes)
     detections = detections.on_images_of(truth, image)
     relative = [boxes for boxes in (truth, detections) if boxes.relative and len(boxes)]
     unsized = np.unique([i for b in relative for i in b.image[np.isnan(sizes[b.image, 0])]])
     if not len(unsized):
         return truth.in_pixels(), detections.in_pixels()
-    if len(relative) < bool(len(truth)) + bool(len(detections)):
+    if any(len(boxes) and not boxes.relative for boxes in (truth, detections)):
         raise InputError(
             f"{relative[0].origin} has boxes relative to the image, the other side has pixels, and "
             f"the size of {some(truth.image_names[i] for i in unsized)} is unknown. "
@@ -215,32 +209,20 @@ def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Box
     return replace(truth, relative=True), replace(detections, relative=True)
 
 
-def _without_regions(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
-    """Split off KITTI's regions, and drop the classes that its detectors need not report."""
-    names = np.array([name.lower() for name in truth.class_names])
-    kitti = np.full(len(names), truth.format == "kitti")
-    silent = kitti & (np.bincount(detections.label, minlength=len(names)) == 0)
-    region = (kitti & (names == "dontcare")) | (silent & (names == "van"))
-    dropped = silent & np.isin(names, _KITTI_UNSCORED)
-    return truth.select(~(region | dropped)[truth.label]), truth.select(region[truth.label])
-
-
-def _report_classes(truth: Boxes, detections: Boxes) -> None:
-    spellings = Counter(map(class_key, truth.class_names))
-    if alike := [name for name in truth.class_names if spellings[class_key(name)] > 1]:
-        logger.warning("These are scored as separate classes: %s.", some(map(repr, alike)))
-    if extra := [truth.class_names[k] for k in np.setdiff1d(detections.label, truth.label)]:
-        logger.info("Detected, but without true boxes and so not scored: %s.", some(extra))
-
-
-def _find_groups(groups: Groups, truth: Boxes, find_images: ImageFinder) -> np.ndarray:
-    origin = "groups" if isinstance(groups, Mapping) else groups
-    listed = groups if isinstance(groups, Mapping) else read_groups(Path(groups))
-    images = find_images([str(name) for name in listed]).tolist()
-    found = dict(zip(images, listed.values(), strict=True))
-    if missing := [name for i, name in enumerate(truth.image_names) if i not in found]:
+def _with_numbered_groups(truth: Boxes, groups: Groups | None, find_images: ImageFinder) -> Boxes:
+    """Number `groups`, or else the table's own `image_groups`, in the order of the images."""
+    named = None if truth.image_groups is None else truth.image_groups.tolist()
+    if groups is not None:
+        listed = groups if isinstance(groups, Mapping) else read_groups(Path(groups))
+        images = find_images([str(name) for name in listed]).tolist()
+        by_image = dict(zip(images, map(str, listed.values()), strict=True))
+        named = [by_image.get(image) for image in range(len(truth.image_names))]
+    if named is None:
+        return truth
+    origin = groups if isinstance(groups, str | Path) else "groups"
+    if missing := [truth.image_names[i] for i, group in enumerate(named) if group is None]:
         raise InputError(f"{origin} gives no group for {some(missing)}. List every image.")
-    group, names = number(str(found[i]) for i in range(len(truth.image_names)))
-    if len(names) < 2:
+    numbers, distinct = number(named)
+    if len(distinct) < 2:
         raise InputError(f"{origin} puts every image in one group. At least two are needed.")
-    return group
+    return replace(truth, image_groups=numbers)

@@ -1,0 +1,48 @@
+"""The notes that tell a reader what limits the figures of one run."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from visctx.bounds.cells import MAX_EXACT_CELLS
+from visctx.bounds.chance import FALSE_DISCOVERY_RATE
+from visctx.bounds.results import BoundResult
+from visctx.metrics.matching import Matcher
+
+_MANY_TIES = 0.25  # the share of detections that have their class's commonest score
+
+
+def notes_on(result: BoundResult, matcher: Matcher) -> Iterator[str]:
+    rows, permutations = result.classes, result.settings["permutations"]
+    if matcher.joined.truth.relative and not result.settings["context"]:
+        yield (
+            "Only co-occurrence was searched: spatial relations need pixels, and the boxes "
+            "are relative. Give --images or --sizes."
+        )
+    if (share := _tied_share(matcher)) >= _MANY_TIES:
+        order = "image id, then file order" if matcher.rule.ties_by_image_id else "file order"
+        yield (
+            f"{share:.0%} of the detections share their class's commonest score. Standard AP "
+            f"ranks equal scores by {order}; in bin-AP they share a bin, so any split of them "
+            "gains much. Save scores with more digits if you can."
+        )
+    if not all(row.best.proven and row.baseline_cells.proven for row in rows):
+        yield (
+            f"With more than {MAX_EXACT_CELLS} cells, the bound is the best order found, "
+            "and is not proven best."
+        )
+    findings = [finding for row in rows for finding in (row.best, row.other_classes)]
+    if any(f.p_value == 1 / (1 + permutations) and not f.is_significant for f in findings):
+        yield (
+            f"Some classes beat all {permutations} shuffles and still do not pass, since "
+            f"{len(rows)} classes are tested. For one class to pass alone, give "
+            f"--permutations {math.ceil(len(rows) / FALSE_DISCOVERY_RATE) - 1} or more."
+        )
+
+
+def _tied_share(matcher: Matcher) -> float:
+    scores = matcher.joined.detections.scores
+    counts = [np.unique(scores[rows], return_counts=True)[1] for rows in matcher.ranked]
+    largest = np.array([count.max(initial=0) for count in counts])
+    return float(largest[largest > 1].sum() / max(len(scores), 1))
