@@ -284,9 +284,7 @@ class Boxes:
 
     def on_images_of(self, other: "Boxes", position: np.ndarray) -> "Boxes":
         """Refer to the images of `other`, among which image `i` has the index ``position[i]``."""
-        lists = {
-            name: getattr(other, name) for name in (*_PER_IMAGE, "image_sizes", "image_groups")
-        }
+        lists = {n: getattr(other, n) for n in (*_PER_IMAGE, "image_sizes", "image_groups")}
         return replace(self, image=position[self.image], **lists)
 
     def with_classes(self, renamed: Sequence[str], class_names: tuple[str, ...]) -> "Boxes":

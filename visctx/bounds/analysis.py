@@ -124,7 +124,7 @@ def context_bound(
     }
     averaged = aps_50_95(matcher)
     first, *others = (
-        BoundResult(iou=value, classes=run.class_results(value, found, averaged), settings=settings)
+        BoundResult(iou=value, classes=run.results(value, found, averaged), settings=settings)
         for value in ious
     )
     first.other_ious, first.notes = others, list(notes_on(first, matcher))
@@ -243,9 +243,7 @@ class _Analysis:
                 yield result
                 advance(1)
 
-    def class_results(
-        self, iou: float, found: _Found, averaged: list[float | None]
-    ) -> list[ClassResult]:
+    def results(self, iou: float, found: _Found, averaged: list[float | None]) -> list[ClassResult]:
         """Put each class's findings beside its AP, and adjust the p-values over the classes."""
         rows = [
             ClassResult(

@@ -60,17 +60,15 @@ class ClassSearches:
         others = (np.array(context.class_names) != self.name)[context.class_of(lists.candidates)]
         return {key: search.winners(lists, others) for key, search in self.searches.items()}
 
-    def finding(
-        self, iou: float, winner: Winner, shuffled: np.ndarray, context: Context
-    ) -> Finding:
-        """Describe a bin-AP search's winner. `shuffled` has the winners' values in permutations."""
+    def finding(self, iou: float, winner: Winner, null: np.ndarray, context: Context) -> Finding:
+        """Describe a bin-AP search's winner. `null` has the winners' values when shuffled."""
         search, parts = self.searches[iou], [context.relation(k) for k in winner.relations]
         phrases = [part.in_words(self.name) for part in parts]
         co_occurrence_only = bool(parts) and all(part.cell is None for part in parts)
         if co_occurrence_only and len(parts) == 2:
             phrases[0] = phrases[0].removesuffix(" in the image")
         cells = self._cells(np.stack([search.totals - winner.counts, winner.counts]))
-        gains = np.append(winner.value, shuffled) - search.without_context
+        gains = np.append(winner.value, null) - search.without_context
         return replace(
             Finding.of(_relation_text(winner, context), self.baselines[iou], cells, gains),
             in_words=f" {winner.operator} ".join(phrases) or None,
@@ -78,11 +76,9 @@ class ClassSearches:
             co_occurrence_only=co_occurrence_only,
         )
 
-    def capacity(
-        self, kind: str, winner: Winner, shuffled: np.ndarray, context: Context
-    ) -> Capacity:
+    def capacity(self, kind: str, winner: Winner, null: np.ndarray, context: Context) -> Capacity:
         """Describe the winner of the search against one type of error, as `finding` does."""
-        chance, p_value = chance_and_p_value(winner.value, shuffled)
+        chance, p_value = chance_and_p_value(winner.value, null)
         return Capacity(
             n=int(self.searches[kind].totals[0]),
             accuracy=float(winner.value),

@@ -1,6 +1,7 @@
 """Co-occurrence and spatial relations between detections and the objects around them."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -19,8 +20,7 @@ CELL_HEIGHTS = 1.3  # a cell's side, in heights of the detection
 _ABSENT_KEPT = 2 * (1 + GRID_CELLS)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RelationLists:
+class RelationLists(NamedTuple):
     """Which relations hold for which detections, as the rows of a sparse matrix.
 
     Attributes
@@ -96,12 +96,8 @@ class Context:
         _list_relations(boxes, image, *context, last_seen, offsets, relations)
         kept = last_seen >= 0
         kept[np.flatnonzero(~kept)[:_ABSENT_KEPT]] = True
-        return RelationLists(
-            offsets=offsets,
-            relations=relations[: offsets[-1]],
-            candidates=np.flatnonzero(kept),
-            candidate_index=np.cumsum(kept) - 1,
-        )
+        candidates, candidate_index = np.flatnonzero(kept), np.cumsum(kept) - 1
+        return RelationLists(offsets, relations[: offsets[-1]], candidates, candidate_index)
 
     def class_of(self, numbers: np.ndarray) -> np.ndarray:
         """Return the class that each relation names, as an index into `class_names`."""

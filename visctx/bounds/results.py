@@ -76,16 +76,14 @@ class Finding(Tabular):
     cells: Cells = field(metadata=_NOT_IN_JSON)
 
     @classmethod
-    def of(
-        cls, relation: str | None, baseline: Cells, cells: Cells, gains: np.ndarray
-    ) -> "Finding":
+    def of(cls, name: str | None, baseline: Cells, cells: Cells, gains: np.ndarray) -> "Finding":
         # `gains` has the real search gain, followed by that of each permutation.
         chance, p_value = chance_and_p_value(gains[0], gains[1:])
         return cls(
             baseline=baseline.ap,
             bound=max(cells.ap, baseline.ap),
-            relation=relation or None,
-            in_words=relation or None,
+            relation=name or None,
+            in_words=name or None,
             search_gain=float(gains[0]),
             chance=chance,
             gain_beyond_chance=None if chance is None else float(gains[0] - chance),

@@ -53,8 +53,7 @@ class Search:
     def singles(self, lists: RelationLists) -> tuple[np.ndarray, np.ndarray]:
         """Return the counts and the value of each of ``lists.candidates``."""
         counts = np.zeros((len(lists.candidates), len(self.totals)), dtype=np.int32)
-        index = lists.candidate_index
-        _count(self._rows, self._category, lists.offsets, lists.relations, index, counts)
+        _count(self._rows, self._category, lists, counts)
         return counts, self.values(counts)
 
     def winners(self, lists: RelationLists, others: np.ndarray) -> tuple[Winner, Winner]:
@@ -73,7 +72,7 @@ class Search:
         rank[lists.candidates[top]] = np.arange(len(top))
         bits = np.zeros((len(self._word_category), len(top) + 1), dtype=np.uint64)
         shared = np.zeros((len(self.totals), len(top), len(top)), dtype=np.int32)
-        _set_bits(self._rows, self._bit, lists.offsets, lists.relations, rank, bits)
+        _set_bits(self._rows, self._bit, lists, rank, bits)
         _count_shared(bits, self._word_category, shared)
         both = shared[:, first, second].T
         either = counts[first] + counts[second] - both
@@ -92,37 +91,27 @@ def _pairs(n: int) -> tuple[np.ndarray, ...]:
 
 
 @njit(cache=True, nogil=True)
-def _count(
-    rows: np.ndarray,
-    category: np.ndarray,
-    offsets: np.ndarray,
-    relations: np.ndarray,
-    candidate_index: np.ndarray,
-    counts: np.ndarray,
-) -> None:
+def _count(rows: np.ndarray, category: np.ndarray, lists: RelationLists, out: np.ndarray) -> None:
     """Count all relations in one pass over their lists.
 
     The plain form is ``np.bincount(category[holds])`` for each relation.
     """
+    offsets, relations, _, candidate_index = lists
     for k in range(len(rows)):
         for j in range(offsets[rows[k]], offsets[rows[k] + 1]):
-            counts[candidate_index[relations[j]], category[k]] += 1
+            out[candidate_index[relations[j]], category[k]] += 1
 
 
 @njit(cache=True, nogil=True)
 def _set_bits(
-    rows: np.ndarray,
-    bit: np.ndarray,
-    offsets: np.ndarray,
-    relations: np.ndarray,
-    rank: np.ndarray,
-    bits: np.ndarray,
+    rows: np.ndarray, bit: np.ndarray, lists: RelationLists, rank: np.ndarray, bits: np.ndarray
 ) -> None:
     """Give each ranked relation a bit set of the detections for which it holds.
 
     Other relations go to a spare last column, which costs less than a branch. The plain form is
     `RelationLists.holds`.
     """
+    offsets, relations, _, _ = lists
     for k in range(len(rows)):
         word, mask = bit[k] >> 6, np.uint64(1) << np.uint64(bit[k] & 63)
         for j in range(offsets[rows[k]], offsets[rows[k] + 1]):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visctx.cli import bound_options as shared
-from visctx.cli.options import Jobs, Json, Seed
+from visctx.cli.options import Json
 from visctx.cli.output import print_json, print_table, say
 from visctx.errors import InputError
 
@@ -18,33 +18,23 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 app = typer.Typer()
 
-
-class ContextSource(StrEnum):
-    truth = "truth"
-    detections = "detections"
+ContextSource = StrEnum("ContextSource", ["truth", "detections"])
 
 
 @app.command()
 @shared.with_inputs
 def bound(
-    truth: shared.Truth,
-    detections: shared.Detections,
     inputs: shared.Inputs,
     iou: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="X[,X...]", help="IoU thresholds.  [default: 0.5; with --out, 0.75 as well]"
-        ),
+        shared.option("IoU thresholds.  [default: 0.5; with --out, 0.75 as well]", "X[,X...]"),
     ] = None,
     permutations: Annotated[
         int, typer.Option(min=0, help="Shuffles that measure chance; 0 skips the test.")
     ] = 99,
     context: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CSV|size|aspect",
-            help="Bound these quantities in place of relations between objects. Repeatable.",
-        ),
+        shared.option("Quantities to bound, not relations. Repeatable.", "CSV|size|aspect"),
     ] = None,
     context_from: Annotated[
         ContextSource, typer.Option(help="Whose boxes are the surrounding objects.")
@@ -54,30 +44,25 @@ def bound(
         int, typer.Option(min=2, max=20, help="Cells into which a quantity splits each bin.")
     ] = 2,
     out: Annotated[Path | None, typer.Option(help="Folder for a page, figures and tables.")] = None,
-    seed: Seed = 0,
-    jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
     """Bound what context could add to a detector, class by class, against chance."""
     from visctx.bounds import context_bound
 
     thresholds = _thresholds(iou) if iou else [0.5, 0.75] if out else [0.5]
-    both = inputs.read(truth, detections)
+    arguments = inputs.read()
     if out:
         from visctx.report.bound_report import claim, write_bound_report
 
-        claim(out, [truth, detections, inputs.sizes, inputs.groups, *map(Path, context or ())])
+        claim(out, [*inputs.paths, *map(Path, context or ())])
     result = context_bound(
-        *both,
-        **inputs.keywords,
+        **arguments,
         iou=thresholds,
         permutations=permutations,
         bins=bins,
         context=context,
         context_bins=context_bins,
         context_from=shared.value_of(context_from),
-        seed=seed,
-        jobs=jobs,
     )
     if out:
         logger.info("The report is %s.", write_bound_report(result, out))

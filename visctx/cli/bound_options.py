@@ -6,95 +6,69 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from visctx.annotations.boxes import Boxes
+from visctx.cli.options import Jobs, Seed
 
-
-class LayoutName(StrEnum):
-    xyxy = "xyxy"
-    xywh = "xywh"
-    cxcywh = "cxcywh"
-
-
-Truth = Annotated[
-    Path, typer.Argument(help="The ground truth: COCO, VOC, YOLO, KITTI, text files or CSV.")
-]
 Detections = Annotated[Path, typer.Argument(help="A detector's scored boxes, in any such format.")]
-Rule = Annotated[
-    str | None,
-    typer.Option(
-        metavar="coco|voc",
-        help="Matching rule.  [default: coco for COCO and YOLO ground truth, else voc]",
-    ),
-]
-Images = Annotated[
-    Path | None, typer.Option(help="Folder of the images, for their sizes and unlabelled ones.")
-]
-Sizes = Annotated[Path | None, typer.Option(help="CSV of image, width, height; replaces --images.")]
-Groups = Annotated[
-    Path | None, typer.Option(help="CSV of image, group. Frames of one video form one group.")
-]
-Split = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|FILE|all",
-        help="The images that the detector ran on: a declared split, or a list of names.  "
-        "[default: the splits that have results]",
-    ),
-]
-Layout = Annotated[
-    LayoutName | None,
-    typer.Option(help="What a box's four numbers mean.  [default: the format's convention]"),
-]
-ScoreColumn = Annotated[
-    int | None, typer.Option(help="Where a six-column text file has its score: 2 or 6.")
-]
-Names = Annotated[Path | None, typer.Option(help="data.yaml or names file for numbered classes.")]
-DetectionNames = Annotated[
-    Path | None, typer.Option(help="Names file for the detections, if their numbering differs.")
-]
+LayoutName = StrEnum("LayoutName", ["xyxy", "xywh", "cxcywh"])
+
+
+def option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar)
+
+
+Layout = Annotated[LayoutName | None, option("What a box's numbers mean.  [default: by format]")]
+ScoreColumn = Annotated[int | None, option("Where a six-column text file has its score: 2 or 6.")]
+_RULE = "Matching rule.  [default: coco for COCO and YOLO ground truth, else voc]"
+_SPLIT = "The images that the detector ran on.  [default: the declared splits that have results]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """The options that say how to read, join and match ground truth and detections."""
+    """Ground truth and detections, with the options for reading, joining and matching them."""
 
-    rule: Rule = None
-    images: Images = None
-    sizes: Sizes = None
-    groups: Groups = None
-    split: Split = None
-    names: Names = None
-    detection_names: DetectionNames = None
+    truth: Annotated[Path, typer.Argument(help="Ground truth: COCO, VOC, YOLO, KITTI, text, CSV.")]
+    detections: Detections
+    rule: Annotated[str | None, option(_RULE, "coco|voc")] = None
+    images: Annotated[Path | None, option("Image folder, for sizes and unlabelled images.")] = None
+    sizes: Annotated[Path | None, option("CSV with columns image, width, height.")] = None
+    groups: Annotated[Path | None, option("CSV of image and group, such as its video.")] = None
+    split: Annotated[str | None, option(_SPLIT, "NAME|FILE|all")] = None
+    names: Annotated[Path | None, option("data.yaml or names file for numbered classes.")] = None
+    detection_names: Annotated[Path | None, option("The detector's own names file.")] = None
     truth_layout: Layout = None
     detection_layout: Layout = None
     score_column: ScoreColumn = None
+    seed: Seed = 0
+    jobs: Jobs = None
 
-    def read(self, truth: Path, detections: Path) -> tuple["Boxes", "Boxes"]:
+    @property
+    def paths(self) -> list[Path]:
+        """The files and folders that are read, and so must not be written."""
+        return [value for value in vars(self).values() if isinstance(value, Path)]
+
+    def read(self) -> dict[str, Any]:
+        """Read both sides. Return the arguments for `context_bound` or a rescoring function."""
         from visctx.formats.reading import read_detections, read_truth
 
-        truth_boxes = read_truth(truth, layout=value_of(self.truth_layout), names=self.names)
-        return truth_boxes, read_detections(
-            detections,
+        truth = read_truth(self.truth, layout=value_of(self.truth_layout), names=self.names)
+        detections = read_detections(
+            self.detections,
             layout=value_of(self.detection_layout),
             names=self.detection_names or self.names,
             score_column=self.score_column,
-            classes=truth_boxes.class_names,
-            keypoints=truth_boxes.keypoints,
+            classes=truth.class_names,
+            keypoints=truth.keypoints,
         )
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """The options that `context_bound` and the rescoring functions take by the same names."""
-        return {key: getattr(self, key) for key in ("rule", "images", "sizes", "groups", "split")}
+        passed_on = ("rule", "images", "sizes", "groups", "split", "seed", "jobs")
+        return {"truth": truth, "detections": detections} | {k: vars(self)[k] for k in passed_on}
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command one option per field of `Inputs`, and pass them to it as `inputs`."""
+    """Give a command one parameter per field of `Inputs`, and pass them to it as `inputs`."""
 
     @wraps(command)
     def run(**options: Any) -> None:
@@ -102,10 +76,11 @@ def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
         command(inputs=Inputs(**shared), **options)
 
     # Typer finds a command's options in its signature and annotations.
-    parameters = {**inspect.signature(command).parameters, **inspect.signature(Inputs).parameters}
-    del parameters["inputs"]
-    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: item.annotation for name, item in parameters.items()}
+    own = [p for name, p in inspect.signature(command).parameters.items() if name != "inputs"]
+    both = [*inspect.signature(Inputs).parameters.values(), *own]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in both]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 

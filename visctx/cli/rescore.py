@@ -7,7 +7,7 @@ import typer
 
 from visctx import __version__
 from visctx.cli import bound_options as shared
-from visctx.cli.options import Jobs, Json, Seed
+from visctx.cli.options import Json
 from visctx.cli.output import print_json, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
@@ -19,14 +19,7 @@ RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 @app.command()
 @shared.with_inputs
 def fit(
-    truth: shared.Truth,
-    detections: shared.Detections,
-    rescorer: RescorerFile,
-    inputs: shared.Inputs,
-    iou: Iou = 0.5,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    as_json: Json = False,
+    inputs: shared.Inputs, rescorer: RescorerFile, iou: Iou = 0.5, as_json: Json = False
 ) -> None:
     """Learn a rescorer from a detector's output on labelled images that it was not trained on."""
     from visctx.bounds import fit_rescorer
@@ -34,11 +27,9 @@ def fit(
     from visctx.storage.archive import check_target
     from visctx.storage.atomic import refuse_overwriting
 
-    tables = [inputs.sizes, inputs.groups, inputs.names, inputs.detection_names]
-    refuse_overwriting(rescorer, [truth, detections, *tables])
+    refuse_overwriting(rescorer, inputs.paths)
     check_target(rescorer, KIND)
-    both = inputs.read(truth, detections)
-    fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs.keywords)
+    fitted = fit_rescorer(**inputs.read(), iou=iou)
     fitted.save(rescorer)
     result = fitted.to_dict()
     if as_json:
@@ -80,20 +71,11 @@ def apply(
 
 @app.command()
 @shared.with_inputs
-def validate(
-    truth: shared.Truth,
-    detections: shared.Detections,
-    inputs: shared.Inputs,
-    iou: Iou = 0.5,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    as_json: Json = False,
-) -> None:
+def validate(inputs: shared.Inputs, iou: Iou = 0.5, as_json: Json = False) -> None:
     """Measure what rescoring gains, by cross-validation over images."""
     from visctx.bounds import validate_rescorer
 
-    both = inputs.read(truth, detections)
-    result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs.keywords)
+    result = validate_rescorer(**inputs.read(), iou=iou)
     if as_json:
         print_json(result.to_dict())
         return

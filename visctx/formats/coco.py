@@ -10,7 +10,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes, geometry, known_sizes, number
 from visctx.errors import InputError, some
-from visctx.formats.files import SAMPLE_FILES, check_rows, read_bytes
+from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_flag, to_number
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def find_files(request: ReadRequest) -> list[Path]:
-    files = request.files_with(".json")[:SAMPLE_FILES]
+    files = request.files_with(".json")[: request.SAMPLE]
     return [file for file in files if b'"category_id"' in read_bytes(file)]
 
 
@@ -47,7 +47,7 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
     scored = any("score" in entry for entry in entries) or not (entries or sections)
     crowd = [entry.get("iscrowd", 0) for entry in entries]
     if any(crowd):
-        crowd = _column(path, entries, "iscrowd", "0 or 1", to_flag)
+        crowd = _column(f"{path}, entry", entries, "iscrowd", "0 or 1", to_flag)
     masks = tuple(entry.get("segmentation") or None for entry in entries)
     boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
     return Boxes(
@@ -110,19 +110,14 @@ def _id(value: object) -> str | None:
 
 
 def _column(
-    path: Path,
-    entries: list[Any],
-    key: str,
-    expected: str,
-    convert: Callable[[Any], Any],
-    where: str = "entry",
+    place: str, entries: list[Any], key: str, expected: str, convert: Callable[[Any], Any]
 ) -> list[Any]:
     """Convert one key of every entry. `convert` gives None for a value that it refuses."""
     values = [convert(entry.get(key)) if isinstance(entry, dict) else None for entry in entries]
-    if None in values:
-        index = values.index(None)
+    if any(refused := [value is None for value in values]):
+        index = refused.index(True)
         found = json.dumps(entries[index], ensure_ascii=False)[:120]
-        raise InputError(f'{path}, {where} {index + 1}: "{key}" must be {expected}, in {found}.')
+        raise InputError(f'{place} {index + 1}: "{key}" must be {expected}, in {found}.')
     return values
 
 
@@ -140,9 +135,8 @@ def _numbers(
 
     array = convert([entry.get(key) for entry in entries], (len(entries), *shape))
     if array is None:
-        # Convert the entries one by one, which raises for the first bad one.
-        _column(path, entries, key, expected, lambda value: convert(value) is not None or None)
-        return np.empty((0, *shape))
+        # Either there are no entries, or converting them one by one raises for the first bad one.
+        array = np.array(_column(f"{path}, entry", entries, key, expected, convert))
     return array
 
 
@@ -150,10 +144,10 @@ def _number_ids(
     path: Path, entries: list[Any], key: str, listed: Any, title: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the ids under `key` by their place in `listed`, or as they come if none are listed."""
-    used = _column(path, entries, key, "a number or text", _id)
+    used = _column(f"{path}, entry", entries, key, "a number or text", _id)
     if not isinstance(listed, list):
         raise InputError(f'{path}: "{title}" must be a list. Export the file again as COCO.')
-    ids = _column(path, listed, "id", "a number or text", _id, f'"{title}" entry')
+    ids = _column(f'{path}, "{title}" entry', listed, "id", "a number or text", _id)
     numbers, distinct = number(ids + used)
     repeats = np.flatnonzero(numbers[: len(ids)] != np.arange(len(ids)))
     if len(repeats):

@@ -7,15 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visctx.annotations.boxes import (
-    LAYOUTS,
-    MAX_RELATIVE,
-    Boxes,
-    Layout,
-    geometry,
-    known_sizes,
-    number,
-)
+from visctx.annotations.boxes import MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
 from visctx.errors import InputError, some
 from visctx.formats.files import byte_order_mark, read_text
 from visctx.formats.names import tidy
@@ -57,8 +49,8 @@ def read_csv_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
     ambiguous = columns[0] == "x" and not layout
     if ambiguous and relative:
         raise InputError(
-            f'{path}: relative x, y, width, height can mean "{LAYOUTS["xywh"]}" or '
-            f'"{LAYOUTS["cxcywh"]}". Give {request.layout_option} xywh or cxcywh.'
+            f"{path}: relative x and y can be a box's top left corner or its centre. "
+            f"Give {request.layout_option} xywh or cxcywh."
         )
     image, image_names = number(table.text("image"))
     label, class_names = number(tidy(name) for name in classes if name)

@@ -9,7 +9,6 @@ from visctx.errors import InputError
 MAX_BYTES = 2**31  # one JSON or CSV file; the largest LVIS file has half of this
 MAX_SMALL_BYTES = 2**24  # one image's XML, a data.yaml or a names file
 MAX_ROWS = 20_000_000
-SAMPLE_FILES = 200  # how many files of a folder are opened to recognise its format
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".mpo", ".avif", ".heic", ".heif"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError
-from visctx.formats.files import SAMPLE_FILES, byte_order_mark, check_rows, read_text
+from visctx.formats.files import byte_order_mark, check_rows, read_text
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_number
 from visctx.formats.yolo import IMAGE_FOLDERS
@@ -45,9 +45,8 @@ class Lines:
         for row, numbers in enumerate(self.numbers):
             if len(numbers) != width or width not in widths:
                 unlike = f", but {self.place(0)} has {width + 1}" if row else ""
-                raise InputError(
-                    f"{self.place(row)} has {len(numbers) + 1} columns{unlike}. {expected}"
-                )
+                found = f"{self.place(row)} has {len(numbers) + 1} columns"
+                raise InputError(f"{found}{unlike}. {expected}")
         return np.array(self.numbers, dtype=np.float64).reshape(-1, width)
 
 
@@ -106,7 +105,7 @@ def label_files(root: Path, files: Sequence[Path]) -> list[Path]:
 def find_files(request: ReadRequest) -> list[Path]:
     files = label_files(*request.contents)
     filled = (file for file in files if file.stat().st_size)
-    return files if any(map(starts_with_box, islice(filled, SAMPLE_FILES))) else []
+    return files if any(map(starts_with_box, islice(filled, request.SAMPLE))) else []
 
 
 def with_scores(file: Path, scores: Mapping[int, float], detections: Boxes) -> str:

@@ -106,13 +106,9 @@ def same_stem(first: str, second: str) -> bool:
 
 def folders_agree(name: str, path: Path) -> bool:
     """Whether a name may mean a path: a missing ``cat/1.jpg`` is not ``dog/1.jpg``."""
-    written, actual = (
-        [part for part in text.casefold().split("/")[:-1] if part not in _PLAIN_FOLDERS]
-        for text in (
-            unicodedata.normalize("NFC", name.replace("\\", "/")),
-            unicodedata.normalize("NFC", path.as_posix()),
-        )
-    )
+    texts = (unicodedata.normalize("NFC", t) for t in (name.replace("\\", "/"), path.as_posix()))
+    folders = (text.casefold().split("/")[:-1] for text in texts)
+    written, actual = ([part for part in parts if part not in _PLAIN_FOLDERS] for parts in folders)
     return not written or not actual or written[-1] == actual[-1]
 
 

@@ -1,7 +1,8 @@
 """The table of annotation formats.
 
-To add a format, write a module with its reader and give it a row in `FORMATS`. Other code reads
-the facts in that row, and does not compare the names of formats.
+To add a format, write a module with its reader and give it a row in `FORMATS`. The row also
+states the facts that joining and the rules need, so no package above `formats` compares the names
+of formats. Within `formats`, a name is compared only for a quirk of that one format.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -37,15 +38,10 @@ class Format:
     regions_unless_detected: tuple[str, ...] = ()
     dropped_unless_detected: tuple[str, ...] = ()
 
-    single_file: bool = False  # so no lists of splits lie beside it
+    #: Whether one table holds all images. It may give ids for names, and has no lists of splits.
+    single_table: bool = False
+    #: Whether each image has a file, so that two files for one image are a mistake.
     file_per_image: bool = False
-    result_file_for_every_image: bool = False  # even for an image without detections
-    test_split_has_no_labels: bool = False
-    may_use_image_ids: bool = False
-    lists_all_classes: bool = False
-    numbers_classes_from_zero: bool = False
-    uses_data_yaml: bool = False
-    layout_varies: bool = False  # between the tools that write it
 
 
 #: A folder has the first format that finds files in it. "yolo", "kitti" and "voc-results" are
@@ -54,25 +50,13 @@ FORMATS = {
     "voc": Format(
         suffixes=(".xml",), first_bytes=(b"<",), find_files=voc.find_files, read=voc.read_voc
     ),
-    "text": Format(
-        find_files=lines.find_files,
-        file_per_image=True,
-        numbers_classes_from_zero=True,
-        layout_varies=True,
-    ),
-    "yolo": Format(
-        default_rule="coco",
-        file_per_image=True,
-        numbers_classes_from_zero=True,
-        uses_data_yaml=True,
-    ),
+    "text": Format(find_files=lines.find_files, file_per_image=True),
+    "yolo": Format(default_rule="coco", file_per_image=True),
     "kitti": Format(
         region_classes=("dontcare",),
         regions_unless_detected=("van",),
         dropped_unless_detected=("truck", "tram", "misc", "person_sitting"),
         file_per_image=True,
-        result_file_for_every_image=True,
-        test_split_has_no_labels=True,
     ),
     "voc-results": Format(),
     "coco": Format(
@@ -82,18 +66,15 @@ FORMATS = {
         read=coco.read_coco,
         with_scores=coco.with_scores,
         default_rule="coco",
-        single_file=True,
-        may_use_image_ids=True,
-        lists_all_classes=True,
+        single_table=True,
     ),
     "csv": Format(
         suffixes=(".csv", ".tsv"),
         read=csv_boxes.read_csv_boxes,
         with_scores=csv_boxes.with_scores,
-        single_file=True,
-        may_use_image_ids=True,
+        single_table=True,
     ),
-    "arrays": Format(may_use_image_ids=True),
+    "arrays": Format(single_table=True),
 }
 
 

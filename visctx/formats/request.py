@@ -15,6 +15,8 @@ from visctx.formats.files import walk
 class ReadRequest:
     """The arguments of `read_truth` or `read_detections`. Every reader receives one."""
 
+    SAMPLE = 200  # how many files of a folder are opened to recognise its format
+
     path: Path
     scored: bool = False  # whether the boxes are meant to be detections
     layout: Layout | None = None

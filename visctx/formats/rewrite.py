@@ -1,5 +1,6 @@
 """Writing detections again in the format that they came in, with only the scores changed."""
 
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -49,18 +50,13 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
     changes: list[dict[int, float]] = [{} for _ in detections.sources]
     for row in np.flatnonzero(new != detections.scores):
         changes[detections.source[row]][int(detections.line[row])] = float(new[row])
-
-    def rewritten(index: int) -> str:
-        with_scores = format_of(detections).with_scores
-        return with_scores(detections.sources[index], changes[index], detections)
-
+    with_scores = format_of(detections).with_scores
+    texts = map(with_scores, detections.sources, changes, repeat(detections))
     if source.is_file():
-        write_text(target, rewritten(0))
+        write_text(target, next(texts))
         return
     if source.resolve().is_relative_to(target.resolve()):
-        raise InputError(
-            f"{target} holds the detections that are being read. Choose another folder."
-        )
+        raise InputError(f"{target} holds the detections being read. Choose another folder.")
     claim_folder(target, "rescoring")
     targets = [target / file.relative_to(source) for file in detections.sources]
     if stale := sorted(set(label_files(target, walk(target))) - set(targets)):
@@ -68,7 +64,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
             f"{stale[0]} is left from other detections, and would be read with these. "
             "Give a new or empty folder."
         )
-    for index, file in enumerate(targets):
-        write_text(file, rewritten(index))
+    for file, text in zip(targets, texts, strict=True):
+        write_text(file, text)
     for file in filter(lists_names, source.iterdir()):
         write_bytes(target / file.name, file.read_bytes())

@@ -63,8 +63,7 @@ def _by_folders(names: Sequence[str]) -> list[str]:
 
 def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
     """Yield splits and their images, in order of precedence."""
-    facts = format_of(boxes)
-    if boxes.path is None or facts.single_file:
+    if boxes.path is None or format_of(boxes).single_table:
         return
     by_folder: _Stems = defaultdict(dict)
     for image, files in enumerate(zip(boxes.image_sources, boxes.image_files, strict=True)):
@@ -72,7 +71,7 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
             by_folder[file.parent][image] = file.stem
     stems = {folder.resolve(): own for folder, own in by_folder.items()}
 
-    config = yolo.find_config(boxes.path) if facts.uses_data_yaml else None
+    config = yolo.find_config(boxes.path) if boxes.format == "yolo" else None
     entries = yolo.read_config(config)[1] if config else []
     for split, entry in _in_precedence([(_NAMES[key], entry) for key, entry in entries]):
         if entry.is_file():
@@ -88,7 +87,7 @@ def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:
             scopes[root][folder] = own
     for root in sorted(scopes, key=lambda root: -len(root.parts)):
         # KITTI's test images have no labels, and the same names as its training images.
-        skipped = TEST if facts.test_split_has_no_labels else None
+        skipped = TEST if boxes.format == "kitti" else None
         lists = [(split, file) for split, file in _lists_in(root) if split != skipped]
         if lists:
             yield from _listed(_in_precedence(lists), scopes[root])

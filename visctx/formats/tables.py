@@ -68,10 +68,10 @@ class Table:
         return len(self.rows)
 
     def __contains__(self, column: str) -> bool:
-        return bool(_find_column(self.header, column, self.aliases))
+        return bool(_find(self.header, column, self.aliases))
 
     def index(self, column: str) -> int:
-        found = _find_column(self.header, column, self.aliases)
+        found = _find(self.header, column, self.aliases)
         if len(found) != 1:
             raise InputError(
                 f'{self.path} needs one "{column}" column and has {len(found) or "none"}. '
@@ -165,7 +165,7 @@ def read_table(
             header = next(
                 cells
                 for _, cells in islice(records, _MAX_TITLE_ROWS)
-                if all(_find_column(cells, column, known) for column in required)
+                if all(_find(cells, column, known) for column in required)
             )
         except (StopIteration, InputError):
             continue
@@ -207,13 +207,10 @@ def read_groups(path: Path) -> dict[str, str]:
     table = read_table(path, ["image", "group"])
     groups: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    for row, (image, group) in enumerate(
-        zip(table.text("image"), table.text("group"), strict=True)
-    ):
+    for row, (image, name) in enumerate(zip(table.text("image"), table.text("group"), strict=True)):
         # A group spelt in two ways must not fall on two sides of a split.
-        group = spellings.setdefault(
-            unicodedata.normalize("NFKC", plain_id(group)).casefold().rstrip("."), group
-        )
+        key = unicodedata.normalize("NFKC", plain_id(name)).casefold().rstrip(".")
+        group = spellings.setdefault(key, name)
         if groups.setdefault(image, group) != group:
             raise InputError(
                 f'{table.place(row)}: {image} is in the groups "{groups[image]}" and "{group}". '
@@ -251,9 +248,7 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _NEEDS_GUARD.fullmatch(cell, 1) else cell.strip()
 
 
-def _find_column(
-    header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str]]
-) -> list[int]:
+def _find(header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str]]) -> list[int]:
     """Return the positions of the headers that are the best available name for `column`."""
     if header.count(column) == 1:
         return [header.index(column)]

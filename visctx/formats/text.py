@@ -41,9 +41,9 @@ def read_text_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
 def _per_class(lines: Lines, classes: tuple[str, ...], request: ReadRequest) -> dict[str, Any]:
     """Return the fields of `Boxes` for VOC results, whose lines start with the image."""
     image, image_names = number(lines.name)
-    usual = replace(request, layout=request.layout or "xyxy")
+    request_as_read = replace(request, layout=request.layout or "xyxy")
     return {
-        **_box_and_score(lines, usual, request.score_column or 2, numbered=False),
+        **_box_and_score(lines, request_as_read, request.score_column or 2, numbered=False),
         "image": image,
         "image_names": image_names,
         "label": np.array(lines.source),
@@ -55,9 +55,8 @@ def _per_class(lines: Lines, classes: tuple[str, ...], request: ReadRequest) -> 
 
 def _per_image(lines: Lines, request: ReadRequest) -> dict[str, Any]:
     """Return the fields of `Boxes` for one file per image, whose lines start with the class."""
-    root, listed = request.contents[0], None
-    numbered = all(_CLASS_NUMBER.fullmatch(name) for name in set(lines.name))
-    if numbered:
+    root, (label, names) = request.contents[0], number(lines.name)
+    if all(_CLASS_NUMBER.fullmatch(name) for name in names):
         listed = read_names(request.names_file) if request.names_file else find_names(root)
         keypoints = (listed.keypoints if listed else 0) or request.keypoints
         if all(len(numbers) <= 5 for numbers in lines.numbers):
@@ -66,12 +65,13 @@ def _per_image(lines: Lines, request: ReadRequest) -> dict[str, Any]:
         score_column = request.score_column or (6 if masks or keypoints else None)
         fields = _box_and_score(lines, request, score_column, numbered=True)
         fields |= {"masks": masks, "keypoints": keypoints}
+        fields |= _numbered_classes(lines, label, names, listed)
     elif len(lines.numbers[0]) in kitti.NUMBERS_PER_LINE:
         fields = kitti.box_fields(lines)
     else:
         fields = _box_and_score(lines, request, request.score_column, numbered=False)
     images = _images(lines, root, find_files=not request.scored)
-    return fields | _classes(lines, listed, numbered=numbered) | images
+    return {"label": label, "class_names": names} | fields | images
 
 
 def _classes_of_result_files(files: Sequence[Path], known: Sequence[str]) -> tuple[str, ...] | None:
@@ -131,9 +131,8 @@ def _box_and_score(
         column = score_column or _score_column(values, lines)
         if column not in (2, 6):
             raise InputError(f"--score-column is {column}, but a score stands in column 2 or 6.")
-        score, values = (
-            (values[:, 0], values[:, 1:]) if column == 2 else (values[:, 4], values[:, :4])
-        )
+        index = column - 2  # the class is column 1, and is not among the values
+        score, values = values[:, index], np.delete(values, index, axis=1)
     large = (np.abs(values) > MAX_RELATIVE).any(axis=1)
     relative = bool(large.sum() <= len(large) / 2)
     if large.any() and (relative or (numbered and column != 2 and not request.layout)):
@@ -173,10 +172,10 @@ def _score_column(values: np.ndarray, lines: Lines) -> int:
     return 6
 
 
-def _classes(lines: Lines, listed: ClassList | None, *, numbered: bool) -> dict[str, Any]:
-    label, keys = number(lines.name)
-    if not numbered:
-        return {"label": label, "class_names": keys}
+def _numbered_classes(
+    lines: Lines, label: np.ndarray, keys: Sequence[str], listed: ClassList | None
+) -> dict[str, Any]:
+    """Return the class fields of `Boxes`. Without a list of names, the numbers are the names."""
     used = [str(int(plain_id(key))) for key in keys]
     names = listed.names if listed else {key: key for key in sorted(set(used), key=int)}
     position = {key: index for index, key in enumerate(names)}
@@ -188,11 +187,8 @@ def _classes(lines: Lines, listed: ClassList | None, *, numbered: bool) -> dict[
             )
     if listed and used:
         logger.info("Class names for %s come from %s.", lines.files[0].parent, listed.path)
-    return {
-        "label": np.array([position[key] for key in used], dtype=np.int64)[label],
-        "class_names": tuple(names.values()),
-        "class_ids": tuple(names),
-    }
+    label = np.array([position[key] for key in used], dtype=np.int64)[label]
+    return {"label": label, "class_names": tuple(names.values()), "class_ids": tuple(names)}
 
 
 def _images(lines: Lines, root: Path, *, find_files: bool) -> dict[str, Any]:

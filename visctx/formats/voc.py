@@ -10,13 +10,7 @@ from defusedxml import ElementTree as GuardedTree
 
 from visctx.annotations.boxes import Boxes, known_sizes, number
 from visctx.errors import InputError
-from visctx.formats.files import (
-    IMAGE_SUFFIXES,
-    MAX_SMALL_BYTES,
-    SAMPLE_FILES,
-    read_bytes,
-    read_head,
-)
+from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, read_bytes, read_head
 from visctx.formats.names import tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_flag, to_number
@@ -26,14 +20,14 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 def find_files(request: ReadRequest) -> list[Path]:
     files = [] if request.scored or request.is_data_yaml else request.files_with(".xml")
-    return files if any(map(_is_annotation, files[:SAMPLE_FILES])) else []
+    return files if any(map(_is_annotation, files[: request.SAMPLE])) else []
 
 
 def _is_annotation(file: Path) -> bool:
     try:
         return _parse(file) is not None
     except InputError:
-        return b"<annotation" in read_head(file)  # it is damaged, and reading it will say how
+        return b"<annotation" in read_head(file)  # it is damaged, and reading will say how
 
 
 def read_voc(files: Sequence[Path], request: ReadRequest) -> Boxes:
@@ -91,9 +85,7 @@ def _parse(file: Path) -> ElementTree.Element:
     try:
         root = GuardedTree.fromstring(data) if b"!" in data else ElementTree.fromstring(data)
     except DefusedXmlException:
-        raise InputError(
-            f"{file} declares XML entities, which are not read. Remove them."
-        ) from None
+        raise InputError(f"{file} declares XML entities. Remove them.") from None
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{file} is not valid XML ({error}). Export it again as UTF-8.") from None
     if root.tag != "annotation":

@@ -6,6 +6,7 @@ from visctx.annotations.keys import class_keys, rank_among_equals
 from visctx.annotations.overlap import best_overlap, packed
 from visctx.errors import InputError
 from visctx.formats.joining.join import Joined
+from visctx.formats.registry import format_of
 from visctx.metrics.rules import FP, IGNORED, RULES
 
 
@@ -39,10 +40,11 @@ class Matcher:
     def __init__(
         self, joined: Joined, rule: str | None = None, *, scores: np.ndarray | None = None
     ) -> None:
-        self.joined, self.rule_name = joined, joined.default_rule if rule is None else rule
-        if self.rule_name not in RULES:
+        rule = format_of(joined.truth).default_rule if rule is None else rule
+        if rule not in RULES:
             raise InputError(f"The rule {rule!r} is unknown. Choose from {', '.join(RULES)}.")
-        self.rule, self.settings = RULES[self.rule_name], joined.settings | {"rule": self.rule_name}
+        self.joined, self.rule = joined, RULES[rule]
+        self.settings = {**joined.settings, "rule": rule}
         self.pad = 0.0 if joined.truth.relative else self.rule.added_pixel
         detections = joined.detections
         scores = detections.scores if scores is None else scores

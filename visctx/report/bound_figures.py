@@ -27,14 +27,10 @@ def _short(name: str) -> str:
 
 def _by_class(rows: Sequence[ClassResult], label: str) -> tuple[Figure, Any]:
     figure, axes = new_figure(min(max(6.5, 2 + 0.38 * len(rows)), 13), 3.6)
-    many = len(rows) > 30
-    axes.set_xticks(
-        range(len(rows)),
-        [_short(row.name) for row in rows],
-        rotation=90 if many else 40,
-        ha="center" if many else "right",
-        fontsize=7 if many else 9,
-    )
+    slanted = {"rotation": 40, "ha": "right", "fontsize": 9}
+    upright = {"rotation": 90, "ha": "center", "fontsize": 7}
+    names = [_short(row.name) for row in rows]
+    axes.set_xticks(range(len(rows)), names, **(upright if len(rows) > 30 else slanted))
     axes.set(ylabel=label, xlim=(-0.7, len(rows) - 0.3))
     return figure, axes
 

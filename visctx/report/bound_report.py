@@ -17,17 +17,12 @@ from visctx.storage.atomic import claim_folder, write_json
 
 _FIGURES = ("beyond_chance", "search_gains", "cells", "frame", "cell_gains", "curves", "capacity")
 _TABLES = ("classes", "cells", "cell_gains", "capacity")
-_FILES = (
-    "index.html",
-    "result.json",
-    *(f"{name}.png" for name in _FIGURES),
-    *(f"{name}.csv" for name in _TABLES),
-)
 
 
 def claim(folder: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Refuse a folder that is not a report's own, or in which writing would replace an input."""
-    targets = {(folder / name).resolve() for name in _FILES}
+    files = [f"{name}.png" for name in _FIGURES] + [f"{name}.csv" for name in _TABLES]
+    targets = {(folder / name).resolve() for name in ("index.html", "result.json", *files)}
     if clash := next((path for path in inputs if path and path.resolve() in targets), None):
         raise InputError(f"{clash} is an input, and the report would replace it. Change --out.")
     claim_folder(folder, "bound-report")

@@ -71,7 +71,7 @@ def frequent_classes(label: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 
 def feature_names(frequent: np.ndarray) -> list[str]:
-    """Return the name of each column of `compute_features`."""
+    """Return the name of each column of `compute`."""
     per_class = [f"class{label}_{name}" for label in frequent for name in CLASS_FEATURES]
     return [*OWN_FEATURES, *RANK_FEATURES, *NEIGHBOUR_FEATURES, *per_class]
 
@@ -84,7 +84,7 @@ def standardise(features: np.ndarray, centre: np.ndarray, spread: np.ndarray) ->
     return features
 
 
-def compute_features(
+def compute(
     boxes: Boxes, label: np.ndarray, logits: np.ndarray, frequent: np.ndarray
 ) -> np.ndarray:
     """Return float32 features of shape (n, n_features). The order of the rows does not matter.

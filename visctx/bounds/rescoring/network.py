@@ -29,24 +29,21 @@ class Network:
 
     @classmethod
     def train(
-        cls,
-        features: np.ndarray,
-        label: np.ndarray,
-        is_tp: np.ndarray,
-        inputs: np.ndarray,
-        seed: int,
+        cls, x: np.ndarray, label: np.ndarray, is_tp: np.ndarray, inputs: np.ndarray, seed: int
     ) -> "Network":
-        """Train within `training()`. Class `k` uses the one-hot input ``inputs[k]``."""
+        """Train on the features `x`. Call this within `training()`.
+
+        The network also reads the class, for which class `k` sets the one-hot input ``inputs[k]``.
+        """
         from sklearn.neural_network import MLPClassifier
 
         if is_tp.all() or not is_tp.any():
-            n_features, n_classes = features.shape[1], len(inputs)
-            return cls(np.zeros((n_features, 1)), np.zeros((n_classes, 1)), *np.zeros((2, 1)))
-        batch = min(_BATCH, len(features))
-        epochs = min(math.ceil(_STEPS * batch / len(features)), _MAX_EPOCHS)
+            return cls(np.zeros((x.shape[1], 1)), np.zeros((len(inputs), 1)), *np.zeros((2, 1)))
+        batch = min(_BATCH, len(x))
+        epochs = min(math.ceil(_STEPS * batch / len(x)), _MAX_EPOCHS)
         model = MLPClassifier(
             (_HIDDEN_UNITS,),
-            alpha=_PRIOR * batch / len(features),
+            alpha=_PRIOR * batch / len(x),
             batch_size=batch,
             learning_rate_init=0.002,
             max_iter=epochs,
@@ -54,8 +51,8 @@ class Network:
             random_state=seed,
         )
         one_hot = np.eye(inputs.max() + 1, dtype=np.float32)[inputs[label]]
-        model.fit(np.hstack([features, one_hot]), is_tp)
-        first, by_input = np.split(model.coefs_[0], [features.shape[1]])
+        model.fit(np.hstack([x, one_hot]), is_tp)
+        first, by_input = np.split(model.coefs_[0], [x.shape[1]])
         bias, out_bias = model.intercepts_
         return cls(first, by_input[inputs] + bias, model.coefs_[1][:, 0], out_bias)
 

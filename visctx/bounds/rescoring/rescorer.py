@@ -9,7 +9,7 @@ import numpy as np
 
 from visctx import __version__
 from visctx.annotations.boxes import Boxes
-from visctx.bounds.rescoring.features import compute_features, feature_names, standardise
+from visctx.bounds.rescoring import features
 from visctx.bounds.rescoring.network import Network
 from visctx.bounds.rescoring.scores import Blend, ScoreScale
 from visctx.errors import InputError, some
@@ -81,8 +81,9 @@ class Rescorer(Tabular):
         label = self._labels(boxes)
         known = label < len(self.classes)
         scores, logits = boxes.scores.copy(), self.scale.to_logits(boxes.scores)
-        features = compute_features(boxes, label, logits, self.frequent_classes)[known]
-        logits = self.network.logits(standardise(features, self.centre, self.spread), label[known])
+        raw = features.compute(boxes, label, logits, self.frequent_classes)[known]
+        standardised = features.standardise(raw, self.centre, self.spread)
+        logits = self.network.logits(standardised, label[known])
         scores[known] = self.blend.scores(scores[known], label[known], logits, self.scale)
         return scores
 
@@ -151,7 +152,7 @@ class Rescorer(Tabular):
 
     def _check_arrays(self, arrays: dict[str, np.ndarray]) -> None:
         n, hidden = len(self.classes), arrays["out_weights"].size
-        width = len(feature_names(self.frequent_classes))
+        width = len(features.feature_names(self.frequent_classes))
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("offset", "slope", "weight"), (n,))
         shapes |= {"centre": (width,), "spread": (width,), "out_weights": (hidden,)}
         shapes |= {"cue_weights": (width, hidden), "class_weights": (n, hidden), "out_bias": (1,)}

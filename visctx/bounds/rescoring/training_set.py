@@ -6,12 +6,7 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend.threads import ordered_map
-from visctx.bounds.rescoring.features import (
-    CLASS_FEATURES,
-    compute_features,
-    frequent_classes,
-    standardise,
-)
+from visctx.bounds.rescoring import features
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.scores import ScoreScale
 from visctx.errors import InputError
@@ -66,14 +61,14 @@ class TrainingSet:
 
         self.scale = ScoreScale.of(detections.scores)
         self.logits = self.scale.to_logits(detections.scores)
-        self.frequent = frequent_classes(detections.label, self.logits)
-        raw = compute_features(joined.as_read, detections.label, self.logits, self.frequent)
+        self.frequent = features.frequent_classes(detections.label, self.logits)
+        raw = features.compute(joined.as_read, detections.label, self.logits, self.frequent)
         typical = raw[self._rows] if len(self._rows) else raw
         self.centre, spread = typical.mean(axis=0), typical.std(axis=0)
         self.spread = np.where(spread > 1e-4, spread, 1).astype(np.float32)
         # Class features are not scaled up, or the rare presence of a class would be an outlier.
-        self.spread[len(spread) - len(CLASS_FEATURES) * len(self.frequent) :] = 1
-        self.features = standardise(raw, self.centre, self.spread)
+        self.spread[len(spread) - len(features.CLASS_FEATURES) * len(self.frequent) :] = 1
+        self.features = features.standardise(raw, self.centre, self.spread)
 
     def _training_rows(self) -> np.ndarray:
         """Thin out the long tail of weak detections by rank alone, which biases no probability."""
@@ -110,7 +105,7 @@ class TrainingSet:
 
     def ranking(self, scores: np.ndarray) -> Ranking:
         """Match the detections again, in the order of new scores."""
-        matcher = Matcher(self.matcher.joined, self.matcher.rule_name, scores=scores)
+        matcher = Matcher(self.matcher.joined, self.settings["rule"], scores=scores)
         return Ranking(matcher, self.iou)
 
     def resampled_gains(

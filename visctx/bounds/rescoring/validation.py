@@ -137,7 +137,7 @@ def validate_rescorer(
     Examples
     --------
     >>> import visctx
-    >>> result = visctx.validate_rescorer(*visctx.simulate(images=80, strays=2, planted=1))
+    >>> result = visctx.validate_rescorer(*visctx.simulate(images=150, strays=4, planted=1))
     >>> result.map_after > result.map_before
     True
     """

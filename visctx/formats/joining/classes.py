@@ -22,7 +22,7 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
     used = np.bincount(detections.label, minlength=len(names)) > 0
     unnamed = [boxes.class_ids == boxes.class_names for boxes in (truth, detections)]
     if any(unnamed) and truth.class_ids and detections.class_ids:
-        if format_of(truth).uses_data_yaml and (numbers := ultralytics_class_numbers(detections)):
+        if truth.format == "yolo" and (numbers := ultralytics_class_numbers(detections)):
             names = list(numbers)
             detections = replace(detections, class_names=numbers, class_ids=numbers)
         found = _join_by_number(truth, detections, used)
@@ -41,13 +41,13 @@ def same_classes(truth: Boxes, detections: Boxes) -> tuple[Boxes, Boxes]:
 
 def _join_by_number(truth: Boxes, detections: Boxes, used: np.ndarray) -> list[int]:
     ids, detected_ids = truth.class_ids or (), detections.class_ids or ()
-    if format_of(truth).lists_all_classes and format_of(detections).numbers_classes_from_zero:
-        # YOLO counts the categories from 0, in the order of their ids.
+    if truth.format == "coco" and format_of(detections).file_per_image:
+        # Label files, as YOLO's, count the categories from 0, in the order of their ids.
         ids = tuple(map(str, np.argsort(name_order(ids))))
     found = find_classes(detected_ids, ids)
     unknown = np.flatnonzero(used & (np.array(found) < 0))
     # Labels without a names file list only the classes that happen to occur in them.
-    complete = format_of(truth).lists_all_classes or truth.class_ids != truth.class_names
+    complete = truth.format == "coco" or truth.class_ids != truth.class_names
     if len(unknown) and complete:
         seen = sorted(compress(detected_ids, used), key=natural_key)
         known = sorted(ids, key=natural_key)

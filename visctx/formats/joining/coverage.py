@@ -8,7 +8,6 @@ import numpy as np
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError, some
 from visctx.formats.names import ImageIndex
-from visctx.formats.registry import format_of
 from visctx.formats.splits import declared_splits, read_list, split_named
 
 logger = logging.getLogger(__name__)
@@ -61,8 +60,8 @@ def covered_images(truth: Boxes, detections: Boxes, image: np.ndarray) -> np.nda
             f"{covered.sum():,}",
             some(parts),
         )
-    needs_all = format_of(detections).result_file_for_every_image
-    if needs_all and (~reported[covered]).mean() > _MAX_EMPTY_SHARE:
+    # KITTI asks for a result file for every image, even an empty one.
+    if detections.format == "kitti" and (~reported[covered]).mean() > _MAX_EMPTY_SHARE:
         raise InputError(
             f"{detections.origin} has results for {reported.sum():,} of the {covered.sum():,} "
             f"images in {truth.origin}. Give the list of those that the detector ran on with "

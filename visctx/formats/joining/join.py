@@ -51,11 +51,6 @@ class Joined:
     split: str | None
 
     @property
-    def default_rule(self) -> str:
-        """The name of the rule by which this ground truth is usually scored."""
-        return format_of(self.truth).default_rule
-
-    @property
     def settings(self) -> dict[str, Any]:
         """What a result records about its input."""
         return {
@@ -167,7 +162,7 @@ def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarr
     if ids and truth.image_ids == truth.image_names:
         names = ids
     # COCO results have only ids, unless they come with file names. Other formats have only names.
-    by_id = format_of(detections).may_use_image_ids and ids in (None, names)
+    by_id = format_of(detections).single_table and ids in (None, names)
     found = np.array(index.find_all(names, ids_first=by_id), dtype=np.int64)
     unknown = np.flatnonzero((found < 0) & (used > 0))
     if len(unknown):

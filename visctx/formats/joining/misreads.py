@@ -13,7 +13,6 @@ from visctx.annotations.boxes import LAYOUTS, Boxes, Layout, geometry
 from visctx.annotations.keys import class_keys
 from visctx.annotations.overlap import best_overlap, packed
 from visctx.errors import InputError
-from visctx.formats.registry import format_of
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +53,8 @@ def _check_layouts(truth: Boxes, sample: Boxes, hits: int) -> None:
     readings += [(truth, n, _objects_under(sample, _reread(truth, n))) for n in _others(truth)]
     for boxes, layout, found in readings:
         better = int((found >= 0).sum())
-        least = 1 if format_of(boxes).layout_varies else _MIN_EVIDENCE
+        # Plain text files have no convention, so one box is evidence enough.
+        least = 1 if boxes.format == "text" else _MIN_EVIDENCE
         if better >= max(least, 3 * hits, len(sample) / 4):
             option = "--truth-layout" if boxes is truth else "--detection-layout"
             assumed = boxes.assumed_layout or "xyxy"

@@ -51,7 +51,7 @@ def read_quantities(path: Path, joined: Joined) -> dict[str, np.ndarray]:
     usable = {name: values[row_of] for name, values in columns.items() if values is not None}
     if not usable:
         raise InputError(
-            f"{path} needs a column of numbers, or of two words, beside {some(keys, 6)}."
+            f"{path} needs a column of numbers or of two words beside {some(keys, 6)}."
         )
     if skipped := [name for name in names if name not in usable]:
         logger.info("%s: neither numbers nor two words, and so not used: %s.", path, some(skipped))
