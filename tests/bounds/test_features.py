@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logit
 
 from visctx.bounds import Boxes
-from visctx.bounds.rescoring.features import compute_features, feature_names
+from visctx.bounds.rescoring.features import compute, feature_names
 
 FREQUENT = np.array([0, 2])
 NAMES = feature_names(FREQUENT)
@@ -97,7 +97,7 @@ def computed_and_plain():
     for row in range(120):
         own = image == image[row]
         plain.append(plain_features(own[:row].sum(), boxes.xyxy[own], label[own], score[own]))
-    return compute_features(boxes, label, logit(score), FREQUENT), plain
+    return compute(boxes, label, logit(score), FREQUENT), plain
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -9,6 +9,7 @@ from visctx.bounds import (
     Rescorer,
     context_bound,
     fit_rescorer,
+    read_detections,
     simulate,
     validate_rescorer,
     write_boxes,
@@ -52,6 +53,7 @@ def test_a_stored_rescorer_gains_on_new_images(rescorer, tmp_path):
 def test_a_score_depends_only_on_its_own_image_and_not_on_file_order(rescorer):
     found = scene(50, seed=2)[1]
     rows = np.flatnonzero(found.image < 20)[::-1]
+    assert (rescorer.apply(found) != found.scores)[rows].any()
     np.testing.assert_allclose(rescorer.apply(found.select(rows)), rescorer.apply(found)[rows])
 
 
@@ -133,6 +135,7 @@ def test_a_version_1_file_still_gives_the_scores_that_it_gave():
     scores = Rescorer.load(FIXTURES / "rescorer-v1.npz").apply(FIXTURES / "detections.csv")
     expected = np.loadtxt(FIXTURES / "rescored-v1.txt")
     np.testing.assert_allclose(scores, expected, rtol=1e-4)
+    assert not np.allclose(expected, read_detections(FIXTURES / "detections.csv").scores, rtol=0.01)
 
 
 def test_a_newer_or_damaged_file_is_refused(tmp_path):
@@ -141,5 +144,5 @@ def test_a_newer_or_damaged_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="Upgrade visctx"):
         Rescorer.load(tmp_path / "new")
     archive.save(tmp_path / "bad", "rescorer", meta, arrays | {"slope": np.ones(1)})
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match=r"is damaged \(slope"):
         Rescorer.load(tmp_path / "bad")

@@ -105,7 +105,7 @@ def test_groups_keep_repeated_frames_from_seeming_significant():
 
 
 def test_groups_may_travel_in_the_ground_truths_table():
-    truth, found, groups = filmed(simulate(20, 2), 3)
+    truth, found, groups = filmed(simulate(20, 2, objects=8), 3)
     grouped = replace(truth, image_groups=[f"video {groups[name]}" for name in truth.image_names])
 
     result = context_bound(grouped, found, permutations=5).to_dict()

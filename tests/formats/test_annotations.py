@@ -148,7 +148,7 @@ def test_xml_is_decoded_by_the_encoding_that_it_declares(encoding, tmp_path):
 def test_xml_entities_are_refused(encoding, tmp_path):
     text = '<!DOCTYPE a [<!ENTITY x "y">]><annotation><filename>&x;</filename></annotation>'
     (tmp_path / "a.xml").write_bytes(text.encode(encoding))
-    with pytest.raises(InputError, match="entities"):
+    with pytest.raises(InputError, match="declares XML entities"):
         read_truth(tmp_path / "a.xml")
 
 
@@ -178,7 +178,7 @@ def test_a_bad_file_gets_its_place_and_cause(name, text, message, tmp_path):
 def test_limits_are_refused_before_parsing(tmp_path, monkeypatch):
     with (tmp_path / "big.xml").open("wb") as file:
         file.truncate(files.MAX_SMALL_BYTES + 1)
-    with pytest.raises(InputError, match="limit"):
+    with pytest.raises(InputError, match="the limit for such a file"):
         read_truth(tmp_path / "big.xml")
     n = MAX_CLASSES + 1
     with pytest.raises(InputError, match="classes; the limit"):

@@ -128,9 +128,15 @@ def test_a_numbering_that_is_valid_but_shifted_is_refused():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"iou": 50}, {"iou": np.nan}, {"bins": 0}, {"rule": "x"}, {"groups": {"000000": 1}}],
+    ("options", "message"),
+    [
+        ({"iou": 50}, "IoU threshold is 50"),
+        ({"iou": np.nan}, "IoU threshold is nan"),
+        ({"bins": 0}, "bins is 0"),
+        ({"rule": "x"}, "rule 'x' is unknown"),
+        ({"groups": {"000000": 1}}, "no group for 000001"),
+    ],
 )
-def test_bad_options_are_refused(options):
-    with pytest.raises(InputError):
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
         context_bound(*simulate(5), **options)
