@@ -72,20 +72,17 @@ def ap_bound(true_counts: ArrayLike, false_counts: ArrayLike, positives: float) 
 
     Parameters
     ----------
-    true_counts, false_counts : arrays of shape (n_cells,)
-        The number of true positives and of false positives in each cell.
-    positives : float
-        The number of objects to find.
+    true_counts, false_counts, positives
+        As in `bin_ap`: two arrays of shape (n_cells,), and the number of objects to find.
 
     Returns
     -------
     float
-        From 0 to 100.
+        The bound in bin-AP, from 0 to 100.
 
     References
     ----------
-    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
-    Detection", CVPR 2019, Section 3.
+    Barnea and Ben-Shahar (CVPR 2019), Section 3. The example has the paper's three cells.
 
     Examples
     --------

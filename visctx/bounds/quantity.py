@@ -56,8 +56,7 @@ def quantity_bound(
 
     References
     ----------
-    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
-    Detection", CVPR 2019, Section 3.2.
+    Barnea and Ben-Shahar (CVPR 2019), Section 3.2.
 
     Examples
     --------

@@ -46,8 +46,7 @@ class Finding(Tabular):
 
     References
     ----------
-    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
-    Detection", CVPR 2019, Section 3.
+    Barnea and Ben-Shahar (CVPR 2019), Section 3, define the bound. The test is an addition.
 
     Examples
     --------
@@ -195,8 +194,8 @@ class BoundResult(APResult):
 
     References
     ----------
-    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
-    Detection", CVPR 2019.
+    The manual's page "The bound on context" defines each figure, and lists the differences from
+    Barnea and Ben-Shahar (CVPR 2019).
 
     Examples
     --------

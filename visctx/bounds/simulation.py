@@ -38,8 +38,7 @@ def simulate(
 
     References
     ----------
-    E. Barnea and O. Ben-Shahar, "Exploring the Bounds of the Utility of Context for Object
-    Detection", CVPR 2019. The planted plate is its spatial relation ``plate at [0,-1]``.
+    The plate is at ``[0,-1]`` in the grid of Barnea and Ben-Shahar (CVPR 2019), Figure 4.
 
     Examples
     --------

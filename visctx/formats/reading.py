@@ -92,7 +92,7 @@ def read_detections(
 
     References
     ----------
-    The manual's page "Annotation formats" defines each format.
+    The manual's page "Annotation formats" says where each format has its score.
 
     Examples
     --------

@@ -142,8 +142,8 @@ def average_precision(
     truth: Source,
     detections: Source,
     *,
-    rule: str | None = None,
     iou: float = 0.5,
+    rule: str | None = None,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     split: str | Path | None = None,
@@ -153,11 +153,11 @@ def average_precision(
     Parameters
     ----------
     truth, detections : path or Boxes
+    iou : float
+        The overlap, above 0 and up to 1, at which a detection matches an object.
     rule : {"coco", "voc"}, optional
         The default is the COCO rule for COCO and YOLO ground truth, and the VOC rule otherwise.
         The COCO rule samples precision at 101 recalls, and the VOC rule at every recall.
-    iou : float
-        The overlap, above 0 and up to 1, at which a detection matches an object.
     images, sizes, split : optional
         As in `context_bound`.
 

@@ -45,7 +45,7 @@ class Rescorer(Tabular):
 
     References
     ----------
-    The section "Rescoring" of the manual's page "The bound on context".
+    The manual's guide "Rescore a detector" shows how to store and apply one.
 
     Examples
     --------

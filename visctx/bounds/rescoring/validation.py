@@ -62,7 +62,7 @@ class Validation(Tabular):
 
     References
     ----------
-    The section "Rescoring" of the manual's page "The bound on context".
+    The manual's guide "Rescore a detector" explains how to read the figures.
 
     Examples
     --------
@@ -132,7 +132,7 @@ def validate_rescorer(
 
     References
     ----------
-    The section "Rescoring" of the manual's page "The bound on context".
+    The manual's page "The bound on context" says what the folds share, under "Rescoring".
 
     Examples
     --------
