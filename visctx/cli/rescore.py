@@ -7,34 +7,19 @@ import typer
 
 from visctx import __version__
 from visctx.cli import bound_options as shared
-from visctx.cli.options import Jobs, Json, Seed
+from visctx.cli.options import Json
 from visctx.cli.output import print_json, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
 
-Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is true.")]
+Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is a true positive.")]
 RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 
 
 @app.command()
+@shared.with_inputs
 def fit(
-    truth: shared.Truth,
-    detections: shared.Detections,
-    rescorer: RescorerFile,
-    rule: shared.Rule = None,
-    iou: Iou = 0.5,
-    images: shared.Images = None,
-    sizes: shared.Sizes = None,
-    groups: shared.Groups = None,
-    split: shared.Split = None,
-    names: shared.Names = None,
-    detection_names: shared.DetectionNames = None,
-    truth_layout: shared.TruthLayout = None,
-    detection_layout: shared.DetectionLayout = None,
-    score_column: shared.ScoreColumn = None,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    as_json: Json = False,
+    inputs: shared.Inputs, rescorer: RescorerFile, iou: Iou = 0.5, as_json: Json = False
 ) -> None:
     """Learn a rescorer from a detector's output on labelled images that it was not trained on."""
     from visctx.bounds import fit_rescorer
@@ -42,13 +27,9 @@ def fit(
     from visctx.storage.archive import check_target
     from visctx.storage.atomic import refuse_overwriting
 
-    refuse_overwriting(rescorer, [truth, detections, sizes, groups, names, detection_names])
+    refuse_overwriting(rescorer, inputs.paths)
     check_target(rescorer, KIND)
-    both = shared.read_both(
-        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
-    )
-    inputs = shared.pairing_options(rule, images, sizes, groups, split)
-    fitted = fit_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    fitted = fit_rescorer(**inputs.read(), iou=iou)
     fitted.save(rescorer)
     result = fitted.to_dict()
     if as_json:
@@ -67,11 +48,11 @@ def apply(
     detection_names: Annotated[
         Path | None, typer.Option("--names", "--detection-names", help="Names of numbered classes.")
     ] = None,
-    detection_layout: shared.DetectionLayout = None,
+    detection_layout: shared.Layout = None,
     score_column: shared.ScoreColumn = None,
     as_json: Json = False,
 ) -> None:
-    """Write the detections again with new scores. No truth is needed."""
+    """Write the detections again with new scores. No ground truth is needed."""
     from visctx.bounds import Rescorer, write_scores
     from visctx.storage.atomic import refuse_overwriting
 
@@ -89,32 +70,12 @@ def apply(
 
 
 @app.command()
-def validate(
-    truth: shared.Truth,
-    detections: shared.Detections,
-    rule: shared.Rule = None,
-    iou: Iou = 0.5,
-    images: shared.Images = None,
-    sizes: shared.Sizes = None,
-    groups: shared.Groups = None,
-    split: shared.Split = None,
-    names: shared.Names = None,
-    detection_names: shared.DetectionNames = None,
-    truth_layout: shared.TruthLayout = None,
-    detection_layout: shared.DetectionLayout = None,
-    score_column: shared.ScoreColumn = None,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    as_json: Json = False,
-) -> None:
+@shared.with_inputs
+def validate(inputs: shared.Inputs, iou: Iou = 0.5, as_json: Json = False) -> None:
     """Measure what rescoring gains, by cross-validation over images."""
     from visctx.bounds import validate_rescorer
 
-    both = shared.read_both(
-        truth, detections, truth_layout, detection_layout, score_column, names, detection_names
-    )
-    inputs = shared.pairing_options(rule, images, sizes, groups, split)
-    result = validate_rescorer(*both, iou=iou, seed=seed, jobs=jobs, **inputs)
+    result = validate_rescorer(**inputs.read(), iou=iou)
     if as_json:
         print_json(result.to_dict())
         return

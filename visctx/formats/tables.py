@@ -55,7 +55,7 @@ _FLAGS = {"": False, "false": False, "no": False, "true": True, "yes": True}
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text. A column goes by its header, in any case and spacing, or by an alias."""
+    """Cells as text. A column is found by its header, in any case and spacing, or an alias."""
 
     path: Path
     header: list[str]
@@ -80,7 +80,7 @@ class Table:
         return found[0]
 
     def select(self, kept: np.ndarray) -> "Table":
-        """The rows that a mask picks."""
+        """Keep the rows that a mask picks."""
         rows, lines = list(compress(self.rows, kept)), list(compress(self.lines, kept))
         return replace(self, rows=rows, lines=lines)
 
@@ -207,13 +207,10 @@ def read_groups(path: Path) -> dict[str, str]:
     table = read_table(path, ["image", "group"])
     groups: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    for row, (image, group) in enumerate(
-        zip(table.text("image"), table.text("group"), strict=True)
-    ):
+    for row, (image, name) in enumerate(zip(table.text("image"), table.text("group"), strict=True)):
         # A group spelt in two ways must not fall on two sides of a split.
-        group = spellings.setdefault(
-            unicodedata.normalize("NFKC", plain_id(group)).casefold().rstrip("."), group
-        )
+        key = unicodedata.normalize("NFKC", plain_id(name)).casefold().rstrip(".")
+        group = spellings.setdefault(key, name)
         if groups.setdefault(image, group) != group:
             raise InputError(
                 f'{table.place(row)}: {image} is in the groups "{groups[image]}" and "{group}". '
@@ -238,14 +235,16 @@ def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> Non
 
 
 def _is_total(cell: str) -> bool:
-    return _key(cell) in ("total", "totals", "grandtotal")
+    return _header_key(cell) in ("total", "totals", "grandtotal")
 
 
 def _guarded(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.fullmatch(cell) else cell
 
 
 def unguarded(cell: str) -> str:
+    """Remove the apostrophe that `write_csv` put before a cell, or else its outer spaces."""
     return cell[1:] if cell[:1] == "'" and _NEEDS_GUARD.fullmatch(cell, 1) else cell.strip()
 
 
@@ -253,13 +252,13 @@ def _find(header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str
     """Return the positions of the headers that are the best available name for `column`."""
     if header.count(column) == 1:
         return [header.index(column)]
-    keys = [_key(name) for name in header]
-    for name in map(_key, (column, *aliases.get(column, ()))):
+    keys = [_header_key(name) for name in header]
+    for name in map(_header_key, (column, *aliases.get(column, ()))):
         if name in keys:
             return [index for index, key in enumerate(keys) if key == name]
     return []
 
 
-def _key(header: str) -> str:
+def _header_key(header: str) -> str:
     """Reduce ``X min (px)`` to ``xmin``."""
     return re.sub(r"[(\[].*|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
