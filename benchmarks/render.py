@@ -1,7 +1,7 @@
 """Time the renderer on one core: python benchmarks/render.py [--classes N]
 
 Images are drawn in manifest order from cold caches, so models and maps are counted. Two plain
-baselines go beside it: drawing each image's sprite and background afresh, and decoding it from a PNG.
+baselines go beside it: drawing each sprite and background afresh, and decoding the image's PNG.
 """
 
 import argparse

@@ -29,7 +29,7 @@ def scene(label, group, size=(200, 300), spots=((40, 40), (250, 60)), unlisted=(
     rng = np.random.default_rng(list(group.encode()))
     pixels = np.zeros((*size, 3), np.uint8)
     pixels[..., 1] = rng.integers(90, 130, size)
-    image, objects = ArrayImage(pixels, f"images/{group}.png"), []
+    image, objects = ArrayImage(pixels, f"{label}/{group}.png"), []
     for x, y in (*spots, *unlisted):
         a, b = SHAPES[label]
         cv2.ellipse(pixels, (x + 4, y + 4), (a, b), 0, 0, 360, (0, 0, 90), -1)
@@ -195,7 +195,7 @@ def test_leaving_out_a_class_keeps_the_other_items(tmp_path):
 def test_a_barred_image_gives_no_background(tmp_path, composed):
     barred = origins(composed[1].folder)["background"]["bar-ground-1"]["photograph"]
 
-    compose(album(), tmp_path, replace(SMALL, no_ground_from=barred.removeprefix("images/")))
+    compose(album(), tmp_path, replace(SMALL, no_ground_from=barred.removeprefix("bar/")))
 
     sources = [part["photograph"] for part in origins(tmp_path)["background"].values()]
     assert len(sources) == 4
@@ -218,8 +218,8 @@ def test_bad_input_gets_a_message(tmp_path):
     small = save(tmp_path / "mask.png", np.full((5, 5), 255, np.uint8))
     for samples, recipe, message in [
         (with_masks(None), SMALL, "needs two classes, each with masked objects"),
-        (with_masks({"counts": [3, 4]}), SMALL, r"A mask in images/bar.\.png cannot be used"),
-        (with_masks(small), SMALL, r"images/bar.\.png .* has shape \(5, 5\)"),
+        (with_masks({"counts": [3, 4]}), SMALL, r"A mask in bar/bar.\.png cannot be used"),
+        (with_masks(small), SMALL, r"bar/bar.\.png .* has shape \(5, 5\)"),
         (album(groups=1), SMALL, "needs two classes.*too few: bar, disc"),
         (album(), replace(SMALL, leave_out=["cow"]), "no class cow"),
         (album(), replace(SMALL, no_ground_from=["0.png"]), "no image '0.png'"),

@@ -20,7 +20,7 @@ LAYOUTS: dict[Layout, str] = {
     "cxcywh": "centre-x centre-y width height",
 }
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]  # the names of `xyxy` as columns of a table
-MAX_CLASSES = 20_000
+MAX_CLASSES = 20_000  # in annotations; folders of whole images can have more
 MAX_COORDINATE = 1e9
 MAX_RELATIVE = 2.0  # relative boxes may reach past the image; beyond this, values are pixels
 
@@ -142,7 +142,7 @@ class Boxes:
             self._store("image_groups", None, (n_images,))
         for name in ("image_sources", "image_files"):
             object.__setattr__(self, name, getattr(self, name) or (None,) * n_images)
-        if len(self.class_names) > MAX_CLASSES:
+        if len(self.class_names) > MAX_CLASSES and not self.whole_images:
             raise InputError(
                 f"{self.origin} has {len(self.class_names):,} classes; the limit is "
                 f"{MAX_CLASSES:,}. Check that the class column holds classes."

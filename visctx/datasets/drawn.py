@@ -45,19 +45,16 @@ class DrawnImage:
     item: str | None  # None leaves the background empty
     background: str | None  # None puts the object on grey
     view: int
+    blur: float = 0.0  # these two are set and applied by `visctx.datasets.perturbations`
+    noise: float = 0.0
 
     @property
     def name(self) -> str:
         return f"{self.item} on {self.background}, view {self.view}"
 
-    @property
-    def degradation(self) -> tuple[float, ...]:
-        """The blur and the noise on the object, which a perturbation can add."""
-        return 0.0, 0.0
-
     def digest(self) -> str:
         scene = self.item, self.background, self.view
-        return digest(self.studio.identity, *scene, *self.degradation)
+        return digest(self.studio.identity, *scene, self.blur, self.noise)
 
     def load(self) -> np.ndarray:
         stage, name = self.studio.stage, self.background

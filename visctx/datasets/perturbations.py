@@ -5,7 +5,7 @@ Those here need drawn images, whose objects can be lifted off their backgrounds.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -40,12 +40,12 @@ def on_incongruent_background(samples: Samples, level: int, seed: int) -> Sample
 
 def with_blurred_object(samples: Samples, level: int, seed: int) -> Samples:
     """Blur the object alone, with a Gaussian whose standard deviation is `level` pixels."""
-    return _redrawn(samples, lambda image: _Degraded(**vars(image), blur=float(level)))
+    return _redrawn(samples, lambda image: _Degraded(**vars(image) | {"blur": float(level)}))
 
 
 def with_noisy_object(samples: Samples, level: int, seed: int) -> Samples:
     """Add Gaussian noise to the object alone, with a standard deviation of `level` grey levels."""
-    return _redrawn(samples, lambda image: _Degraded(**vars(image), noise=float(level)))
+    return _redrawn(samples, lambda image: _Degraded(**vars(image) | {"noise": float(level)}))
 
 
 PERTURBATIONS: dict[str, Callable[[Samples, int, int], Samples]] = {
@@ -61,15 +61,7 @@ def _redrawn(samples: Samples, change: Callable[[Any], DrawnImage]) -> Samples:
     return replace(samples, images=[change(image) for image in samples.images])
 
 
-@dataclass(frozen=True)
 class _Degraded(DrawnImage):
-    blur: float = 0.0
-    noise: float = 0.0
-
-    @property
-    def degradation(self) -> tuple[float, ...]:
-        return self.blur, self.noise
-
     def sprite(self, item: str) -> Sprite:
         sprite = super().sprite(item)
         if self.blur:

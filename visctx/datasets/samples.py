@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from visctx.annotations.boxes import Boxes, number
+from visctx.annotations.boxes import Boxes
 from visctx.annotations.masks import outline_mask
 from visctx.datasets.windows import cut_window
 from visctx.errors import InputError, and_more
@@ -25,7 +25,7 @@ class ImageSource(Hashable, Protocol):
 
     @property
     def name(self) -> str:
-        """What messages call it."""
+        """What messages call it. Different images have different names."""
 
     def load(self) -> np.ndarray:
         """Return its uint8 RGB pixels."""
@@ -130,17 +130,10 @@ class Samples:
         **fields: Any,
     ) -> "Samples":
         """Build samples from one image per row. `fields` sets other attributes of `Boxes`."""
-        image, distinct = number(images)
-        label, class_names = number([""] * len(images) if labels is None else labels)
-        boxes = Boxes(
-            image=image,
-            label=label,
-            xyxy=np.full((len(images), 4), np.nan) if xyxy is None else xyxy,
-            image_names=tuple(source.name for source in distinct),
-            class_names=class_names,
-            whole_images=True,
-            **fields,
-        )
+        xyxy = np.full((len(images), 4), np.nan) if xyxy is None else xyxy
+        classes = [""] * len(images) if labels is None else labels
+        names = [image.name for image in images]
+        boxes = Boxes.from_arrays(names, classes, xyxy, whole_images=True, **fields)
         return cls(boxes if groups is None else boxes.with_groups(groups), images, framing)
 
     def __len__(self) -> int:

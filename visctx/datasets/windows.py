@@ -78,10 +78,8 @@ def _reflected(image: np.ndarray, left: int, top: int, size: int) -> np.ndarray:
     if min(left, top) >= 0 and left + size <= width and top + size <= height:
         return image[top : top + size, left : left + size]
     # Keep as much of the image as a reflection can reach.
-    y, x = (
-        min(max(top - size, 0), max(height - size, 0)),
-        min(max(left - size, 0), max(width - size, 0)),
-    )
+    y = min(max(top - size, 0), max(height - size, 0))
+    x = min(max(left - size, 0), max(width - size, 0))
     part = image[y : max(top + size, size - top), x : max(left + size, size - left)]
     top, left = top - y, left - x
     below, right = max(top + size - part.shape[0], 0), max(left + size - part.shape[1], 0)

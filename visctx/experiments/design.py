@@ -59,13 +59,10 @@ class Design:
         self.labels = np.searchsorted(self.classes, dataset.column("label"))
         self.groups = dataset.samples.boxes.groups
         self.background_kinds = np.full(len(dataset), CONTEXT, object)
-        self.test_sets = [
-            s for s in (STUDY_SPLITS[1:] if dataset.is_study else [TEST]) if s in dataset.splits
-        ]
+        possible = STUDY_SPLITS[1:] if dataset.is_study else [TEST]
+        self.test_sets = [name for name in possible if name in dataset.splits]
         if not self.test_sets:
-            raise InputError(
-                f"{dataset.folder} has no test rows. Import it with a --test-fraction."
-            )
+            raise InputError(f"{dataset.folder} has no test rows. Import it with --test-fraction.")
         if dataset.is_study:
             check_study(dataset.samples.boxes)
             self.background_kinds = dataset.column("background_kind")

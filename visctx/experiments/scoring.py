@@ -57,9 +57,7 @@ class Cells:
         self.of_row, cells = index[rows].factorize()
         self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
         self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
-        self._classes = sparse.csr_array(
-            (np.ones(len(cells)), (np.arange(len(cells)), self.labels))
-        )
+        self._classes = sparse.csr_array((np.ones(len(cells)), (range(len(cells)), self.labels)))
         self._rows = self._class_sums(np.ones(len(rows)))
 
     def _class_sums(self, values: np.ndarray) -> np.ndarray:

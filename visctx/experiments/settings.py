@@ -117,9 +117,7 @@ def _listed(name: str, given: Any, allowed: Any) -> tuple:
     if isinstance(given, str):
         given = re.sub(r"\s*\+\s*", "+", given).replace(",", " ").split()
     values = list(given) if isinstance(given, list | tuple | range) else [given]
-    values = [
-        value.lower().replace(" ", "") if isinstance(value, str) else value for value in values
-    ]
+    values = [v.lower().replace(" ", "") if isinstance(v, str) else v for v in values]
     values = [int(v) if isinstance(v, str) and _WHOLE.fullmatch(v) else v for v in values]
     for value in values or [None]:
         fits = isinstance(value, str) if allowed is None else value in allowed

@@ -86,9 +86,7 @@ def _check_installs(client: Any) -> None:
     for address, version in workers.items():
         _check_version(f"The worker {address}", version)
     if not workers:
-        logger.warning(
-            "The scheduler has no workers yet. Waiting for one; 'dask worker' starts it."
-        )
+        logger.warning("The scheduler has no workers yet. Waiting for one to join ('dask worker').")
 
 
 def _check_version(other: str, version: str) -> None:

@@ -176,11 +176,9 @@ def _shard_rows(samples: Samples, index: int, count: int) -> np.ndarray:
 
 def _fitted_like(feature: Feature, stored: list[Feature], path: Path) -> Feature:
     """Take the stored extractor of the feature's kind, if possible from the same window."""
-    alike = sorted(
-        (f for f in stored if f.kind == feature.kind), key=lambda f: f.name != feature.name
-    )
-    if alike:
-        return Feature(alike[0].extractor, feature.window)
+    if alike := [other for other in stored if other.kind == feature.kind]:
+        nearest = max(alike, key=lambda other: other.window == feature.window)
+        return Feature(nearest.extractor, feature.window)
     if feature.learns:
         raise InputError(f"{path} has no dictionary for {feature.name}. Give a file that has one.")
     return feature

@@ -1,4 +1,4 @@
-"""What the results about detectors have in common: they convert to a table."""
+"""What results have in common: they convert to a table."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
@@ -21,4 +21,4 @@ class Tabular(ABC):
         return pd.json_normalize(self._rows())
 
     def _repr_html_(self) -> str:
-        return self.to_pandas().round(2).to_html(index=False)
+        return self.to_pandas().round(3).to_html(index=False, max_rows=100)

@@ -188,9 +188,7 @@ def evaluate(
     elif learned.any():
         keep, left_out["training"] = keep & ~learned, int(learned.sum())
         if not keep.any():
-            raise InputError(
-                f"{overlap}. Use other images, or --split {name} to score them anyway."
-            )
+            raise InputError(f"{overlap}. Use other images, or --split {name} to score them.")
         logger.warning(f"{overlap}. They are left out.")
 
     framing = predictor.framing or dataset.framing

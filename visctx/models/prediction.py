@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,10 @@ from visctx.features import early
 from visctx.features.extractor import check_image
 from visctx.features.saliency import fixations, saliency
 from visctx.formats.images import list_images
+from visctx.metrics.tabular import Tabular
 from visctx.models.adapters import OwnModel, as_model
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.model import Model
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +29,8 @@ KIND = "prediction"  # of the folder that holds their figures
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictions:
-    """A model's answers.
+class Predictions(Tabular):
+    """A model's answers. `to_pandas` gives one row per object.
 
     Attributes
     ----------
@@ -51,6 +49,9 @@ class Predictions:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the answers under "predictions". A chosen place has `x`, `y` and its `box`."""
+        return {"predictions": self._rows(), "classes": self.classes, "visctx_version": __version__}
+
+    def _rows(self) -> list[dict[str, Any]]:
         records = []
         for row, (label, box) in enumerate(zip(self.labels, self.samples.boxes.xyxy, strict=True)):
             record = {"image": self.samples.images[row].name, "label": label}
@@ -59,19 +60,10 @@ class Predictions:
                 record |= {"x": x, "y": y, "box": box.tolist()}
             probabilities = dict(zip(self.classes, self.probabilities[row].tolist(), strict=True))
             records.append({**record, "probabilities": probabilities})
-        return {"predictions": records, "classes": self.classes, "visctx_version": __version__}
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """Return one row per object."""
-        import pandas as pd
-
-        return pd.json_normalize(self.to_dict()["predictions"])
+        return records
 
     def __repr__(self) -> str:
         return f"<Predictions: {len(self.samples)} rows>"
-
-    def _repr_html_(self) -> str:
-        return self.to_pandas().to_html(max_rows=40, float_format="{:.3f}".format)
 
 
 def predict(

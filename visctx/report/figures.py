@@ -18,6 +18,8 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, BLACK = COLOURS = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000",
 )  # fmt: skip
 GREY = "#8A8A8A"
+#: Colours and markers for curves, with related hues side by side.
+SERIES = tuple(zip((BLUE, SKY, PURPLE, RED, ORANGE, GREEN), "ov^sD<", strict=True))
 
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),

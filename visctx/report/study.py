@@ -10,7 +10,7 @@ from visctx.experiments.study import Study
 from visctx.formats.tables import write_csv
 from visctx.report.folder import write_figures, write_tables
 from visctx.report.page import write_page
-from visctx.report.study_figures import SET_NAMES, study_figures
+from visctx.report.study_figures import study_figures, title_of
 from visctx.storage.atomic import claim_folder, write_json
 
 KIND = "study"
@@ -38,7 +38,7 @@ def write_report(study: Study, folder: Path | str) -> Path:
 
     page = folder / "index.html"
     rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
-    parts = {"figures": figures, "rows": rows, "names": SET_NAMES, "study": summary}
+    parts = {"figures": figures, "rows": rows, "title_of": title_of, "study": summary}
     write_page(page, "study.html", title=study.plan.settings.title, **parts)
     return page
 

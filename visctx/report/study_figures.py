@@ -15,26 +15,8 @@ from visctx.datasets.samples import Windows
 from visctx.experiments.plan import Pair
 from visctx.experiments.study import Study
 from visctx.report.evaluation import draw_confusion, side_for
-from visctx.report.figures import (
-    BLACK,
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PURPLE,
-    RED,
-    SKY,
-    YELLOW,
-    new_figure,
-    style,
-)
+from visctx.report.figures import BLACK, GREY, RED, SERIES, SKY, YELLOW, new_figure, style
 
-SET_NAMES = {
-    "all-new": "All new",
-    "learned-item": "Learned item",
-    "learned-background": "Learned background",
-    "test": "Test",
-}
 _WINDOWS = ((256, RED), (512, YELLOW), (720, SKY))
 
 
@@ -55,6 +37,10 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
         yield "bound", bound(study.to_dict()["bound"]["classes"])
 
 
+def title_of(test_set: str) -> str:
+    return test_set.replace("-", " ").capitalize()
+
+
 def _where(rows: list[dict[str, Any]], **wanted: Any) -> list[dict[str, Any]]:
     return [row for row in rows if wanted.items() <= row.items()]
 
@@ -62,7 +48,7 @@ def _where(rows: list[dict[str, Any]], **wanted: Any) -> list[dict[str, Any]]:
 def _styles(study: Study) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each feature set, the same in every figure."""
     settings = study.plan.settings
-    singles = cycle(zip((BLUE, SKY, PURPLE, RED, ORANGE, GREEN), "ov^sD<", strict=True))
+    singles = cycle(SERIES)
     styles = {}
     for names in dict.fromkeys([*settings.sets, *settings.trio]):
         colour, marker = (BLACK, "P") if names == settings.combined else next(singles)
@@ -93,11 +79,10 @@ def examples(study: Study) -> Figure:
 
 def _panels(study: Study, rows: list[dict[str, Any]]) -> tuple[Figure, dict[str, Any]]:
     names = list(dict.fromkeys(row["test_set"] for row in rows))
-    figure, axes = new_figure(
-        max(3.5 * len(names), 6), 4, 1, len(names), sharey=True, squeeze=False
-    )
+    width = max(3.5 * len(names), 6)
+    figure, axes = new_figure(width, 4, 1, len(names), sharey=True, squeeze=False)
     for letter, name, ax in zip(ascii_lowercase, names, axes.flat, strict=False):
-        ax.set(title=f"({letter}) {SET_NAMES[name]}", ylim=(0, 102))
+        ax.set(title=f"({letter}) {title_of(name)}", ylim=(0, 102))
         ax.axhline(100 / len(study.plan.design.classes), color=GREY, linestyle=":", linewidth=1)
     axes[0, 0].set_ylabel("Mean class accuracy (%)")
     return figure, dict(zip(names, axes.flat, strict=True))

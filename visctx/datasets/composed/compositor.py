@@ -94,9 +94,8 @@ class Compositor:
         stored = self._read("item", item, view)
         if stored.shape[:2] != (SPRITE_SIZE, 2 * SPRITE_SIZE):
             raise InputError(f"The image of {item} in {self.folder} is altered. Compose it again.")
-        colour, alpha = (
-            np.rot90(half, view).astype(np.float32, order="C") for half in np.hsplit(stored, 2)
-        )
+        halves = np.hsplit(stored, 2)
+        colour, alpha = (np.rot90(half, view).astype(np.float32, order="C") for half in halves)
         alpha /= 255
         return Sprite(read_only(colour * alpha), read_only(alpha[..., 0].copy()), _NO_SHADOW)
 

@@ -64,7 +64,5 @@ def _centred(layer: np.ndarray, bounds: Sequence[int], scale: float) -> np.ndarr
         layer = cv2.GaussianBlur(layer, (0, 0), 0.5 * np.sqrt(scale**-2 - 1))
     middle = np.add(bounds[:2], (np.array(bounds[2:]) - 1) / 2)
     matrix = np.column_stack([np.eye(2) * scale, (SPRITE_SIZE - 1) / 2 - scale * middle])
-    size = (SPRITE_SIZE, SPRITE_SIZE)
-    return cv2.warpAffine(
-        layer, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-    )
+    size, border = (SPRITE_SIZE, SPRITE_SIZE), cv2.BORDER_REPLICATE
+    return cv2.warpAffine(layer, matrix, size, flags=cv2.INTER_CUBIC, borderMode=border)
