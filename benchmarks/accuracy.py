@@ -79,7 +79,7 @@ def score(data: visctx.Dataset, label: str, **settings: object) -> np.ndarray:
         f"per object, {model.settings.get('weights', '')}",
         flush=True,
     )
-    return result.predicted == result.truth
+    return result.predicted == result.true_class
 
 
 def test() -> None:

@@ -15,6 +15,7 @@ import visctx
 from tests.images import class_folders
 from visctx import InputError, Settings
 from visctx.datasets.drawn import DrawnImage
+from visctx.datasets.perturbations import PERTURBATIONS, perturb
 from visctx.experiments import runner
 from visctx.experiments.claims import Claims, verdict
 from visctx.experiments.design import Design, TestCondition
@@ -183,6 +184,14 @@ def test_controls_change_what_they_say_and_nothing_else(dataset):
     assert all(not image.item.startswith(owners[image.background]) for image in moved)
 
 
+def test_a_new_perturbation_never_shares_cached_features_with_the_original(dataset, monkeypatch):
+    monkeypatch.setitem(PERTURBATIONS, "new", lambda samples, level, seed: samples)
+
+    perturbed = perturb(dataset.samples, "new", level=0, seed=0)
+
+    assert not set(perturbed.window_keys) & set(dataset.samples.window_keys)
+
+
 def test_an_ordinary_dataset_runs_what_it_can_and_explains_the_rest(cli, tmp_path):
     folder = visctx.import_dataset(class_folders(tmp_path / "in"), tmp_path / "set").folder
     options = (
@@ -247,7 +256,7 @@ def test_only_a_condition_that_was_not_run_leaves_a_claim_untested(full, monkeyp
         claims = Claims(Scores(full, {}), Settings(features=features))
         assert {claim["verdict"] for claim in claims.judge()} == {"not tested"}
 
-    monkeypatch.setattr(Scores, "accuracy", lambda *_: {}["a fault in the code"])
+    monkeypatch.setattr(claims.scores, "accuracy", lambda *_: {}["a fault in the code"])
     with pytest.raises(KeyError):
         claims.judge()
 

@@ -195,7 +195,7 @@ def test_libsvm_gives_the_same_decision_values_and_votes(cli, tmp_path, shapes):
     distances = DistancesTo(own.blocks[0].vectors)(values)
     margins = own.solution.margins(gaussian(distances, own.hyperparameters.gamma))
     np.testing.assert_allclose(decisions, margins[:, *np.triu_indices(len(shapes), 1)], atol=1e-4)
-    assert (votes, truth) == ((result.predicted + 1).tolist(), (result.truth + 1).tolist())
+    assert (votes, truth) == ((result.predicted + 1).tolist(), (result.true_class + 1).tolist())
 
 
 def test_a_model_that_libsvm_cannot_express_is_refused(job, cli, tmp_path, monkeypatch):

@@ -42,6 +42,13 @@ def test_a_function_is_evaluated_and_reported_under_its_own_order_of_classes(job
     assert visctx.read_image(tmp_path / "out/mistakes.png").shape[1] > 1000
 
 
+def test_the_columns_of_a_returned_table_go_by_their_names(job):
+    def as_table(images, boxes):
+        return pd.DataFrame(by_filling(images, boxes), columns=FILLING_CLASSES)
+
+    assert visctx.evaluate(as_table, job.dataset, classes=SHAPES).mean_class_accuracy == 100
+
+
 def test_every_form_of_one_model_gives_one_evaluation(job):
     model, classifier = visctx.Model.load(job.model), visctx.ContextClassifier.load(job.model)
     expected = visctx.evaluate(model, job.dataset)
@@ -93,10 +100,11 @@ def test_a_function_gets_whole_read_only_images_and_boxes_inside_them(job, tmp_p
         (lambda images, _: np.ones((len(images), 2)), SHAPES, r"shape \(9, 2\), where \(9, 3\)"),
         (lambda images, _: ["bar"] * len(images), SHAPES, "not an array of numbers"),
         (lambda images, _: np.full((len(images), 3), np.nan), SHAPES, r"NaN .* s?.*\.png"),
-        (by_filling, None, "together with classes"),
+        (by_filling, None, r"Give classes=\["),
         (by_filling, ["bar", "bar", "disc"], "none twice"),
         (by_filling, ["cat", "dog", "cow"], "matched by name"),
-        ({}, SHAPES, "A dict cannot be evaluated"),
+        (by_filling, set(SHAPES), "Give a list, in column order"),
+        ({}, SHAPES, "A dict is neither"),
     ],
 )
 def test_a_faulty_predictor_gets_a_message(job, model, classes, message):
@@ -105,7 +113,7 @@ def test_a_faulty_predictor_gets_a_message(job, model, classes, message):
 
 
 def test_a_models_own_classes_cannot_be_replaced(job):
-    with pytest.raises(InputError, match="has its own classes"):
+    with pytest.raises(InputError, match="has the classes bar, disc, ring"):
         visctx.evaluate(job.model, job.dataset, classes=FILLING_CLASSES)
     with pytest.raises(NotFittedError):
         visctx.evaluate(visctx.ContextClassifier(), job.dataset)
@@ -136,6 +144,8 @@ def test_boxes_that_do_not_fit_the_images_get_a_message(job):
         "names image files": (image, job.root / "objects.csv"),
         "Sample 0 has the box": (image, [[0, 0, 9]]),
         "Give uint8": (image / 255, None),
+        "a relative box": (image, [[0.1, 0.1, 0.8, 0.8]]),
+        r"has shape \(3, 200, 300\)": (image.transpose(2, 0, 1), None),
     }
     for message, (images, boxes) in mistakes.items():
         with pytest.raises(InputError, match=message):

@@ -21,10 +21,11 @@ from visctx.formats.tables import unguarded
 
 MANIFEST = "manifest.csv"
 OUTLINES = "outlines.json"  # the cell "outlines.json#7" in the column `mask` means its entry "7"
+_SCENE = ("item", "background", "background_kind", "view")
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
-DETAILS = ("split", "item", "background", "background_kind", "view", "background_group")
-_READ_ORDER = ("label", "group", "split", "image", *DETAILS[1:], "mask", *CORNERS)
-_WRITE_ORDER = ("image", "label", *CORNERS, *DETAILS[1:5], "group", "split", "mask")
+DETAILS = ("split", *_SCENE, "background_group")
+_READ_ORDER = ("label", "group", "split", "image", *_SCENE, "background_group", "mask", *CORNERS)
+_WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask")
 _CHOICES = {"split": (*STUDY_SPLITS, VALIDATION, TEST), "background_kind": (CONTEXT, UNIFORM)}
 _FIX = "Make the dataset again; 'visctx dataset import' also reads an edited manifest."
 

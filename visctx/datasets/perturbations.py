@@ -1,7 +1,7 @@
 """Perturbations: each maps samples to the same objects with their context or appearance changed.
 
 To add one, write a function of the samples, a level and a seed, and name it in `PERTURBATIONS`.
-Those here need drawn images, whose objects can be lifted off their backgrounds.
+Those here need rendered or composed images, whose objects can be lifted off their backgrounds.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def without_surround(samples: Samples, level: int, seed: int) -> Samples:
 
 
 def on_incongruent_background(samples: Samples, level: int, seed: int) -> Samples:
-    """Replace each pair of background and view by a background of another class in the samples."""
+    """Put each object on a background of another class, drawn anew for each view."""
     images: Any = samples.images
     owner = dict(zip((image.background for image in images), samples.boxes.label, strict=True))
     rng, swapped = np.random.default_rng(seed), {}
@@ -55,6 +55,11 @@ PERTURBATIONS: dict[str, Callable[[Samples, int, int], Samples]] = {
     "blur": with_blurred_object,
     "noise": with_noisy_object,
 }
+
+
+def perturb(samples: Samples, name: str, *, level: int, seed: int) -> Samples:
+    """Apply a perturbation. It is recorded, so that its features are cached under other keys."""
+    return replace(PERTURBATIONS[name](samples, level, seed), perturbation=(name, level, seed))
 
 
 def _redrawn(samples: Samples, change: Callable[[Any], DrawnImage]) -> Samples:

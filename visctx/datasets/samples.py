@@ -111,12 +111,15 @@ class Samples:
         See `cut_window`.
     shift : int
         How far windows are moved to the right, in the window's pixels.
+    perturbation : tuple
+        The name and settings of the perturbation that made these images, if any.
     """
 
     boxes: Boxes
     images: Sequence[ImageSource]
     framing: str
     shift: int = 0
+    perturbation: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -169,9 +172,9 @@ class Samples:
 
     @cached_property
     def window_keys(self) -> np.ndarray:
-        """For each row, a hash of everything but the size that decides its windows' pixels."""
+        """For each row, a hash of all that fixes its windows' pixels, except their size."""
         rows = zip(self.digests(), self.boxes.xyxy.tolist(), strict=True)
-        shared = self.framing, self.shift, _PIXELS_VERSION
+        shared = self.framing, self.shift, _PIXELS_VERSION, *self.perturbation
         return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
     def distinct_windows(self) -> tuple["Samples", np.ndarray | slice]:
@@ -195,12 +198,12 @@ class Samples:
 
     def mask(self, row: int, pixels: np.ndarray) -> np.ndarray | None:
         """Return a row's boolean mask, of the size of its image's `pixels`, if it has one."""
-        shape, name = self.boxes.masks and self.boxes.masks[row], self.images[row].name
-        if not shape:
+        stored, name = self.boxes.masks and self.boxes.masks[row], self.images[row].name
+        if not stored:
             return None
         size = pixels.shape[:2]
         try:
-            mask = read_mask(shape) if isinstance(shape, Path) else outline_mask(shape, *size)
+            mask = read_mask(stored) if isinstance(stored, Path) else outline_mask(stored, *size)
             if mask.shape != size:
                 raise ValueError(f"it has shape {mask.shape}, but the image has {size}")
         except (KeyError, TypeError, ValueError, IndexError) as error:

@@ -10,7 +10,7 @@ from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.datasets.dataset import Dataset
 from visctx.datasets.design import CONTEXT, UNIFORM, check_study
 from visctx.datasets.manifest import MANIFEST
-from visctx.datasets.perturbations import PERTURBATIONS
+from visctx.datasets.perturbations import perturb
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.experiments.settings import FeatureSet
@@ -117,6 +117,5 @@ class Design:
     def samples(self, test: TestCondition) -> Samples:
         """Return a test condition's rows, shifted and perturbed as it says."""
         samples = replace(self.dataset.samples.take(self.rows(test)), shift=test.shift)
-        if test.control is None:
-            return samples
-        return PERTURBATIONS[test.control](samples, test.level, self.seed)
+        name = test.control
+        return perturb(samples, name, level=test.level, seed=self.seed) if name else samples

@@ -16,7 +16,7 @@ from visctx.extraction.compute import Batch, compute
 from visctx.extraction.feature import Feature
 from visctx.extraction.fitting import fit_features
 
-_ROWS_FOR_A_BAR = 10
+_ROWS_FOR_A_BAR = 10  # fewer rows get no progress bar
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Engine:
 
         A bad image does not stop the others: they are finished and cached before it is reported.
         """
-        # Samples to windows. Rows whose windows have the same pixels are described once.
+        # Samples to windows. Rows whose windows have the same pixels are extracted once.
         distinct, position = samples.distinct_windows() if self.cache else (samples, slice(None))
 
         # Cache look-up.

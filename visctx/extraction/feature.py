@@ -58,7 +58,7 @@ class Feature:
         """Whether its values depend on what it was fitted on."""
         extractor = self.extractor
         if self.is_built_in:
-            return isinstance(extractor, Hmax)
+            return type(extractor).fit is not Extractor.fit
         return not isinstance(extractor, BaseEstimator) or get_tags(extractor).requires_fit
 
     @cached_property

@@ -1,10 +1,11 @@
 """The size of an object's box as a feature."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+
+from visctx.features.extractor import Extractor
 
 
 class BoxSize(TransformerMixin, BaseEstimator):
@@ -13,8 +14,7 @@ class BoxSize(TransformerMixin, BaseEstimator):
     Each image is an object's box, cropped and not resized. `transform` returns (n_images, 2).
     """
 
-    def fit(self, X: Any, y: Any = None) -> "BoxSize":
-        return self
+    fit = Extractor.fit  # there is nothing to learn
 
     def transform(self, X: Iterable[np.ndarray]) -> np.ndarray:
         sides = [sorted(image.shape[:2], reverse=True) for image in X]

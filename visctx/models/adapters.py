@@ -1,10 +1,10 @@
-"""Whatever users call a model, as a `Predictor`.
+"""Adapters from each kind of model to `Predictor`.
 
 To support another kind of model, write a subclass of `Predictor` here and give it a branch in
 `as_predictor`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,34 +17,34 @@ from visctx.models.estimator import ContextClassifier
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
 
-OwnModel = Model | ContextClassifier | Path | str
+VisctxModel = Model | ContextClassifier | Path | str
 
 
-def as_predictor(model: Any, classes: Iterable[Any] | None = None) -> Predictor:
+def as_predictor(model: Any, classes: Sequence[Any] | None = None) -> Predictor:
     """Adapt a model. `classes` names the columns of its scores, if it does not know them."""
-    names = None if classes is None else np.asarray(list(classes), dtype=object).tolist()
-    if isinstance(model, OwnModel | Predictor):
+    if isinstance(classes, str | Set | Mapping):
+        raise InputError(f"classes is a {type(classes).__name__}. Give a list, in column order.")
+    names = [] if classes is None else np.asarray(list(classes), dtype=object).tolist()
+    if isinstance(model, VisctxModel | Predictor):
         predictor = model if isinstance(model, Predictor) else as_model(model)
-    elif callable(model) and names is not None:
+    elif callable(model):  # this comes last, since many kinds of model are callable
         predictor = FunctionPredictor(model, names)
     else:
-        raise InputError(
-            f"A {type(model).__name__} cannot be evaluated as it is. Give a visctx model, or a "
-            "function of images and boxes together with classes=[...], the names of its scores."
-        )
-    own = list(predictor.classes)
-    if names is not None and names != own:
-        raise InputError(f"The model has its own classes, {some(own)}. Leave out classes=.")
-    if isinstance(classes, str) or len(own) < 2 or len(set(map(str, own))) < len(own):
-        raise InputError(f"The model's classes are {some(own)}. List two or more, and none twice.")
+        raise InputError(f"A {type(model).__name__} is neither a visctx model nor a function.")
+    known = list(getattr(predictor, "classes", ()))
+    if len(known) < 2 or len(set(map(str, known))) < len(known):
+        fix = "Give classes=[...], or set a Predictor's `classes`: one name per score, none twice."
+        raise InputError(f"The model's classes are {some(known)}. {fix}")
+    if names and names != known:
+        raise InputError(f"The model has the classes {some(known)}. To rename them, fit again.")
     return predictor
 
 
-def as_model(model: OwnModel) -> Model:
+def as_model(model: VisctxModel) -> Model:
     """Return the `Model` of a model file or of a fitted `ContextClassifier`."""
     if isinstance(model, ContextClassifier):
         return model.to_model()
-    if not isinstance(model, OwnModel):
+    if not isinstance(model, VisctxModel):
         raise InputError(f"A {type(model).__name__} is not a visctx model. Give one, or its file.")
     return model if isinstance(model, Model) else Model.load(model)
 

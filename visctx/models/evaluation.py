@@ -1,7 +1,7 @@
-"""Any predictor's accuracy on a dataset, with its own training rows kept out or declared."""
+"""Any predictor's accuracy on a dataset. Rows seen in training are excluded or reported."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from visctx.models.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
-KIND = "evaluation"  # of the folder that holds one
+KIND = "evaluation"  # marks an output folder as an evaluation
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,7 +35,7 @@ class Evaluation:
     ----------
     rows : int array of shape (n,)
         The rows of the dataset that were scored.
-    truth : int array of shape (n,)
+    true_class : int array of shape (n,)
         Each row's true class, as an index into `model.classes`.
     scores : float array of shape (n, classes)
     training_rows : int
@@ -49,7 +49,7 @@ class Evaluation:
     split: str
     rows: np.ndarray
     samples: Samples
-    truth: np.ndarray
+    true_class: np.ndarray
     scores: np.ndarray
     training_rows: int
     left_out: dict[str, int]
@@ -69,12 +69,12 @@ class Evaluation:
     @property
     def mean_class_accuracy(self) -> float:
         """The mean over classes of the hit rate, in percent."""
-        return mean_class_accuracy(self.truth, self.predicted)
+        return mean_class_accuracy(self.true_class, self.predicted)
 
     def confusion(self) -> pd.DataFrame:
         """Return the confusion matrix as counts, with the true class in rows."""
         classes = list(self.model.classes)
-        counts = confusion_matrix(self.truth, self.predicted, len(classes))
+        counts = confusion_matrix(self.true_class, self.predicted, len(classes))
         return pd.DataFrame(counts, pd.Index(classes, name="truth"), classes)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -85,22 +85,20 @@ class Evaluation:
             {
                 "image": self.dataset.names()[self.rows],
                 **{name: table[name].to_numpy() for name in (*CORNERS, "group") if name in table},
-                "truth": classes[self.truth],
+                "truth": classes[self.true_class],
                 "prediction": classes[self.predicted],
-                **{
-                    f"{kind}({name})": own for name, own in zip(classes, self.scores.T, strict=True)
-                },
+                **{f"{kind}({name})": p for name, p in zip(classes, self.scores.T, strict=True)},
             }
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx evaluate --json`` prints. The interval resamples groups."""
-        hits, groups = self.predicted == self.truth, self.samples.boxes.groups
+        hits, groups = self.predicted == self.true_class, self.samples.boxes.groups
         low = high = calibration = None
         if len(set(groups)) > 1:
-            low, high = interval(resampled_means(100.0 * hits, self.truth, groups, self.seed))
+            low, high = interval(resampled_means(100.0 * hits, self.true_class, groups, self.seed))
         if self.probabilities is not None:
-            calibration = calibration_error(self.scores, self.truth)
+            calibration = calibration_error(self.scores, self.true_class)
         matrix = self.confusion().to_numpy()
         counted = zip(self.model.classes, matrix.sum(1).tolist(), matrix.diagonal(), strict=True)
         return {
@@ -127,7 +125,8 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        return f"<Evaluation: {self.mean_class_accuracy:.1f}% on {len(self.rows)} rows>"
+        accuracy = f"mean class accuracy {self.mean_class_accuracy:.1f}%"
+        return f"<Evaluation: {accuracy} on {len(self.rows)} rows of '{self.split}'>"
 
     def _repr_html_(self) -> str:
         heading = f"Mean class accuracy {self.mean_class_accuracy:.1f}%, {len(self.rows)} rows"
@@ -138,7 +137,7 @@ def evaluate(
     model: Any,
     dataset: Dataset | Path | str,
     *,
-    classes: Iterable[Any] | None = None,
+    classes: Sequence[Any] | None = None,
     split: str | None = None,
     seed: int = 0,
     engine: Engine | None = None,
@@ -169,24 +168,24 @@ def evaluate(
     ...     return [[1, 0]] * len(images)
     >>> evaluation = visctx.evaluate(always_car, toys, classes=["car", "plane"])
     >>> evaluation
-    <Evaluation: 50.0% on 8 rows>
+    <Evaluation: mean class accuracy 50.0% on 8 rows of 'all-new'>
     >>> evaluation.to_dict()["matrix"]
     [[4, 0], [4, 0]]
     """
     predictor, dataset = as_predictor(model, classes), as_dataset(dataset)
     name = split or next((s for s in (TEST, ALL_NEW) if s in dataset.splits), "all")
     rows = dataset.rows(name)
-    truth = _class_numbers(predictor, dataset, rows)
-    keep = truth >= 0
+    true_class = _class_numbers(predictor, dataset, rows)
+    keep = true_class >= 0
     left_out = {"unknown_class": int((~keep).sum()), "training": 0}
 
-    learned = _learned_rows(predictor, dataset)[rows] & keep
-    overlap = f"{learned.sum()} of the {keep.sum()} rows of '{name}' were the model's training rows"
+    seen = _seen_in_training(predictor, dataset)[rows] & keep
+    overlap = f"{seen.sum()} of the {keep.sum()} rows of '{name}' were the model's training rows"
     overlap += ", or share an image or a group with them"
-    if learned.any() and split:
+    if seen.any() and split:
         logger.warning(f"{overlap}. They are scored as asked, so the accuracy is too high.")
-    elif learned.any():
-        keep, left_out["training"] = keep & ~learned, int(learned.sum())
+    elif seen.any():
+        keep, left_out["training"] = keep & ~seen, int(seen.sum())
         if not keep.any():
             raise InputError(f"{overlap}. Use other images, or --split {name} to score them.")
         logger.warning(f"{overlap}. They are left out.")
@@ -201,9 +200,9 @@ def evaluate(
         split=name,
         rows=rows[keep],
         samples=samples,
-        truth=truth[keep],
+        true_class=true_class[keep],
         scores=predictor.score_samples(samples, engine),
-        training_rows=int((learned & keep).sum()),
+        training_rows=int((seen & keep).sum()),
         left_out=left_out,
         seed=seed,
     )
@@ -224,8 +223,8 @@ def _class_numbers(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> 
     return numbers
 
 
-def _learned_rows(predictor: Predictor, dataset: Dataset) -> np.ndarray:
-    """Mark the dataset's rows whose image or group the predictor is known to have learned."""
+def _seen_in_training(predictor: Predictor, dataset: Dataset) -> np.ndarray:
+    """Mark the dataset's rows whose image or group the predictor is known to have seen."""
 
     def digest_if_present(image: ImageSource) -> str:
         # A missing image of another split is no obstacle, and one of this split is reported later.

@@ -17,6 +17,8 @@ def as_samples(given: Iterable[Any], framing: str) -> Samples:
 
     The framing ``auto`` is ``box`` if there is any box, and else ``whole``.
     """
+    if isinstance(given, str | Path):
+        raise InputError(f"The samples are one path, {given}. Put a single image in a list.")
     sources: dict[Any, tuple[Any, ImageSource]] = {}  # keeps each array alive, and so its id unique
     images, boxes = [], []
     for k, sample in enumerate(given):
@@ -59,4 +61,6 @@ def _checked_box(box: Any, sample: int) -> np.ndarray:
             f"Sample {sample} has the box {corners.tolist()}. Give (xmin, ymin, xmax, ymax) in "
             "pixels, with the maxima above the minima."
         )
+    if corners.max() <= 1:
+        raise InputError(f"Sample {sample} has a relative box, {corners.tolist()}. Give pixels.")
     return corners

@@ -12,12 +12,12 @@ from visctx.errors import InputError
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.formats.tables import write_csv
-from visctx.models.adapters import OwnModel, as_model
+from visctx.models.adapters import VisctxModel, as_model
 from visctx.storage.atomic import claim_folder, replacing
 
 
 def export_libsvm(
-    model: OwnModel,
+    model: VisctxModel,
     folder: Path | str,
     dataset: Dataset | Path | str | None = None,
     engine: Engine | None = None,

@@ -19,13 +19,13 @@ from visctx.features.extractor import check_image
 from visctx.features.saliency import fixations, saliency
 from visctx.formats.images import list_images
 from visctx.metrics.tabular import Tabular
-from visctx.models.adapters import OwnModel, as_model
+from visctx.models.adapters import VisctxModel, as_model
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.model import Model
 
 logger = logging.getLogger(__name__)
 
-KIND = "prediction"  # of the folder that holds their figures
+KIND = "prediction"  # marks an output folder as holding figures of predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +67,7 @@ class Predictions(Tabular):
 
 
 def predict(
-    model: OwnModel,
+    model: VisctxModel,
     images: Any,
     *,
     boxes: Any = None,
@@ -128,14 +128,14 @@ def predict(
 def _listed(images: Any) -> list[Any]:
     """Put a single image in a list, and replace each folder by its image files."""
     shape = list(getattr(images, "shape", ()))
-    is_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    is_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
     single = is_array or isinstance(images, str) or not isinstance(images, Iterable)
     given, listed = [images] if single else list(images), list[Any]()
     for image in given:
         path = Path(image) if isinstance(image, str | Path) else None
         listed += [image] if path is None else list_images(path) if path.is_dir() else [path]
     if not listed:
-        raise InputError(f"There are no images in {some(given)}.")
+        raise InputError(f"There are no images in {some(given) if given else 'the empty list'}.")
     return listed
 
 

@@ -14,7 +14,7 @@ from visctx.errors import InputError
 from visctx.extraction.engine import Engine
 
 _OBJECTS_PER_CALL = 32
-_BYTES_PER_CALL = 2**28  # of decoded images, which end a batch early if they are large
+_BYTES_PER_CALL = 2**28  # a batch ends early once its decoded images exceed this
 
 
 class Predictor(ABC):
@@ -76,9 +76,11 @@ class Predictor(ABC):
 
     def _checked(self, returned: Any, image_names: Sequence[str]) -> np.ndarray:
         expected = len(image_names), len(self.classes)
+        if set(getattr(returned, "columns", ())) == set(self.classes):
+            returned = returned[list(self.classes)]  # a table's columns go by their names
         try:
             scores = np.asarray(returned, dtype=float)
-            found = f"scores of shape {scores.shape}"
+            found = f"scores of shape {scores.shape}" if scores.ndim else repr(returned)
         except (TypeError, ValueError, RuntimeError) as error:
             scores, found = np.empty(0), f"something that is not an array of numbers ({error})"
         if scores.shape != expected:
@@ -101,14 +103,15 @@ class Predictor(ABC):
 def _batches(samples: Samples) -> Iterator[tuple[list[int], list[np.ndarray]]]:
     """Yield rows and their images. Each image is decoded once."""
     rows, images, held_bytes = list[int](), list[np.ndarray](), 0
-    for source, own in samples.rows_by_image().items():
+    for source, image_rows in samples.rows_by_image().items():
         pixels = load_checked(source).view()
         pixels.flags.writeable = False
         held_bytes += pixels.nbytes
-        for row in own:
+        for row in image_rows:
             rows.append(row)
             images.append(pixels)
-            if len(rows) == _OBJECTS_PER_CALL or (held_bytes > _BYTES_PER_CALL and row == own[-1]):
+            too_large = held_bytes > _BYTES_PER_CALL and row == image_rows[-1]
+            if len(rows) == _OBJECTS_PER_CALL or too_large:
                 yield rows, images
                 rows, images, held_bytes = [], [], 0
     if rows:

@@ -121,16 +121,16 @@ def fit_model(
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
         values = dict(zip(fitted, engine.extract(samples, fitted), strict=True))
-        scalings = {feature: standardise(own) for feature, own in values.items()}
+        scalings = {feature: standardise(block) for feature, block in values.items()}
     else:
         keep_all = bool(features)  # features that the user names are weighted, but never dropped
-        values, weights, rooted = _select(fitted, samples, numbers, keep_all, seed, engine)
+        values, weights, roots = _select(fitted, samples, numbers, keep_all, seed, engine)
         scalings = {
-            f: standardise(own, root=f in rooted).weighted(weights[f] / own.shape[1])
-            for f, own in values.items()
+            f: standardise(block, root=f in roots).weighted(weights[f] / block.shape[1])
+            for f, block in values.items()
         }
         settings["weights"] = {feature.name: round(weights[feature], 4) for feature in values}
-        settings["square_roots"] = [feature.name for feature in values if feature in rooted]
+        settings["square_roots"] = [feature.name for feature in values if feature in roots]
     inputs = [(Block.of(values, scalings),)]
     (classifier,) = fit_classifiers(
         inputs, numbers, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
@@ -140,7 +140,7 @@ def fit_model(
         classes=classes,
         framing=samples.framing,
         features=list(values),
-        widths=[own.shape[1] for own in values.values()],
+        widths=[block.shape[1] for block in values.values()],
         classifier=classifier.with_support_only(),
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
         training_digests=np.unique(np.array(samples.digests(), dtype="S32")),
@@ -156,9 +156,9 @@ def _select(
     seed: int,
     engine: Engine,
 ) -> tuple[dict[Feature, np.ndarray], dict[Feature, float], set[Feature]]:
-    """Weigh the candidates on a subset of the rows. Only the winners describe the other rows.
+    """Weigh the candidates on a subset of the rows. Extract only the selected for the rest.
 
-    Returns the winners' values for all rows, their shares of the squared distance, and the
+    Returns the selected features' values for all rows, their shares of the distance, and the
     candidates whose square roots are better than their values.
     """
     subset = search_rows(labels, seed, _SELECTION_ROWS)
@@ -166,15 +166,15 @@ def _select(
     blocks = engine.extract(samples.take(subset), candidates)
     folds = Folds.over_groups(labels[subset], samples.boxes.groups[subset], seed)
     backend = select(engine.device)
-    weights, roots = weigh_blocks(
+    weights, takes_root = weigh_blocks(
         blocks, labels[subset], folds, keep_all=keep_all, jobs=engine.jobs, backend=backend
     )
-    winners = np.flatnonzero(weights)
+    selected = np.flatnonzero(weights)
     if len(rest):
-        others = engine.extract(samples.take(rest), [candidates[k] for k in winners])
+        others = engine.extract(samples.take(rest), [candidates[k] for k in selected])
         order = np.argsort(np.concatenate([subset, rest]))
-        for k, block in zip(winners, others, strict=True):
+        for k, block in zip(selected, others, strict=True):
             blocks[k] = np.concatenate([blocks[k], block])[order]
-    values = {candidates[k]: blocks[k] for k in winners}
-    shares = {candidates[k]: float(weights[k]) for k in winners}
-    return values, shares, set(compress(candidates, roots))
+    values = {candidates[k]: blocks[k] for k in selected}
+    shares = {candidates[k]: float(weights[k]) for k in selected}
+    return values, shares, set(compress(candidates, takes_root))

@@ -60,7 +60,7 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
 
     Other scores may have another offset in each row, so there the distance to the best counts.
     """
-    labels, scores, classes = evaluation.truth, evaluation.scores, evaluation.model.classes
+    labels, scores, classes = evaluation.true_class, evaluation.scores, evaluation.model.classes
     wrong, best = np.flatnonzero(evaluation.predicted != labels), scores.max(axis=1)
     if not len(wrong):
         return contact_sheet([np.full((8, 8, 3), 240, np.uint8)], ["No mistakes"], 1)

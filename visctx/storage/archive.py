@@ -52,7 +52,7 @@ def kind_of(path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
             return str(json.loads(archive.read(_HEADER))["kind"])
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError):
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, IsADirectoryError):
         return None
 
 
