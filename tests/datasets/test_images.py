@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from tests.images import picture, save
 from visctx import InputError, read_image
 from visctx.datasets.windows import cut_window
-from visctx.formats.images import list_images, read_header
+from visctx.formats.images import RANGE_BY_BIT_DEPTH, list_images, read_header
 
 NO_BOX = np.full(4, np.nan)
 
@@ -102,10 +102,10 @@ def test_a_deep_tiff_in_which_zero_is_white(tmp_path):
     ("dtype", "stored", "expected"),
     [("u2", 65535, 255), ("u2", 32896, 128), ("u2", 4095, 255), ("u2", 200, 200), ("f4", 0.2, 51)],
 )
-def test_deep_grey_comes_out_in_range(tmp_path, dtype, stored, expected):
+def test_deep_grey_can_be_scaled_by_its_bit_depth(tmp_path, dtype, stored, expected):
     path = save(tmp_path / "a.tif", np.array([[0, stored]], dtype))
 
-    assert read_image(path).tolist() == [[[0] * 3, [expected] * 3]]
+    assert read_image(path, RANGE_BY_BIT_DEPTH).tolist() == [[[0] * 3, [expected] * 3]]
 
 
 def test_transparency_shows_white(tmp_path):
@@ -130,7 +130,8 @@ def test_every_awkward_file_loads_like_its_plain_twin(real_data):
     )
     assert gap("Portrait_6.jpg", "Portrait_1.jpg") < 5
     assert gap("pil_sample_cmyk.jpg", "pil_sample_rgb.jpg") < 25
-    assert 60 < images["16bit.cropped.tif"].min() < images["16bit.MM.cropped.tif"].max() < 200
+    assert gap("16bit.cropped.tif", "16bit.MM.cropped.tif") == 0
+    assert np.ptp(images["16bit.cropped.tif"]) == 255
 
 
 @given(

@@ -1,36 +1,30 @@
-"""Image files as upright uint8 arrays."""
+"""Image files and PIL images as upright uint8 arrays."""
 
 import hashlib
-import struct
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
-from PIL import ExifTags, Image
-from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION
+from PIL import Image
 
 from visctx.errors import InputError
+from visctx.formats import intensity
 from visctx.formats.files import IMAGE_SUFFIXES, walk
+from visctx.formats.image_decoding import ImageLike, PillowSource, Source, opened
+from visctx.formats.image_errors import explained
+from visctx.formats.orientation import stored_view, upright_image, upright_view
 from visctx.storage.atomic import replacing
 
-MAX_PIXELS = 150_000_000
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
-_PNG_METADATA = (b"eXIf", b"exif\0", b"XML:com.adobe.xmp")  # chunk names and keywords
-_WHITE_IS_ZERO = 0
-_TURNS = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+#: The intensity range that scales each image from the least bit depth that holds its values.
+RANGE_BY_BIT_DEPTH = "bit-depth"
+IntensityRange: TypeAlias = Sequence[float] | str | None
 
-# MAX_PIXELS takes the place of Pillow's warning, which starts lower.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_RANGE_SAMPLE = 128  # images
+_Strips: TypeAlias = Callable[[slice], Image.Image]  # gives some rows of an image, in 8 bits
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -46,59 +40,93 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def file_digest(path: Path) -> str:
-    with _explained(path), path.open("rb") as file:
+    with explained(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def read_image(path: Path | str) -> np.ndarray:
+def read_image(image: ImageLike, intensity_range: IntensityRange = None) -> np.ndarray:
     """Return the first page of an image as (height, width, 3) uint8 RGB, turned upright.
 
-    Transparent pixels are shown on white. Deep images are scaled from 16 bits, or from 12, 10 or
-    8 if their values fit, as cameras store them; floats from 0 to 1 are scaled from 1.
+    Transparent pixels are shown on white.
+
+    Parameters
+    ----------
+    image : path or PIL image
+        A PIL image gives what its file gives.
+    intensity_range : (low, high) or "bit-depth", optional
+        The stored values that become 0 and 255 in an image of more than 8 bits or of floats. The
+        default is the image's own range, without hot pixels and no-data values. "bit-depth" scales
+        from 0 to the first of 1 (for floats), 255, 1,023, 4,095 and 65,535 that holds every value.
+        8-bit images are never rescaled.
 
     Examples
     --------
+    >>> import numpy as np
     >>> from PIL import Image
     >>> import visctx
     >>> Image.new("L", (40, 30), 200).save("grey.png")
     >>> image = visctx.read_image("grey.png")
     >>> image.shape, image[0, 0].tolist()
     ((30, 40, 3), [200, 200, 200])
+    >>> Image.fromarray(np.array([[7800, 7900, 8300]], np.uint16)).save("thermal.png")
+    >>> visctx.read_image("thermal.png")[0, :, 0].tolist()
+    [0, 51, 255]
+    >>> visctx.read_image("thermal.png", intensity_range=(7800, 8820))[0, :, 0].tolist()
+    [0, 25, 125]
     """
-    with _opened(Path(path)) as stored:
-        image = _upright(stored, stored)
-        if image.mode.startswith(("I", "F")):
-            grey = _eight_bits(np.asarray(image))
-            # Pillow inverts such TIFF files only up to 8 bits.
-            if getattr(stored, "tag_v2", {}).get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
-                grey = 255 - grey
-            return np.dstack([grey] * 3)
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
-        pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
-        if stored.format in ("PNG", "TIFF") and image.mode == "RGB" and pixels.max() < 16:
-            return np.array(_upright(Image.fromarray(_deep_colour(Path(path))), stored))
-        return pixels
+    _check_range(intensity_range)
+    with opened(image) as source:
+        strip = _strips_of(source, intensity_range)
+        return _assemble(source, lambda rows: _on_white(strip(rows)), bands=3)
 
 
-def read_opacity(path: Path) -> np.ndarray | None:
+def read_opacity(image: ImageLike) -> np.ndarray | None:
     """Return the upright alpha channel, from 0 to 255, or None for an image without one."""
-    with _opened(path) as image:
-        if not image.has_transparency_data:
-            return None
-        return np.array(_upright(image.convert("RGBA").getchannel("A"), image))
+    with opened(image) as source:
+        if isinstance(source, PillowSource) and source.is_plain:
+            if not source.image.has_transparency_data:
+                return None
+            strip = _strips_of(source, None)
+            return _assemble(source, lambda rows: strip(rows).convert("RGBA").getchannel("A"))
+        opacity = source.read().opacity
+        return None if opacity is None else upright_view(opacity, source.pending_turn()).copy()
 
 
-def read_header(path: Path) -> tuple[int, int, int]:
+def read_header(image: ImageLike) -> tuple[int, int, int]:
     """Return the upright width and height, and the EXIF orientation, from 1 to 8."""
-    with _opened(path) as image:
-        # A PNG's metadata can follow its pixels, so Pillow decodes them all to look for it.
-        bare = image.format == "PNG" and not any(map(path.read_bytes().__contains__, _PNG_METADATA))
-        orientation = 1 if bare else _orientation(image)
-        turned = orientation >= 5 and image.format != "TIFF"
-        width, height = image.size[::-1] if turned else image.size
+    with opened(image) as source:
+        orientation = source.orientation()
+        turned = orientation >= 5 and source.pending_turn() >= 5
+        width, height = source.size[::-1] if turned else source.size
         return width, height, orientation
+
+
+def is_deep(image: ImageLike) -> bool:
+    """Tell from the header whether an image has floats or more than 8 bits per sample."""
+    if isinstance(image, Image.Image) and PillowSource(image).is_deep:
+        return True
+    with opened(image) as source:
+        return source.is_deep
+
+
+def find_intensity_range(images: Iterable[ImageLike]) -> tuple[float, float] | None:
+    """Return one intensity range for all the deep images among these, or None if there is none.
+
+    At most 128 are decoded. They are chosen by a hash, so neither order nor repeats matter.
+    """
+    sample: dict[tuple[bytes, str], ImageLike] = {}
+    for image in images:
+        if isinstance(image, Image.Image) and not is_deep(image):
+            continue
+        key = _sampling_key(image)
+        has_room = len(sample) < _RANGE_SAMPLE or key < max(sample)
+        if key not in sample and has_room and is_deep(image):
+            sample[key] = image
+            if len(sample) > _RANGE_SAMPLE:
+                del sample[max(sample)]
+    if not sample:
+        return None
+    return intensity.common_range([found for found in map(_limits, sample.values()) if found])
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -108,64 +136,90 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
         Image.fromarray(pixels).save(scratch, compress_level=3, quality=90)
 
 
-def _orientation(image: Image.Image) -> int:
-    """The orientation in the EXIF or XMP data. Like viewers, this passes over damaged data."""
+def _check_range(given: IntensityRange) -> None:
+    if given is None or (isinstance(given, str) and given == RANGE_BY_BIT_DEPTH):
+        return
     try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, TypeError, struct.error):
-        return 1
-    return int(orientation) if orientation in range(1, 9) else 1
-
-
-def _upright(image: Image.Image, stored: Image.Image) -> Image.Image:
-    """Turn `image` as `stored` asks. `ImageOps.exif_transpose` rewrites tags, which can fail."""
-    stored.load()
-    orientation = 1 if stored.format == "TIFF" else _orientation(stored)  # decoders turn a TIFF
-    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
-
-
-def _deep_colour(path: Path) -> np.ndarray:
-    """Read colour at its full depth. Pillow keeps the high byte, which is dark for 12 bits."""
-    import cv2
-
-    stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if stored is None:
-        raise ValueError("its colour values cannot be decoded")
-    return _eight_bits(stored[..., 2::-1])
-
-
-def _eight_bits(values: np.ndarray) -> np.ndarray:
-    levels = np.nan_to_num(values.astype(np.float32), posinf=0).clip(0)
-    peak = float(levels.max())
-    ranges = (1,) * (values.dtype.kind == "f") + (255, 1023, 4095, 65535, peak)
-    return np.rint(levels * (255 / next(top for top in ranges if peak <= top))).astype(np.uint8)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    Image.init()
-    known = [name for name in FORMATS if name in Image.OPEN]
-    with _explained(path), Image.open(path, formats=known) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        yield image
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Restore it, or correct its name.") from None
-    except Image.DecompressionBombError:
+        low, high = np.asarray(given, float)
+        valid = 0 < float(high) - float(low) < math.inf
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
         raise InputError(
-            f"{path} has more than {MAX_PIXELS:,} pixels. Shrink it, or cut it into tiles."
-        ) from None
-    except Image.UnidentifiedImageError:
-        raise InputError(
-            f"{path} is damaged, or is not an image that can be read ({', '.join(FORMATS)}; floats "
-            "only as 32-bit grey). Convert, replace or remove it."
-        ) from None
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read: {cause}. Replace or remove it.") from error
+            f"intensity_range is {given!r}. Give two finite numbers (low, high) with low below "
+            f"high, or {RANGE_BY_BIT_DEPTH!r}, or None for the image's own range."
+        )
+
+
+def _sampling_key(image: ImageLike) -> tuple[bytes, str]:
+    """Shuffle images by the end of their paths, which stays the same when a dataset is moved."""
+    if isinstance(image, Image.Image):
+        if not (getattr(image, "filename", "") and getattr(image, "tile", None)):
+            with opened(image) as source:
+                values = np.ascontiguousarray(source.read().values)
+            return hashlib.sha256(values.data).digest(), str(values.shape)
+        return _sampling_key(getattr(image, "filename", ""))[0], f"{id(image)}"
+    path = Path(image).absolute()
+    return hashlib.sha256(os.fsencode("/".join(path.parts[-2:]))).digest(), str(path)
+
+
+def _limits(image: ImageLike) -> intensity.Limits | None:
+    with opened(image) as source:
+        return intensity.find_limits(source.read())
+
+
+def _strips_of(source: Source, intensity_range: IntensityRange) -> _Strips:
+    if isinstance(source, PillowSource) and source.is_plain:
+        image = source.image
+        image.load()
+        return lambda rows: (
+            image
+            if rows == slice(0, image.height)
+            else image.crop((0, rows.start, image.width, rows.stop))
+        )
+    raster = source.read(by_bit_depth=isinstance(intensity_range, str))
+    to_levels = _scaling(raster, intensity_range)
+
+    def strip(rows: slice) -> Image.Image:
+        levels = to_levels(raster.values[rows])
+        levels = 255 - levels if raster.white_is_zero else levels
+        if raster.opacity is None:
+            return Image.fromarray(levels if levels.shape[2] == 3 else levels[..., 0])
+        layers = np.dstack([np.broadcast_to(levels, (*levels.shape[:2], 3)), raster.opacity[rows]])
+        mode = "RGBa" if raster.premultiplied else "RGBA"
+        return Image.frombytes(mode, layers.shape[1::-1], layers.tobytes())
+
+    return strip
+
+
+def _scaling(
+    raster: intensity.Raster, intensity_range: IntensityRange
+) -> Callable[[np.ndarray], np.ndarray]:
+    if raster.values.dtype == np.uint8:
+        return np.asarray
+    if isinstance(intensity_range, str):
+        return partial(intensity.scale_by_bit_depth, peak=intensity.find_peak(raster.values))
+    if intensity_range is None:
+        limits = intensity.find_limits(raster)
+        intensity_range = intensity.common_range([limits] if limits else [])
+    low, high = map(float, intensity_range)
+    return partial(intensity.scale, low=low, high=high)
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        straight = image.convert("LA") if image.mode == "La" else image
+        image = Image.alpha_composite(white, straight.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _assemble(source: Source, strip: _Strips, bands: int | None = None) -> np.ndarray:
+    """Join the strips into an upright array, so that only one strip at a time is ever copied."""
+    (width, height), turn = source.size, source.pending_turn()
+    shape = (width, height) if turn >= 5 else (height, width)
+    upright = np.empty((*shape, bands) if bands else shape, np.uint8)
+    as_stored = stored_view(upright, turn)
+    for rows in intensity.strips(height, width):
+        upright_view(as_stored[rows], turn)[...] = np.asarray(upright_image(strip(rows), turn))
+    return upright

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visctx.formats.images import list_images, read_image, read_opacity
+from visctx.formats.images import RANGE_BY_BIT_DEPTH, list_images, read_image, read_opacity
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -15,7 +15,8 @@ def read_mask(path: Path) -> np.ndarray:
     opacity = read_opacity(path)
     if opacity is not None and opacity.min() < 128:
         return opacity >= 128
-    levels = read_image(path).max(axis=2)
+    # A robust range would take a thin mask for hot pixels.
+    levels = read_image(path, RANGE_BY_BIT_DEPTH).max(axis=2)
     return levels > levels.max() / 2
 
 
