@@ -1,24 +1,36 @@
 """What every extractor shares: checking images, and running batches of them on a device."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import groupby, islice
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from visctx.backend import Array, Backend, select
 from visctx.backend.threads import core_count, ordered_map
 from visctx.errors import InputError
+from visctx.formats.images import read_image
 
 # A function of a batch of images on a device: uint8, (n, H, W) if grey or (n, H, W, 3) if RGB.
 Layer: TypeAlias = Callable[[Array, Backend], Any]
 
+# A PIL image decodes itself on first use, which two threads must not do at once.
+_DECODING = threading.Lock()
+
 
 def check_image(image: Any, least_side: int, needed_by: str, name: str = "The image") -> np.ndarray:
-    """Return `image` as an array if it is uint8, grey or RGB, and large enough."""
+    """Return `image` as an array if it is uint8, grey or RGB, and large enough.
+
+    A PIL image gives the pixels that `read_image` gives for its file.
+    """
+    if isinstance(image, Image.Image):
+        with _DECODING:
+            image = read_image(image)
     array = np.asarray(image)
     if array.ndim < 2 or array.shape[2:] not in ((), (3,)):
         raise InputError(
@@ -36,6 +48,17 @@ def check_image(image: Any, least_side: int, needed_by: str, name: str = "The im
             f"which needs {least_side} on each side. Enlarge it. (Put a single image in a list.)"
         )
     return array
+
+
+def detached(images: Iterable[Any]) -> Iterator[Any]:
+    """Yield images that can be kept, although a generator or a video reader reuses its buffer."""
+    if isinstance(images, Image.Image):
+        raise InputError("A sequence of images is needed. Put a single image in a list.")
+    if isinstance(images, list | tuple | np.ndarray):
+        yield from images
+        return
+    for image in images:
+        yield read_image(image) if isinstance(image, Image.Image) else np.array(image)
 
 
 def layer_maps(layer: Layer, image: np.ndarray, device: str) -> list[np.ndarray]:
@@ -85,7 +108,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : iterable of uint8 arrays of shape (height, width, 3) or (height, width)
-            RGB or grey images, whose sizes may differ.
+            RGB or grey images, whose sizes may differ. A PIL image gives what its file gives.
 
         Returns
         -------
@@ -111,7 +134,7 @@ class Extractor(TransformerMixin, BaseEstimator):
 
     def _batches(self, images: Iterable[Any], backend: Backend) -> Iterator[list[np.ndarray]]:
         """Group consecutive images of one shape, in batches small enough to occupy every core."""
-        checked = (self._check(image, f"Image {k}") for k, image in enumerate(images))
+        checked = (self._check(image, f"Image {k}") for k, image in enumerate(detached(images)))
         per_core = len(images) / core_count(self.jobs) if isinstance(images, Sized) else math.inf
         for shape, same_shape in groupby(checked, key=lambda image: image.shape):
             size = math.ceil(min(backend.batch_size(shape[0] * shape[1]), per_core))

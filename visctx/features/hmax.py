@@ -18,7 +18,7 @@ from sklearn.utils import Tags
 from visctx.backend import Array, Backend, select
 from visctx.errors import InputError
 from visctx.features.dictionary import Dictionary, check_patches, prepare_dictionary, sample_patches
-from visctx.features.extractor import Extractor, Layer, check_image, layer_maps
+from visctx.features.extractor import Extractor, Layer, check_image, detached, layer_maps
 
 ORIENTATIONS = (90, -45, 0, 45)  # theta, in degrees across the stripes: the lines - / | \
 ASPECT_RATIO = 0.3  # gamma
@@ -293,4 +293,4 @@ class Hmax(Extractor):
 
 
 def _as_sequence(images: Iterable[np.ndarray]) -> Sequence[np.ndarray]:
-    return images if isinstance(images, Sequence) else list(images)
+    return images if isinstance(images, Sequence) else list(detached(images))
