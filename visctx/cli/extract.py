@@ -66,9 +66,11 @@ def extract(
         shard=(int(part[1]), int(part[2])),
         engine=engine,
     )
-    learned = any(feature.learns for feature in result.features)
+    intensity_range = result.settings["intensity_range"]
+    # A range that was found from these images must also serve the images that are compared.
+    learned = isinstance(intensity_range, tuple) or any(f.learns for f in result.features)
     if new_dictionary and learned:
-        write_dictionary(new_dictionary, result.features)
+        write_dictionary(new_dictionary, result.features, intensity_range)
         logger.info(
             "Features are comparable only under one dictionary. To describe other images the same "
             f"way, give --dictionary {new_dictionary}"

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,14 @@ import pandas as pd
 
 from visctx import __version__
 from visctx.annotations.boxes import CORNERS
-from visctx.annotations.splits import STUDY_SPLITS, TEST
+from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.datasets.drawn import DrawnImage, Studio
 from visctx.datasets.manifest import DETAILS, MANIFEST, OUTLINES, read_stored_manifest
 from visctx.datasets.samples import ImageSource, Samples, file_images
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text, walk
-from visctx.formats.images import file_digest, list_images
+from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, list_images
 from visctx.formats.tables import write_csv
 from visctx.storage.archive import check_version
 from visctx.storage.atomic import claim_folder, replacing, write_json
@@ -116,7 +117,7 @@ class Dataset:
     def splits(self) -> dict[str, int]:
         """The number of rows in each split."""
         sizes = self.table["split"].value_counts()
-        names = [name for name in (*STUDY_SPLITS, TEST) if name in sizes]
+        names = [name for name in (*STUDY_SPLITS, TEST, TRAIN) if name in sizes]
         return {name: int(sizes[name]) for name in dict.fromkeys([*names, *sorted(sizes.index)])}
 
     @property
@@ -205,13 +206,17 @@ class Dataset:
         """Every row with its image. `samples.boxes` has the classes, shapes and groups."""
         table = self.table
         images: Sequence[ImageSource]
+        intensity_range = None
         if studio := self.studio:
             scenes = zip(table["item"], table["background"], table["view"], strict=True)
             images = [DrawnImage(studio, *scene) for scene in scenes]
         else:
             paths = {name: self.path(name) for name in set(table["image"])}
-            images = file_images([paths[name] for name in table["image"]])
-        return Samples.of(
+            files = [paths[name] for name in table["image"]]
+            images, intensity_range = file_images(files), self.recipe.get("intensity_range")
+            if "intensity_range" not in self.recipe:
+                intensity_range = intensity_range_of(files, self.column("split"))
+        samples = Samples.of(
             images,
             table.reindex(columns=CORNERS).to_numpy(float),
             framing=self.framing,
@@ -221,6 +226,7 @@ class Dataset:
             masks=self._masks() if "mask" in table else None,
             columns={name: self.column(name) for name in DETAILS if name in table},
         )
+        return samples.with_intensity_range(intensity_range)
 
     def _masks(self) -> tuple[Any, ...]:
         """Return each row's outline or the path of its mask image, as `Boxes.masks` has them."""
@@ -232,6 +238,12 @@ class Dataset:
         except (FileNotFoundError, json.JSONDecodeError, AttributeError) as error:
             raise InputError(f"{path} is missing or damaged. Import the dataset again.") from error
         return tuple(masks.get(cell) or (self.path(cell) if cell else None) for cell in cells)
+
+
+def intensity_range_of(files: Sequence[Path], splits: np.ndarray) -> IntensityRange:
+    """Return the range that the deep images of a dataset share, from its training rows."""
+    training = list(compress(files, splits == TRAIN)) or files
+    return find_intensity_range(file for file in dict.fromkeys(training) if file.exists())
 
 
 def as_dataset(dataset: Dataset | Path | str) -> Dataset:

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from visctx.annotations.boxes import CORNERS, Boxes
-from visctx.annotations.splits import STUDY_SPLITS, TEST, VALIDATION
+from visctx.annotations.boxes import CORNERS, GROUP_COLUMNS, Boxes
+from visctx.annotations.splits import SPLITS
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError
 from visctx.formats.files import read_text
@@ -22,11 +22,14 @@ from visctx.formats.tables import unguarded
 MANIFEST = "manifest.csv"
 OUTLINES = "outlines.json"  # the cell "outlines.json#7" in the column `mask` means its entry "7"
 _SCENE = ("item", "background", "background_kind", "view")
+#: The columns that keep the source's own names of groups. `group` itself numbers the groups.
+GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
-DETAILS = ("split", *_SCENE, "background_group")
-_READ_ORDER = ("label", "group", "split", "image", *_SCENE, "background_group", "mask", *CORNERS)
-_WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask")
-_CHOICES = {"split": (*STUDY_SPLITS, VALIDATION, TEST), "background_kind": (CONTEXT, UNIFORM)}
+DETAILS = ("split", *_SCENE, "background_group", *GROUP_NAMES)
+_READ_ORDER: tuple[str, ...] = ("label", "group", "split", "image", *_SCENE, "background_group", "mask", *CORNERS)
+_READ_ORDER += GROUP_NAMES
+_WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask", *GROUP_NAMES)
+_CHOICES = {"split": SPLITS, "background_kind": (CONTEXT, UNIFORM)}
 _FIX = "Make the dataset again; 'visctx dataset import' also reads an edited manifest."
 
 
@@ -45,7 +48,7 @@ def read_stored_manifest(path: Path, *, drawn: bool) -> pd.DataFrame:
     for name, column in table.items():
         valid = column.isin(_CHOICES[name]) if name in _CHOICES else column.ne("")
         valid = pd.to_numeric(column, errors="coerce").notna() if name in numeric else valid
-        if name != "mask" and not valid.all():
+        if name not in ("mask", *GROUP_NAMES) and not valid.all():
             row = int(valid.argmin())
             raise InputError(f'{path}, row {row + 1}: {name} is "{column.iloc[row]}". {_FIX}')
     return table.astype(numeric)
@@ -55,7 +58,8 @@ def to_manifest(boxes: Boxes, folder: Path) -> tuple[pd.DataFrame, dict[str, Any
     """Return the manifest and the outlines that store `boxes` in the dataset `folder`."""
     files = files_of(boxes)
     names = {file: relative_path(file, folder) for file in set(files)}
-    columns = {**boxes.columns, "label": boxes.labels, "group": boxes.groups}
+    columns = {name: values[boxes.image] for name, values in boxes.image_columns.items()}
+    columns |= {**boxes.columns, "label": boxes.labels, "group": boxes.groups}
     table = pd.DataFrame({**columns, "image": [names[file] for file in files]})
     if not boxes.whole_images:
         table[CORNERS] = boxes.xyxy

@@ -1,5 +1,6 @@
 """Samples: a table of objects, together with the images that they are in."""
 
+import copy
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,17 +8,18 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.masks import outline_mask
 from visctx.datasets.windows import cut_window
 from visctx.errors import InputError, and_more
-from visctx.formats.images import file_digest, read_image
+from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, read_image
 from visctx.formats.mask_images import read_mask
 from visctx.storage.digests import array_digest, digest
 
 LEAST_SIDE = 16  # pixels; a smaller image holds too little to enlarge into a window
-_PIXELS_VERSION = 2  # part of every cache key: raise it when reading or cutting gives other pixels
+_PIXELS_VERSION = 3  # part of every cache key: raise it when reading or cutting gives other pixels
 
 
 class ImageSource(Hashable, Protocol):
@@ -34,14 +36,21 @@ class ImageSource(Hashable, Protocol):
         """Return a hash that changes whenever the pixels do."""
 
 
-class FileImage:
+class _Scalable:
+    """A source whose values may have more than 8 bits, and are then scaled from a range."""
+
+    stored: Path | Image.Image
+    intensity_range: IntensityRange = None
+
+
+class FileImage(_Scalable):
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
+        self.path, self.stored, self.name = path, path, str(path)
         self._digest: str | None = None
         self._size_and_time: tuple[int, int] | None = None
 
     def load(self) -> np.ndarray:
-        pixels = read_image(self.path)
+        pixels = read_image(self.path, self.intensity_range)
         # Features of new pixels must not be cached under the digest of the old ones.
         touched = self._digest and self._size_and_time != self._read_size_and_time()
         if touched and file_digest(self.path) != self._digest:
@@ -73,6 +82,20 @@ class ArrayImage:
 
     def digest(self) -> str:
         self._digest = self._digest or array_digest(self.pixels)
+        return self._digest
+
+
+class DeepPillowImage(_Scalable):
+    """A PIL image of more than 8 bits, which stays unscaled until its range is known."""
+
+    def __init__(self, image: Image.Image, name: str) -> None:
+        self.stored, self.name = image, name
+        self._digest = digest(array_digest(read_image(image)), array_digest(np.asarray(image)))
+
+    def load(self) -> np.ndarray:
+        return read_image(self.stored, self.intensity_range)
+
+    def digest(self) -> str:
         return self._digest
 
 
@@ -113,6 +136,8 @@ class Samples:
         How far windows are moved to the right, in the window's pixels.
     perturbation : tuple
         The name and settings of the perturbation that made these images, if any.
+    intensity_range : (low, high), str or None
+        How 16-bit and float images become 8-bit ones; see `read_image`.
     """
 
     boxes: Boxes
@@ -120,6 +145,7 @@ class Samples:
     framing: str
     shift: int = 0
     perturbation: tuple[Any, ...] = ()
+    intensity_range: IntensityRange = None
 
     @classmethod
     def of(
@@ -151,6 +177,25 @@ class Samples:
     def framed(self, framing: str) -> "Samples":
         return replace(self, framing=framing)
 
+    def with_intensity_range(self, intensity_range: IntensityRange) -> "Samples":
+        """Scale all 16-bit and float images from one range, or each from its own with None."""
+        if intensity_range is not None and not isinstance(intensity_range, str):
+            intensity_range = tuple(map(float, intensity_range))
+        if intensity_range == self.intensity_range:
+            return self
+        scaled: dict[Any, Any] = {}
+        for image in self.rows_by_image():
+            if isinstance(image, _Scalable):
+                scaled[image] = copy.copy(image)
+                scaled[image].intensity_range = intensity_range
+        images = [scaled.get(image, image) for image in self.images]
+        return replace(self, images=images, intensity_range=intensity_range)
+
+    def with_own_intensity_range(self) -> "Samples":
+        """Find one range from these very images."""
+        stored = [image.stored for image in self.rows_by_image() if isinstance(image, _Scalable)]
+        return self.with_intensity_range(find_intensity_range(stored))
+
     def rows_by_image(self, rows: np.ndarray | None = None) -> dict[ImageSource, list[int]]:
         """Group all rows, or these, by their image, in order of first appearance."""
         grouped: dict[ImageSource, list[int]] = {}
@@ -174,7 +219,7 @@ class Samples:
     def window_keys(self) -> np.ndarray:
         """For each row, a hash of all that fixes its windows' pixels, except their size."""
         rows = zip(self.digests(), self.boxes.xyxy.tolist(), strict=True)
-        shared = self.framing, self.shift, _PIXELS_VERSION, *self.perturbation
+        shared = self.framing, self.shift, _PIXELS_VERSION, self.intensity_range, *self.perturbation
         return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
     def distinct_windows(self) -> tuple["Samples", np.ndarray | slice]:

@@ -12,7 +12,7 @@ from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.runner import Outcome
 from visctx.metrics.accuracy import confusion_matrix, mean_class_accuracy
-from visctx.metrics.intervals import crossed_weights, interval, resampled_means
+from visctx.metrics.intervals import accuracy_interval, crossed_weights, interval, resampled_means
 
 
 class NotRunError(LookupError):
@@ -101,6 +101,14 @@ class Scores:
             groups = self.design.groups[self._rows[test.unaltered]]
             resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
         return Estimate(float(np.mean(self.draws(training, test))), resamples)
+
+    def accuracy_summary(self, training: TrainingCondition, test: TestCondition) -> dict[str, float]:
+        """Return the accuracy, and an interval that allows for classes with few groups."""
+        estimate, labels = self.accuracy(training, test), self.labels(test)
+        hits = (np.array(self._predicted(training, test)) == labels).mean(axis=0)
+        groups = self.design.groups[self._rows[test.unaltered]]
+        low, high = accuracy_interval(hits, labels, groups, estimate.resamples)
+        return {"accuracy": estimate.value, "low": low, "high": high}
 
     def commonest_share(self, training: TrainingCondition, test: TestCondition) -> float:
         """Return the percentage of answers that name one class. Near 100 means a collapse."""

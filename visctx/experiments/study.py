@@ -57,7 +57,7 @@ class Study:
                 row = {
                     "experiment": experiment,
                     **condition(training, test),
-                    **self.scores.accuracy(training, test).summary("accuracy"),
+                    **self.scores.accuracy_summary(training, test),
                     "published": published(training, test),
                     "draws": self.scores.draws(training, test),
                     "commonest_answer_share": self.scores.commonest_share(training, test),

@@ -10,6 +10,7 @@ from visctx.errors import InputError
 from visctx.extraction.feature import Feature, parse_features
 from visctx.extraction.registry import ENTRY_POINTS
 from visctx.extraction.storing import restore_extractor
+from visctx.formats.images import RANGE_BY_BIT_DEPTH, IntensityRange
 from visctx.storage import archive
 
 KIND = "dictionary"
@@ -39,12 +40,13 @@ def unpack(descriptions: list[dict[str, Any]], arrays: Mapping[str, np.ndarray])
     return features
 
 
-def read_dictionary(path: Path) -> list[Feature]:
-    """Return the fitted features of a dictionary file or a model."""
+def read_dictionary(path: Path) -> tuple[list[Feature], IntensityRange]:
+    """Return the fitted features of a dictionary file or a model, and its intensity range."""
     meta, arrays = archive.load(path, "model" if archive.kind_of(path) == "model" else KIND)
-    return unpack(meta["features"], arrays)
+    intensity_range = meta["intensity_range"] if meta["format_version"] > 1 else RANGE_BY_BIT_DEPTH
+    return unpack(meta["features"], arrays), intensity_range
 
 
-def write_dictionary(path: Path, features: list[Feature]) -> None:
+def write_dictionary(path: Path, features: list[Feature], intensity_range: IntensityRange) -> None:
     descriptions, arrays = pack(features)
-    archive.save(path, KIND, {"features": descriptions}, arrays)
+    archive.save(path, KIND, {"features": descriptions, "intensity_range": intensity_range}, arrays)

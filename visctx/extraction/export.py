@@ -151,7 +151,12 @@ def extract(
         samples, pool = Samples.of(file_images(paths), framing="whole"), np.arange(len(paths))
         table = pd.DataFrame({"file": [path.relative_to(root).as_posix() for path in paths]})
 
-    stored = read_dictionary(Path(dictionary)) if dictionary else []
+    stored: list[Feature] = []
+    if dictionary:
+        stored, intensity_range = read_dictionary(Path(dictionary))
+        samples = samples.with_intensity_range(intensity_range)
+    elif not isinstance(source, Dataset):
+        samples = samples.with_own_intensity_range()
     wanted = parse_features(features or stored or PAPER_FEATURES, seed=seed, patches=patches)
     if dictionary:
         fitted = [_fitted_like(feature, stored, Path(dictionary)) for feature in wanted]
@@ -161,6 +166,7 @@ def extract(
     blocks = engine.extract(samples.take(rows), fitted)
     sampled = {"patches": int(patches), "seed": int(seed)}
     settings: dict[str, Any] = {"framing": samples.framing, "shard": [int(index), int(count)]}
+    settings["intensity_range"] = samples.intensity_range
     settings |= {"dictionary": str(dictionary)} if dictionary else sampled
     return Extraction(fitted, blocks, table.iloc[rows].reset_index(drop=True), settings)
 

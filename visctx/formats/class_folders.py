@@ -2,13 +2,20 @@
 
 import logging
 import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import TRAIN
 from visctx.errors import InputError, some
 from visctx.formats.image_files import boxes_in_files
 from visctx.formats.images import images_in
+from visctx.formats.names import find_classes
 from visctx.formats.splits import split_named
 
 logger = logging.getLogger(__name__)
@@ -26,6 +33,8 @@ def read_class_folders(root: Path) -> Boxes:
     # One folder named "train" may well be a class. Splits have class folders inside them.
     split_folders = {parts[0] for parts in folders if len(parts) > 1 and split_named(parts[0])}
     by_split = TRAIN in map(split_named, split_folders) and len(split_folders) >= min(len(tops), 2)
+    if not by_split and TRAIN in map(split_named, split_folders):
+        _refuse_unknown_split(root, folders)
     rows, unlabelled = [], []
     for path, parts in zip(paths, folders, strict=True):
         if len(parts) <= by_split or (by_split and parts[0] not in split_folders):
@@ -47,8 +56,35 @@ def read_class_folders(root: Path) -> Boxes:
             f"{some(unlabelled, 3)}."
         )
     files, labels, splits = zip(*rows, strict=True)
-    boxes = boxes_in_files(files, labels, path=root)
+    boxes = boxes_in_files(files, _spelt_as_in_training(labels, splits), path=root)
+    boxes = replace(boxes, class_ids=boxes.class_names)  # as in a class list, each stays apart
     return boxes.with_columns(split=splits) if by_split else boxes
+
+
+def _refuse_unknown_split(root: Path, folders: Sequence[tuple[str, ...]]) -> None:
+    """Refuse a training folder beside one or two others that have the very same subfolders."""
+    below = defaultdict(set)
+    for top, inner, *_ in (parts for parts in folders if len(parts) > 1):
+        below[top].add(inner)
+    first, *others = below.values()
+    if len(first) > 1 and len(others) in (1, 2) and all(other == first for other in others):
+        raise InputError(
+            f"{root}: {some(below)} could be splits or classes, since each holds "
+            f"{some(sorted(first), 3)}. If they are splits, name them train, val and test. If "
+            "they are classes, give --pattern '{class}/{group}/*'."
+        )
+
+
+def _spelt_as_in_training(labels: Sequence[str], splits: Sequence[str | None]) -> list[str]:
+    """Read ``val/Disc`` as ``train/disc``. Folders that lie side by side are never merged."""
+    by_split: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for label, split in zip(labels, splits, strict=True):
+        by_split[split][label] = unicodedata.normalize("NFC", label)
+    known = list(by_split[TRAIN].values())
+    for renamed in by_split.values():
+        found = find_classes(renamed.values(), known, distinct=True)
+        renamed |= {label: known[k] for label, k in zip(renamed, found, strict=True) if k >= 0}
+    return [by_split[split][label] for label, split in zip(labels, splits, strict=True)]
 
 
 def read_file_names(root: Path, pattern: str) -> Boxes:
@@ -84,4 +120,8 @@ def read_file_names(root: Path, pattern: str) -> Boxes:
             f"{len(unmatched)} images do not fit the pattern and are left out: "
             f"{some(unmatched, 3)}."
         )
-    return boxes_in_files(files, columns.pop("class"), path=root).with_columns(**columns)
+    boxes = boxes_in_files(files, columns.pop("class"), path=root)
+    # Separate folders are separate classes, whereas parts of file names are as people typed them.
+    class_ids = boxes.class_names if re.search(r"(^|/){class}/", pattern, re.IGNORECASE) else None
+    image_columns = {"group": np.array(columns.pop("group"))} if "group" in columns else {}
+    return replace(boxes, class_ids=class_ids, image_columns=image_columns).with_columns(**columns)

@@ -71,33 +71,68 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
     return [found[name] for name in names]
 
 
-def in_upright_pixels(boxes: Boxes, files: Sequence[Path]) -> Boxes:
+def in_upright_pixels(boxes: Boxes, files: Sequence[Path], boxes_on: str | None = None) -> Boxes:
     """Return the boxes and polygons in the pixels of each image as EXIF turns it.
 
     `files` has one path per entry of `boxes.image_names`. A size that the annotations state must
-    be the file's, either upright or as it is stored.
+    be the file's, either upright or as it is stored. In the second case, `boxes_on` says whether
+    the boxes were drawn on the "stored" or the "upright" image; by default, their places do.
     """
     headers = np.array([read_header(file) for file in files])
     sizes, orientations, stated = headers[:, :2], headers[:, 2], boxes.image_sizes
-    boxes = boxes.in_pixels(sizes)
+    mismatched = np.isfinite(stated).all(axis=1) & (stated != sizes).any(axis=1)
+    unexplained = mismatched & ((orientations < 5) | (stated != sizes[:, ::-1]).any(axis=1))
+    if unexplained.any():
+        k = int(unexplained.argmax())
+        raise InputError(
+            f"{files[k]} is {sizes[k, 0]} x {sizes[k, 1]}, but "
+            f"{boxes.image_sources[k] or boxes.origin} says {stated[k, 0]:g} x {stated[k, 1]:g}. "
+            "Use the images that were annotated, or correct the size."
+        )
+    if boxes_on not in (None, "stored", "upright"):
+        raise InputError(f"boxes_on is {boxes_on!r}. Give stored or upright.")
+    boxes = replace(boxes.in_pixels(sizes), image_files=tuple(files))
+    rows = np.flatnonzero(mismatched[boxes.image])
+    if not len(rows) or (boxes_on or _drawn_on(boxes.select(rows))) == "upright":
+        return boxes
     xyxy = boxes.xyxy.copy()
     masks: list[Any] = list(boxes.masks or [None] * len(boxes))
-    mismatched = np.isfinite(stated).all(axis=1) & (stated != sizes).any(axis=1)
-    for k in np.flatnonzero(mismatched).tolist():
-        size, orientation = sizes[k], orientations[k]
-        if orientation < 5 or (stated[k] != size[::-1]).any():
-            raise InputError(
-                f"{files[k]} is {size[0]} x {size[1]}, but "
-                f"{boxes.image_sources[k] or boxes.origin} says {stated[k, 0]:g} x "
-                f"{stated[k, 1]:g}. Use the images that were annotated, or correct the size."
-            )
-        # The annotator saw the pixels as they are stored, not turned as the EXIF data asks.
-        for row in np.flatnonzero(boxes.image == k):
-            corners = _upright(xyxy[row], size, orientation).reshape(2, 2)
-            xyxy[row] = np.sort(corners, axis=0).ravel()
-            rings = masks[row] if isinstance(masks[row], list) else []
-            masks[row] = [_upright(ring, size, orientation).tolist() for ring in rings] or None
-    return replace(boxes, xyxy=xyxy, masks=tuple(masks), image_files=tuple(files))
+    for row in rows:
+        size, orientation = sizes[boxes.image[row]], orientations[boxes.image[row]]
+        xyxy[row] = np.sort(_upright(xyxy[row], size, orientation).reshape(2, 2), axis=0).ravel()
+        rings = masks[row] if isinstance(masks[row], list) else []
+        masks[row] = [_upright(ring, size, orientation).tolist() for ring in rings] or None
+    return replace(boxes, xyxy=xyxy, masks=tuple(masks))
+
+
+def _drawn_on(boxes: Boxes) -> str:
+    """Tell whether boxes with their images' stored sizes lie on the "stored" or "upright" pixels.
+
+    One tool drew them all, and only in its own view do they all lie inside the image.
+    """
+    upright = boxes.image_sizes[boxes.image]
+    outside_upright, outside_stored = (
+        int((boxes.xyxy[:, 2:] > 1.02 * size).any(axis=1).sum())
+        for size in (upright, upright[:, ::-1])
+    )
+    facts = (
+        f"{boxes.origin} gives the stored size of images that have an EXIF rotation, such as "
+        f"{files_of(boxes)[0]}."
+    )
+    if outside_stored > 10 * outside_upright:
+        logger.info(f"{facts} The boxes fit only the upright images, and are kept as they are.")
+        return "upright"
+    if outside_stored and outside_upright <= 10 * outside_stored:
+        raise InputError(
+            f"{facts} {outside_stored} boxes fit only the upright images, and {outside_upright} "
+            "only the stored ones. Say where they were drawn, with --boxes-on upright or stored."
+        )
+    if not outside_upright:
+        logger.warning(
+            f"{facts} The boxes fit both ways, and are turned with the image. If they were drawn "
+            "on the upright image, give --boxes-on upright."
+        )
+    return "stored"
 
 
 def _upright(points: np.ndarray, size: np.ndarray, orientation: int) -> np.ndarray:

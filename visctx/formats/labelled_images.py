@@ -1,8 +1,9 @@
 """Objects together with their image files, from a source in any supported layout."""
 
 import logging
+import os
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from visctx.annotations.boxes import CORNERS, Boxes, number
 from visctx.errors import InputError, some
 from visctx.formats.class_folders import read_class_folders, read_file_names
 from visctx.formats.csv_boxes import box_columns
+from visctx.formats.grouping.named import SUBFOLDER
 from visctx.formats.image_files import files_of, in_upright_pixels, locate, visible_boxes
 from visctx.formats.manifests import read_manifest
 from visctx.formats.mask_images import find_masks
@@ -26,7 +28,13 @@ logger = logging.getLogger(__name__)
 
 
 def read_labelled_images(
-    source: Path, *, images: Path | None, masks: Path | None, pattern: str | None, own_split: bool
+    source: Path,
+    *,
+    images: Path | None,
+    masks: Path | None,
+    pattern: str | None,
+    own_split: bool,
+    boxes_on: str | None,
 ) -> Boxes:
     """Read the objects of a source. Every image of the result has its entry in `image_files`.
 
@@ -37,10 +45,35 @@ def read_labelled_images(
     if kind == "csv":
         boxes = read_manifest(source, images)
     elif kind:
-        boxes = _read_annotations(source, images, own_split=own_split)
+        boxes = _read_annotations(source, images, boxes_on, own_split=own_split)
     else:
         boxes = _read_folder(source, masks, pattern)
-    return _with_one_spelling(boxes)
+    boxes = _with_subfolders(boxes, source if source.is_dir() else images or source.parent)
+    return boxes if boxes.class_ids else _with_one_spelling(boxes)
+
+
+def _with_subfolders(boxes: Boxes, root: Path) -> Boxes:
+    """Add the folders between each image and the folder of its class to `image_columns`.
+
+    Folders that hold all of a class's images, as in ``cat/images``, group nothing.
+    """
+    below_class: dict[int, tuple[str, ...]] = {}
+    siblings = defaultdict(set)
+    for image, label, file in zip(boxes.image, boxes.labels, files_of(boxes), strict=True):
+        folders = (file.relative_to(root) if file.is_relative_to(root) else file).parts[:-1]
+        named = [k for k, folder in enumerate(folders) if class_key(folder) == class_key(label)]
+        if named:
+            below_class[image] = folders[named[-1] + 1 :]
+            siblings[label].add(image)
+    for images in siblings.values():
+        shared = len(os.path.commonprefix([below_class[image] for image in images]))
+        below_class |= {image: below_class[image][shared:] for image in images}
+    paths = [below_class.get(image, ()) for image in range(len(boxes.image_names))]
+    levels = {
+        f"{SUBFOLDER} {depth}": np.array(["/".join(path[:depth]) for path in paths], dtype=object)
+        for depth in range(1, max(map(len, paths)) + 1)
+    }
+    return replace(boxes, image_columns={**boxes.image_columns, **levels})
 
 
 def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
@@ -52,7 +85,7 @@ def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
     return replace(boxes, masks=tuple(find_masks(files_of(boxes), root, masks))) if masks else boxes
 
 
-def _read_annotations(source: Path, images: Path | None, *, own_split: bool) -> Boxes:
+def _read_annotations(source: Path, images: Path | None, boxes_on: str | None, *, own_split: bool) -> Boxes:
     boxes = read_truth(source)
     if boxes.crowd.any():
         logger.info(f"{boxes.crowd.sum()} crowd or DontCare regions are left out.")
@@ -70,7 +103,7 @@ def _read_annotations(source: Path, images: Path | None, *, own_split: bool) -> 
     located = locate([boxes.image_names[k] for k in unknown], roots, places)
     files = np.array(boxes.image_files, dtype=object)
     files[unknown] = located
-    return in_upright_pixels(boxes, files.tolist())
+    return in_upright_pixels(boxes, files.tolist(), boxes_on)
 
 
 def _with_declared_splits(boxes: Boxes) -> Boxes:
@@ -88,7 +121,7 @@ def _with_declared_splits(boxes: Boxes) -> Boxes:
 
 
 def _with_one_spelling(boxes: Boxes) -> Boxes:
-    """Give ``Cat`` and ``cat`` the commoner spelling. Single letters keep their case."""
+    """Give the typed names ``Cat`` and ``cat`` the commoner spelling. Single letters keep case."""
     labels = [unicodedata.normalize("NFC", label).strip() for label in boxes.labels]
     spelling: dict[str, str] = {}
     renamed = {
@@ -101,7 +134,7 @@ def _with_one_spelling(boxes: Boxes) -> Boxes:
     return replace(boxes, label=label, class_names=class_names, class_ids=None)
 
 
-def read_boxes_in(source: Path, images: Sequence[Path]) -> Boxes:
+def read_boxes_in(source: Path, images: Sequence[Path], boxes_on: str | None = None) -> Boxes:
     """Read the boxes that a file of annotations or detections has in these image files."""
     boxes = _read_any_boxes(source)
     index, files = ImageIndex(boxes.image_names), dict[int, Path]()
@@ -120,7 +153,7 @@ def read_boxes_in(source: Path, images: Sequence[Path]) -> Boxes:
             f"{source} has no boxes in {some(images, 3)}. "
             f"Its images are {some(boxes.image_names, 3)}."
         )
-    boxes = in_upright_pixels(boxes.with_images(list(files)), list(files.values()))
+    boxes = in_upright_pixels(boxes.with_images(list(files)), list(files.values()), boxes_on)
     if without_boxes := sorted(set(images) - set(files_of(boxes))):
         logger.warning(f"{source} has no boxes in {some(without_boxes, 3)}.")
     return visible_boxes(boxes)

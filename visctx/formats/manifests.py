@@ -1,5 +1,6 @@
 """A user's manifest: a CSV file with one labelled object per row."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,14 @@ from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import STUDY_SPLITS
 from visctx.errors import InputError
 from visctx.formats.csv_boxes import box_columns
+from visctx.formats.frames import origin_key
+from visctx.formats.grouping.components import components, links_by_key
 from visctx.formats.image_files import boxes_in_files, locate
 from visctx.formats.reading import read_truth
 from visctx.formats.splits import split_named
 from visctx.formats.tables import read_table
 
-_COLUMNS = ("group", "item", "background", "background_kind", "view", "split", "mask")
+_COLUMNS = ("item", "background", "background_kind", "view", "split", "mask")
 
 
 def read_manifest(path: Path, images: Path | None) -> Boxes:
@@ -25,7 +28,7 @@ def read_manifest(path: Path, images: Path | None) -> Boxes:
     files = locate(table.text("image"), [images or path.parent], places)
     labels = table.text("class")
     columns = {
-        name: table.text(name, allow_empty=name in ("group", "mask"))
+        name: table.text(name, allow_empty=name == "mask")
         for name in _COLUMNS
         if name in table and any(table.text(name, allow_empty=True))
     }
@@ -37,9 +40,21 @@ def read_manifest(path: Path, images: Path | None) -> Boxes:
         # Unlike a file of annotations, a manifest may not list an image without its box.
         table.numbers((box_columns(table) or [["xmin"]])[0][0])
         xyxy = read_truth(path).xyxy
-    return boxes_in_files(
+    boxes = boxes_in_files(
         files, labels, xyxy, masks=tuple(masks) or None, sources=(path,), line=np.array(table.lines)
-    ).with_columns(**columns)
+    )
+    named = {name: _per_image(boxes, cells) for name, cells in table.group_columns().items()}
+    return replace(boxes, image_columns=named).with_columns(**columns)
+
+
+def _per_image(boxes: Boxes, cells: list[str]) -> np.ndarray:
+    """Return each image's value. Values that meet in one image are merged, in all images."""
+    keys = [origin_key(cell) for cell in cells]
+    group = components(len(boxes.image_names), links_by_key(keys, boxes.image.tolist()))
+    names: dict[int, str] = {}
+    for image, cell in zip(boxes.image, cells, strict=True):
+        names[group[image]] = names.get(group[image]) or cell
+    return np.array([names[own] for own in group], dtype=object)
 
 
 def _known_split(name: str, place: str) -> str:

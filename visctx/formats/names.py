@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -39,17 +39,27 @@ def tidy(name: str) -> str:
 
 
 def class_key(name: str) -> str:
-    """Reduce ``Traffic_Light`` and ``traffic light`` to the same text."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", plain_id(name)).casefold())
+    """Reduce ``Traffic_Light`` and ``traffic light`` to the same text.
+
+    A gap between digits stays, so that ``1_11`` differs from ``11_1`` and from ``111``.
+    """
+    text = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", plain_id(name)).casefold())
+    return re.sub(r"(?<!\d) | (?!\d)", "", text)
 
 
-def find_classes(names: Iterable[str], known: Sequence[str]) -> list[int]:
-    """Return each name's index in `known`, or -1. Spelling counts only to settle a tie."""
-    exact = {name: index for index, name in enumerate(known)}
+def find_classes(
+    names: Iterable[str], known: Sequence[str], *, distinct: bool = False
+) -> list[int]:
+    """Return each name's index in `known`, or -1. Spelling counts only to settle a tie.
+
+    If the `names` are `distinct` classes, two that are spelt alike must each match exactly.
+    """
+    names, exact = list(names), {name: index for index, name in enumerate(known)}
     loose = defaultdict(list)
     for index, name in enumerate(known):
         loose[class_key(name)].append(index)
-    unique = {key: found[0] for key, found in loose.items() if len(found) == 1}
+    rivals = Counter(map(class_key, set(names) if distinct else ()))
+    unique = {key: found[0] for key, found in loose.items() if len(found) == 1 and rivals[key] < 2}
     return [exact.get(name, unique.get(class_key(name), -1)) for name in names]
 
 

@@ -20,6 +20,15 @@ _NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+_FOLDER_NAMES = {
+    **_NAMES,
+    **dict.fromkeys(("dev", "development", "validate"), VALIDATION),
+    **dict.fromkeys(("eval", "evaluation", "holdout", "heldout"), TEST),
+}
+_FILLER = re.compile(
+    r"([^a-z]*(data|sets?|images?|imgs?|pics?|photos?|frames|files|samples|splits?|folder|dir))+"
+    r"[^a-z]*$"
+)
 # An image that is listed twice goes to the earlier of these: "trainval" repeats "val".
 _PRECEDENCE = (VALIDATION, TRAIN, TEST)
 _LIST_FOLDERS = ("ImageSets/Main", "ImageSets", "")  # VOC, KITTI, Darknet
@@ -29,9 +38,9 @@ _Stems = dict[Path, dict[int, str]]  # per folder, each image's number and its f
 
 
 def split_named(folder_name: str) -> str | None:
-    """Return the split that a folder such as ``Train``, ``val2017`` or ``seg_test`` stands for."""
-    words = re.findall(r"[a-z]+", folder_name.lower())
-    return _NAMES.get(words[-1] if words and words[-1] != "set" else "".join(words[-2:-1]))
+    """Return the split that ``Train``, ``val2017``, ``seg_test`` or ``TestImages`` stands for."""
+    words = re.findall(r"[a-z]+", _FILLER.sub("", folder_name.lower()))
+    return _FOLDER_NAMES.get("".join(words[-1:]))
 
 
 def read_list(path: Path) -> list[str]:

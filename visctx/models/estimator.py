@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from visctx.errors import InputError
 from visctx.extraction.cache import Cache
 from visctx.extraction.engine import Engine
-from visctx.metrics.groups import joined_groups
+from visctx.formats.grouping.components import components, links_by_key
 from visctx.models.inputs import as_samples
 from visctx.models.model import Model
 from visctx.models.training import DEFAULT_PRESET, fit_model
@@ -23,8 +23,8 @@ from visctx.models.training import DEFAULT_PRESET, fit_model
 class ContextClassifier(ClassifierMixin, BaseEstimator):
     """Object and context features, concatenated into a Gaussian-kernel SVM (Marat & Itti 2012).
 
-    Each sample is a uint8 image, an image's path, or a pair of either and a box
-    ``(xmin, ymin, xmax, ymax)`` in pixels.
+    Each sample is a uint8 array, a PIL image, an image's path, or a pair of one of these and a
+    box ``(xmin, ymin, xmax, ymax)`` in pixels.
 
     Parameters
     ----------
@@ -82,23 +82,25 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         self.cache = cache
 
     def fit(self, X: Iterable[Any], y: Any, groups: Any = None) -> "ContextClassifier":
-        """Train. Inner folds keep together each of the `groups`, and samples of equal images."""
-        samples = as_samples(X, self.framing)
-        keys, y = [samples.digests()], column_or_1d(y, warn=True)
+        """Train. Inner folds keep together each of the `groups`, and copies of one image."""
+        samples, y = as_samples(X, self.framing), column_or_1d(y, warn=True)
         if type_of_target(y, input_name="y", raise_unknown=True) == "continuous":
             raise InputError("y holds continuous values. Give each sample's class.")
-        for name, values in (("y", y), ("groups", groups if groups is not None else keys[0])):
+        for name, values in (("y", y), ("groups", y if groups is None else groups)):
             if np.shape(values) != (len(samples),):
                 raise InputError(
                     f"{name} has shape {np.shape(values)}, but there are {len(samples)} samples. "
                     "Give one value per sample."
                 )
-        keys += [] if groups is None else [[str(group) for group in groups]]
-        if len(samples):
-            samples = replace(samples, boxes=samples.boxes.with_groups(joined_groups(keys)))
+        boxes, names = samples.boxes, [] if groups is None else [str(group) for group in groups]
+        if names:
+            links = links_by_key(names, boxes.image.tolist())
+            boxes = replace(boxes, image_groups=components(len(boxes.image_names), links))
         self.model_ = fit_model(
-            samples,
+            replace(samples, boxes=boxes).with_own_intensity_range(),
             y,
+            group_names=names,
+            join_copies=True,
             preset=self.preset,
             features=self.features,
             patches=self.patches,
@@ -123,10 +125,10 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return replace(self.model_, engine=self._engine())
 
-    def save(self, path: Path | str) -> None:
-        """Write the model file that the command line reads."""
+    def save(self, path: Path | str, *, thumbnails: bool = True) -> None:
+        """Write the model file that the command line reads, as `Model.save` does."""
         check_is_fitted(self)
-        self.model_.save(path)
+        self.model_.save(path, thumbnails=thumbnails)
 
     @classmethod
     def load(cls, path: Path | str, **settings: Any) -> "ContextClassifier":

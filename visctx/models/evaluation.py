@@ -13,12 +13,12 @@ from visctx import __version__
 from visctx.annotations.boxes import CORNERS
 from visctx.annotations.splits import ALL_NEW, TEST
 from visctx.datasets.dataset import Dataset, as_dataset
-from visctx.datasets.samples import ImageSource, Samples
+from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
-from visctx.metrics.intervals import interval, resampled_means
+from visctx.metrics.intervals import accuracy_interval, resampled_means
 from visctx.models.adapters import as_predictor
 from visctx.models.predictor import Predictor
 
@@ -92,11 +92,11 @@ class Evaluation:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what ``visctx evaluate --json`` prints. The interval resamples groups."""
+        """Return what ``visctx evaluate --json`` prints. The interval counts groups."""
         hits, groups = self.predicted == self.true_class, self.samples.boxes.groups
-        low = high = calibration = None
-        if len(set(groups)) > 1:
-            low, high = interval(resampled_means(100.0 * hits, self.true_class, groups, self.seed))
+        resampled = resampled_means(100.0 * hits, self.true_class, groups, self.seed)
+        low, high = accuracy_interval(hits, self.true_class, groups, resampled)
+        calibration = None
         if self.probabilities is not None:
             calibration = calibration_error(self.scores, self.true_class)
         matrix = self.confusion().to_numpy()
@@ -153,7 +153,8 @@ def evaluate(
         For a function, the name of each column of its scores.
     split
         A split's name, or ``all``. By default it is ``test``, ``all-new`` or else everything, and
-        rows that share an image or a group with a visctx model's training rows are left out. A
+        rows that share an image, even a copy, or a group with a visctx model's training rows are
+        left out. A
         split that is named is scored whole, with a warning if it holds such rows.
     seed
         Decides the bootstrap of the interval.
@@ -179,21 +180,24 @@ def evaluate(
     keep = true_class >= 0
     left_out = {"unknown_class": int((~keep).sum()), "training": 0}
 
-    seen = _seen_in_training(predictor, dataset)[rows] & keep
-    overlap = f"{seen.sum()} of the {keep.sum()} rows of '{name}' were the model's training rows"
-    overlap += ", or share an image or a group with them"
+    seen, jobs = np.zeros(len(rows), bool), engine.jobs if engine else None
+    if predictor.training:
+        seen[keep] = predictor.training.seen(dataset, rows[keep], jobs)
+    overlap = (
+        f"{seen.sum()} of the {keep.sum()} rows of '{name}' are the model's training rows, or "
+        "share an image or a group with them"
+    )
     if seen.any() and split:
         logger.warning(f"{overlap}. They are scored as asked, so the accuracy is too high.")
     elif seen.any():
         keep, left_out["training"] = keep & ~seen, int(seen.sum())
         if not keep.any():
             raise InputError(f"{overlap}. Use other images, or --split {name} to score them.")
-        logger.warning(f"{overlap}. They are left out.")
+        logger.warning(f"{overlap}. They are left out; --split {name} scores them too.")
 
-    framing = predictor.framing or dataset.framing
-    if framing != dataset.framing:
+    samples = predictor.adapted(dataset.samples.take(rows[keep]))
+    if (framing := samples.framing) != dataset.framing:
         logger.info(f"Using the model's framing, {framing}, not the dataset's, {dataset.framing}.")
-    samples = dataset.samples.take(rows[keep]).framed(framing)
     return Evaluation(
         model=predictor,
         dataset=dataset,
@@ -211,7 +215,7 @@ def evaluate(
 def _class_numbers(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Return each row's class as an index into the predictor's, or -1 where it has none."""
     boxes, known = dataset.samples.boxes, [str(name) for name in predictor.classes]
-    numbers = np.array(find_classes(boxes.class_names, known))[boxes.label[rows]]
+    numbers = np.array(find_classes(boxes.class_names, known, distinct=True))[boxes.label[rows]]
     unknown = some(sorted(set(boxes.labels[rows][numbers < 0])))
     if (numbers < 0).all():
         raise InputError(
@@ -221,21 +225,3 @@ def _class_numbers(predictor: Predictor, dataset: Dataset, rows: np.ndarray) -> 
     if count := (numbers < 0).sum():
         logger.warning(f"The model does not know {unknown}. {count} rows are left out.")
     return numbers
-
-
-def _seen_in_training(predictor: Predictor, dataset: Dataset) -> np.ndarray:
-    """Mark the dataset's rows whose image or group the predictor is known to have seen."""
-
-    def digest_if_present(image: ImageSource) -> str:
-        # A missing image of another split is no obstacle, and one of this split is reported later.
-        try:
-            return image.digest()
-        except InputError:
-            return ""
-
-    if not len(predictor.training_digests):
-        return np.zeros(len(dataset), bool)
-    digests = np.array([digest_if_present(image) for image in dataset.samples.images], dtype="S32")
-    seen, groups = np.isin(digests, predictor.training_digests), dataset.table["group"]
-    # The study tests learned items on new backgrounds on purpose, so its groups may recur.
-    return seen if dataset.is_study else groups.isin(groups[seen]).to_numpy()

@@ -5,28 +5,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from visctx.datasets.samples import ArrayImage, FileImage, ImageSource, Samples
+from visctx.datasets.samples import ArrayImage, DeepPillowImage, FileImage, ImageSource, Samples
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
 from visctx.features.extractor import check_image
+from visctx.formats.images import is_deep
 
 
 def as_samples(given: Iterable[Any], framing: str) -> Samples:
-    """Make samples from uint8 arrays, paths, or pairs of either and a box.
+    """Make samples from uint8 arrays, PIL images, paths, or pairs of one of these and a box.
 
     The framing ``auto`` is ``box`` if there is any box, and else ``whole``.
     """
     if isinstance(given, str | Path):
         raise InputError(f"The samples are one path, {given}. Put a single image in a list.")
-    sources: dict[Any, tuple[Any, ImageSource]] = {}  # keeps each array alive, and so its id unique
+    # A generator may yield one buffer again and again, so its images go by their content.
+    is_lasting = isinstance(given, list | tuple | np.ndarray)
+    sources: dict[Any, tuple[Any, ImageSource]] = {}  # keeps each image alive, and so its id unique
     images, boxes = [], []
     for k, sample in enumerate(given):
         is_pair = isinstance(sample, tuple | list) and len(sample) == 2
         image, box = sample if is_pair else (sample, None)
-        key = Path(image) if isinstance(image, str | Path) else id(image)
+        key = Path(image) if isinstance(image, str | Path) else id(image) if is_lasting else None
         if key not in sources:
-            sources[key] = image, _source(image, f"Image {k}")
+            source = _source(image, f"Image {k}", is_lasting=is_lasting)
+            key = key or source.digest()
+            sources.setdefault(key, (image, source))
         images.append(sources[key][1])
         boxes.append([np.nan] * 4 if box is None else _checked_box(box, k))
     xyxy = np.array(boxes, float).reshape(-1, 4)
@@ -48,10 +54,13 @@ def with_boxes(images: Sequence[Any], boxes: Any) -> list[tuple[Any, Any]]:
     return list(zip(images, boxes, strict=True))
 
 
-def _source(image: Any, name: str) -> ImageSource:
+def _source(image: Any, name: str, *, is_lasting: bool) -> ImageSource:
     if isinstance(image, str | Path):
         return FileImage(Path(image))
-    return ArrayImage(check_image(image, 1, "a window", name), name)
+    if isinstance(image, Image.Image) and is_deep(image):
+        return DeepPillowImage(image if is_lasting else image.copy(), name)
+    pixels = check_image(image, 1, "a window", name)
+    return ArrayImage(pixels if is_lasting else pixels.copy(), name)
 
 
 def _checked_box(box: Any, sample: int) -> np.ndarray:

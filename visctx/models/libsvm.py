@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from visctx.annotations.splits import SPLITS
 from visctx.classify.svm import Svm
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.errors import InputError
@@ -61,15 +62,16 @@ def export_libsvm(
     _write_rows(written[0], header, map(_spaced, svm.coefficients.T.tolist()), block.vectors)
     write_csv(written[1], pd.DataFrame({"number": numbers, "class": model.classes}))
     if dataset is not None:
-        samples = dataset.samples.framed(model.framing)
+        samples = model.adapted(dataset.samples)
         values = block.scale(model.feature_values(samples, engine or model.engine or Engine()))
-        labels = np.add(find_classes(dataset.column("label"), list(map(str, model.classes))), 1)
+        known = [str(name) for name in model.classes]
+        labels = np.add(find_classes(dataset.column("label"), known, distinct=True), 1)
         for split in dataset.splits:
             rows = dataset.rows(split)
             written.append(folder / f"{split}.libsvm")
             _write_rows(written[-1], [], map(str, labels[rows]), values[rows])
-    for earlier in set(folder.glob("*.libsvm")) - set(written):
-        earlier.unlink()  # scaled for another model
+    for earlier in {folder / f"{split}.libsvm" for split in SPLITS} - set(written):
+        earlier.unlink(missing_ok=True)  # scaled for another model
     return written
 
 

@@ -1,7 +1,7 @@
 """visctx's own trained model, and its file."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +18,11 @@ from visctx.errors import InputError
 from visctx.extraction.dictionary import pack, unpack
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature
+from visctx.formats.images import RANGE_BY_BIT_DEPTH, IntensityRange
+from visctx.models.familiarity import Familiarity
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.predictor import Predictor
+from visctx.models.training_record import TrainingRecord
 from visctx.storage import archive
 
 if TYPE_CHECKING:
@@ -44,6 +47,8 @@ class Model(Predictor):
         How windows were cut in training, and so in prediction.
     object_size : float or None
         The median longer side of the training boxes, in pixels.
+    intensity_range : (low, high), str or None
+        How 16-bit and float images are scaled, as found from the training images.
     settings : dict
         The preset, the seed, the numbers of rows and groups, and what the preset chose.
 
@@ -68,7 +73,9 @@ class Model(Predictor):
     widths: list[int]  # the number of values of each feature
     classifier: Classifier  # its one block holds all the features
     object_size: float | None
-    training_digests: np.ndarray
+    intensity_range: IntensityRange
+    training: TrainingRecord
+    familiarity: Familiarity | None
     settings: dict[str, Any]
     engine: Engine | None = None  # for calls that name none; it is not stored
 
@@ -87,6 +94,10 @@ class Model(Predictor):
 
         return predict(self, images, **options)
 
+    def adapted(self, samples: Samples) -> Samples:
+        """Return the samples with the framing and the intensity range of training."""
+        return samples.framed(self.framing).with_intensity_range(self.intensity_range)
+
     def score_samples(self, samples: Samples, engine: Engine | None = None) -> np.ndarray:
         """Score samples from their cached features, so that known images need no decoding."""
         return self.probabilities(samples, engine or self.engine or Engine())
@@ -99,7 +110,8 @@ class Model(Predictor):
         return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
 
     def feature_values(self, samples: Samples, engine: Engine) -> FeatureValues:
-        return dict(zip(self.features, engine.extract(samples, self.features), strict=True))
+        blocks = engine.extract(samples.with_intensity_range(self.intensity_range), self.features)
+        return dict(zip(self.features, blocks, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx train --json`` prints about the model."""
@@ -113,11 +125,17 @@ class Model(Predictor):
             "support_vectors": len(self.classifier.support),
             "C": chosen.cost,
             "gamma": chosen.gamma,
-            "cross_validated_accuracy": chosen.accuracy,
+            "intensity_range": self.intensity_range,
+            # The search's best accuracy overstates that on new rows, so none is given.
+            "cross_validated_accuracy": None,
         }
 
-    def save(self, path: Path | str) -> None:
-        """Write one file of arrays and JSON, which every later visctx opens."""
+    def save(self, path: Path | str, *, thumbnails: bool = True) -> None:
+        """Write one file of arrays and JSON, which every later visctx opens.
+
+        With `thumbnails`, it holds each training image at 64 x 64 pixels, by which `evaluate`
+        recognises copies. Leave them out before you share a model of private images.
+        """
         classifier, (block,) = self.classifier, self.classifier.blocks
         descriptions, arrays = pack(self.features)
         solution = next(k for k, cls in _SOLUTIONS.items() if isinstance(classifier.solution, cls))
@@ -131,19 +149,28 @@ class Model(Predictor):
             "machine": solution,
             "choice": dict(zip(_CHOICE_KEYS, astuple(classifier.hyperparameters), strict=True)),
             "object_size": self.object_size,
+            "intensity_range": self.intensity_range,
             "settings": self.settings,
         }
-        arrays |= {"vectors": block.vectors, "seen": self.training_digests}
+        training = self.training if thumbnails else replace(self.training, thumbnails=[])
+        arrays |= {"vectors": block.vectors, **training.to_arrays()}
+        if self.familiarity:
+            arrays |= {f"familiarity/{name}": own for name, own in vars(self.familiarity).items()}
         archive.save(Path(path), KIND, meta, arrays)
 
     @classmethod
     def load(cls, path: Path | str) -> "Model":
         """Open a model file. No code runs but that of installed extractors."""
         meta, arrays = archive.load(Path(path), KIND)
+        if meta["format_version"] == 1:
+            # It scaled each deep image by its bit depth, and knew its training images by digest.
+            meta["intensity_range"] = RANGE_BY_BIT_DEPTH
+            arrays = TrainingRecord(np.empty(0), [], np.empty(0, "S32")).to_arrays() | arrays
 
         def part(kind: Any, prefix: str) -> Any:
             return kind(*(arrays[f"{prefix}/{field.name}"] for field in fields(kind)))
 
+        has_familiarity = any(name.startswith("familiarity/") for name in arrays)
         try:
             features, vectors = unpack(meta["features"], arrays), arrays["vectors"]
             classifier = Classifier(
@@ -159,7 +186,9 @@ class Model(Predictor):
                 widths=meta["widths"],
                 classifier=classifier,
                 object_size=meta["object_size"],
-                training_digests=arrays["seen"],
+                intensity_range=meta["intensity_range"],
+                training=TrainingRecord.from_arrays(arrays),
+                familiarity=part(Familiarity, "familiarity") if has_familiarity else None,
                 settings=meta["settings"],
             )
         except InputError as error:

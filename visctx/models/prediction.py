@@ -1,8 +1,9 @@
 """A model's answers for new images: whole, at given boxes, or where attention goes."""
 
+import copy
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +37,15 @@ class Predictions(Tabular):
     ----------
     probabilities : float array of shape (objects, classes)
         Calibrated, in the order of `classes`.
+    unfamiliar : bool array of shape (objects,), or None
+        Marks input that is unlike the training images, such as noise, a blank frame or text. Its
+        probabilities mean little. Models of format version 1 cannot tell, and give None.
     """
 
     classes: list[Any]
     samples: Samples
     probabilities: np.ndarray
+    unfamiliar: np.ndarray | None
 
     @property
     def labels(self) -> list[Any]:
@@ -59,7 +64,8 @@ class Predictions(Tabular):
                 x, y = ((box[:2] + box[2:]) / 2).tolist()
                 record |= {"x": x, "y": y, "box": box.tolist()}
             probabilities = dict(zip(self.classes, self.probabilities[row].tolist(), strict=True))
-            records.append({**record, "probabilities": probabilities})
+            unfamiliar = None if self.unfamiliar is None else bool(self.unfamiliar[row])
+            records.append({**record, "probabilities": probabilities, "unfamiliar": unfamiliar})
         return records
 
     def __repr__(self) -> str:
@@ -73,6 +79,8 @@ def predict(
     boxes: Any = None,
     attend: int | None = None,
     object_size: float | None = None,
+    crops: bool = False,
+    boxes_on: str | None = None,
     engine: Engine | None = None,
 ) -> Predictions:
     """Classify whole images, given boxes, or the places that draw attention.
@@ -92,6 +100,10 @@ def predict(
         Classify this many of the most salient places of each image (Marat & Itti 2012).
     object_size
         The side, in pixels, of the box around such a place. By default, the median in training.
+    crops
+        Say that each image is cropped to one object, for a model that was trained on boxes.
+    boxes_on
+        As in `import_dataset`, for a file of boxes.
     engine
         The device, cores and cache to use.
 
@@ -115,14 +127,19 @@ def predict(
     if object_size and not attend:
         raise InputError("--object-size is the size of what --attend finds. Give --attend too.")
     if isinstance(boxes, str | Path):
-        samples = _at_boxes_in_file(Path(boxes), images, model.framing)
+        samples = _at_boxes_in_file(Path(boxes), images, model.framing, boxes_on)
     else:
         samples = as_samples(images if boxes is None else with_boxes(images, boxes), model.framing)
+    samples = model.adapted(samples)
     if attend:
         samples = _attended(model, samples, attend, object_size, engine)
-    elif model.framing == "box" and np.isnan(samples.boxes.xyxy).any():
-        logger.info("Each image is taken as one object's box. For more, give --boxes or --attend.")
-    return Predictions(model.classes, samples, model.probabilities(samples, engine))
+    elif model.object_size and not crops and np.isnan(samples.boxes.xyxy).any():
+        logger.warning(
+            "This model classifies objects in boxes, so each image is taken as one object's crop. "
+            "Give boxes= or attend= for a scene, or crops=True."
+        )
+    probabilities, unfamiliar = model.probabilities_and_novelty(samples, engine)
+    return Predictions(model.classes, samples, probabilities, unfamiliar)
 
 
 def _listed(images: Any) -> list[Any]:
@@ -130,7 +147,7 @@ def _listed(images: Any) -> list[Any]:
     shape = list(getattr(images, "shape", ()))
     is_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
     single = is_array or isinstance(images, str) or not isinstance(images, Iterable)
-    given, listed = [images] if single else list(images), list[Any]()
+    given, listed = [images] if single else list(map(_kept, images) if isinstance(images, Iterator) else images), list[Any]()
     for image in given:
         path = Path(image) if isinstance(image, str | Path) else None
         listed += [image] if path is None else list_images(path) if path.is_dir() else [path]
@@ -139,13 +156,18 @@ def _listed(images: Any) -> list[Any]:
     return listed
 
 
-def _at_boxes_in_file(source: Path, images: list[Any], framing: str) -> Samples:
+def _kept(image: Any) -> Any:
+    """Copy what a generator yields, since it may reuse its buffer."""
+    return image if isinstance(image, str | Path) else copy.deepcopy(image)
+
+
+def _at_boxes_in_file(source: Path, images: list[Any], framing: str, boxes_on: str | None) -> Samples:
     from visctx.formats.image_files import files_of
     from visctx.formats.labelled_images import read_boxes_in
 
     if not all(isinstance(image, Path) for image in images):
         raise InputError(f"{source} names image files. Give files, or give the boxes as an array.")
-    boxes = read_boxes_in(source, images)
+    boxes = read_boxes_in(source, images, boxes_on)
     return Samples(boxes, file_images(files_of(boxes)), framing)
 
 
@@ -169,4 +191,5 @@ def _attended(
     places = list(ordered_map(salient_places, whole.images, engine.jobs))
     centres = np.concatenate(places)
     images = [image for image, own in zip(whole.images, places, strict=True) for _ in own]
-    return Samples.of(images, np.hstack([centres - size / 2, centres + size / 2]), framing=framing)
+    xyxy = np.hstack([centres - size / 2, centres + size / 2])
+    return replace(Samples.of(images, xyxy, framing=framing), intensity_range=whole.intensity_range)

@@ -12,6 +12,7 @@ from visctx.datasets.samples import Samples, load_checked
 from visctx.datasets.windows import visible_box
 from visctx.errors import InputError
 from visctx.extraction.engine import Engine
+from visctx.models.training_record import TrainingRecord
 
 _OBJECTS_PER_CALL = 32
 _BYTES_PER_CALL = 2**28  # a batch ends early once its decoded images exceed this
@@ -41,10 +42,8 @@ class Predictor(ABC):
     """
 
     classes: Sequence[Any]
-    #: How visctx's own model cuts its windows. Other predictors get whole images.
-    framing: str | None = None
-    #: The digests of the images that it was trained on, as far as they are known.
-    training_digests: np.ndarray | tuple[()] = ()
+    #: What it remembers of its training images, if anything.
+    training: TrainingRecord | None = None
 
     @abstractmethod
     def __call__(self, images: Sequence[np.ndarray], boxes: np.ndarray) -> ArrayLike:
@@ -62,6 +61,10 @@ class Predictor(ABC):
         array of shape (n, len(classes))
             Probabilities, logits or any other scores. The highest is the prediction.
         """
+
+    def adapted(self, samples: Samples) -> Samples:
+        """Return the samples as this predictor frames and scales them."""
+        return samples
 
     def score_samples(self, samples: Samples, engine: Engine | None = None) -> np.ndarray:
         """Return the checked scores of all samples, from calls on batches of their images."""

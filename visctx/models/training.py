@@ -1,6 +1,7 @@
 """From labelled samples to a trained model."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,11 @@ from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
+from visctx.formats.grouping.components import links_by_key
+from visctx.formats.grouping.find import find_groups
+from visctx.models.familiarity import Familiarity
 from visctx.models.model import Model
+from visctx.models.training_record import TrainingRecord
 
 PRESETS = ("paper", "tuned")
 DEFAULT_PRESET = "tuned"
@@ -72,9 +77,11 @@ def train(
     """
     dataset = as_dataset(dataset)
     samples = dataset.samples.take(dataset.rows(split))
+    named_by = ["group_name", *dataset.recipe.get("groups", {}).get("named_by", ())]
     return fit_model(
         samples,
         samples.boxes.labels,
+        group_names=[name for c in named_by for name in samples.boxes.columns.get(c, ())],
         preset=preset,
         features=features,
         patches=patches,
@@ -101,6 +108,8 @@ def fit_model(
     samples: Samples,
     labels: np.ndarray,
     *,
+    group_names: Iterable[Any] = (),
+    join_copies: bool = False,
     preset: str,
     features: str | Iterable[Any] | None,
     patches: int,
@@ -109,14 +118,18 @@ def fit_model(
 ) -> Model:
     """Fit the extractors, the scaling and the classifier, all on these samples and no others.
 
-    `labels` may be of any sortable type. The other arguments are those of `train`.
+    `labels` may be of any sortable type. The model remembers `group_names`. With `join_copies`,
+    the samples' groups are merged where they hold copies of one image. The other arguments are
+    those of `train`.
     """
     if preset not in PRESETS:
         raise InputError(f"The preset '{preset}' is unknown. Choose {' or '.join(PRESETS)}.")
-    (classes, numbers), groups = number_classes(labels), samples.boxes.groups
+    classes, numbers = number_classes(labels)
     default = PAPER_FEATURES if preset == "paper" else CANDIDATES[samples.framing]
     wanted = parse_features(features or default, seed=seed, patches=patches)
-    fitted = engine.fit(wanted, samples, numbers)
+    training = TrainingRecord.of(samples, group_names, engine)
+    samples = _with_copies_joined(samples, training, engine.jobs) if join_copies else samples
+    fitted, groups = engine.fit(wanted, samples, numbers), samples.boxes.groups
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
@@ -143,9 +156,22 @@ def fit_model(
         widths=[block.shape[1] for block in values.values()],
         classifier=classifier.with_support_only(),
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
-        training_digests=np.unique(np.array(samples.digests(), dtype="S32")),
+        intensity_range=samples.intensity_range,
+        training=training,
+        familiarity=Familiarity.fit(samples, seed, engine),
         settings=settings,
     )
+
+
+def _with_copies_joined(samples: Samples, training: TrainingRecord, jobs: int | None) -> Samples:
+    boxes = samples.boxes
+    entry = np.empty(len(boxes.image_names), int)  # each image's place in the record
+    entry[boxes.image] = np.searchsorted(training.digests, np.array(samples.digests(), "S32"))
+    images = boxes.image.tolist()
+    joined = np.concatenate([links_by_key(entry.tolist()), links_by_key(boxes.groups.tolist(), images)])
+    thumbnails = [training.thumbnails[k] for k in entry]
+    grouping = find_groups(boxes, identical=joined, thumbnails=thumbnails, jobs=jobs)
+    return replace(samples, boxes=replace(boxes, image_groups=grouping.of_image))
 
 
 def _select(

@@ -14,13 +14,12 @@ from visctx.errors import InputError
 from visctx.storage.atomic import replacing
 
 #: The newest format of each kind of file. Other kinds are cache entries, which have version 1.
-FORMAT_VERSIONS = {"model": 1, "dictionary": 1, "rescorer": 1}
+FORMAT_VERSIONS = {"model": 2, "dictionary": 2, "rescorer": 1}
 _HEADER = "visctx.json"
 
 
 def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Write a zip of ``visctx.json`` and one ``.npy`` per array; `numpy.load` opens it too."""
-    check_target(path, kind)
     version = FORMAT_VERSIONS.get(kind, 1)
     header = {"kind": kind, "format_version": version, "visctx_version": __version__, **meta}
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:

@@ -9,9 +9,10 @@ import numpy as np
 from visctx import progress
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
-from visctx.datasets.dataset import Dataset
+from visctx.datasets.dataset import Dataset, intensity_range_of
 from visctx.datasets.design import check_study
 from visctx.datasets.importing import splits
+from visctx.datasets.importing.groups import with_groups
 from visctx.datasets.manifest import MANIFEST, relative_path, to_manifest
 from visctx.datasets.samples import check_size
 from visctx.datasets.windows import check_framing
@@ -19,7 +20,6 @@ from visctx.errors import InputError, and_more, some
 from visctx.formats.image_files import files_of, visible_boxes
 from visctx.formats.images import file_digest, read_header
 from visctx.formats.labelled_images import read_labelled_images
-from visctx.metrics.groups import joined_groups
 from visctx.storage.atomic import claim_folder, refuse_overwriting
 
 logger = logging.getLogger(__name__)
@@ -37,8 +37,10 @@ def import_dataset(
     pattern: str | None = None,
     uniform: Sequence[str] | None = None,
     framing: str | None = None,
+    boxes_on: str | None = None,
     test_fraction: float | None = None,
     seed: int = 0,
+    jobs: int | None = None,
 ) -> Dataset:
     """Write a dataset that refers to the images of `source`, and return it.
 
@@ -52,8 +54,10 @@ def import_dataset(
     images
         Where the images are, if not beside the annotations.
     groups
-        A CSV of `image` and `group`. A group never straddles a split or a fold, and nor do the
-        objects of one image or byte-identical files.
+        A group never straddles a split or a fold. By default, groups are found: videos, places
+        and subfolders that the source names, and copies of one image. A CSV of `image` and
+        `group`, or the name of a column, replaces the named ones. "none" joins only identical
+        files.
     masks
         A folder of mask images, laid out like the folder `source`.
     pattern
@@ -63,10 +67,14 @@ def import_dataset(
     framing : {"native", "box", "whole"}, optional
         How windows are cut. The default is ``box`` for objects with boxes, ``native`` for a study
         of items and backgrounds, and else ``whole``.
+    boxes_on : {"stored", "upright"}, optional
+        Where boxes were drawn, if the annotations give an image's size before its EXIF rotation.
     test_fraction
         By default the source's own split is kept, and without one a fifth is held out.
     seed
         Decides a random split.
+    jobs
+        CPU cores that search for copies; all by default.
 
     Examples
     --------
@@ -78,7 +86,7 @@ def import_dataset(
     (['car', 'plane'], {'train': 12, 'test': 4})
     """
     source, folder = Path(source), Path(folder)
-    for given in (source, images, groups, masks):
+    for given in (source, images, masks):
         if given and not Path(given).exists():
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
@@ -88,16 +96,17 @@ def import_dataset(
         masks=Path(masks) if masks else None,
         pattern=pattern,
         own_split=test_fraction is None,
+        boxes_on=boxes_on,
     )
     boxes = _with_sizes_and_digests(boxes)
     boxes = boxes if boxes.whole_images else visible_boxes(boxes)
     if "item" in boxes.columns:  # items are counted within their class
         boxes = boxes.with_columns(item=boxes.labels + "/" + boxes.columns["item"])
-    boxes = _with_groups(boxes, Path(groups) if groups else None)
 
     own_splits = set(boxes.columns.get("split", ())) if test_fraction is None else set()
     crossed = {"item", "background"} <= set(boxes.columns) and test_fraction is None
     is_study = crossed and own_splits <= set(STUDY_SPLITS)
+    boxes, grouping = with_groups(boxes, groups, is_study=is_study, jobs=jobs)
     if is_study:
         boxes = boxes.with_columns(background_kind=splits.background_kinds(boxes, uniform))
         boxes = boxes if own_splits else boxes.with_columns(split=splits.study_split(boxes, seed))
@@ -124,6 +133,8 @@ def import_dataset(
         "pattern": pattern,
         "test_fraction": test_fraction,
         "seed": seed,
+        "groups": grouping.to_dict(),
+        "intensity_range": intensity_range_of(files_of(boxes), boxes.columns["split"]),
     }
     return Dataset(folder, table, framing, recipe).save(outlines)
 
@@ -144,14 +155,6 @@ def _with_sizes_and_digests(boxes: Boxes) -> Boxes:
         raise and_more(problems, "images")
     boxes = boxes.in_pixels([sizes[file] for file in boxes.image_files if file])
     return boxes.with_columns(digest=[digests[file] for file in files])
-
-
-def _with_groups(boxes: Boxes, groups_file: Path | None) -> Boxes:
-    """Join the rows that share a file's content, an item, or a group that the user named."""
-    keys = [boxes.columns[name] for name in ("digest", "group", "item") if name in boxes.columns]
-    if groups_file:
-        keys.append(splits.groups_from_file(groups_file, files_of(boxes)))
-    return boxes.with_groups(joined_groups(keys))
 
 
 def _without_copies_of_training(boxes: Boxes) -> Boxes:

@@ -1,4 +1,4 @@
-"""Groups and splits of imported rows. Nothing that is tested may also be learned."""
+"""The splits of imported rows. Nothing that is tested may also be learned."""
 
 import logging
 from collections.abc import Sequence
@@ -23,23 +23,6 @@ logger = logging.getLogger(__name__)
 _UNIFORM_CONTRAST = 1.0  # grey levels; a background with less fine contrast counts as uniform
 
 
-def groups_from_file(path: Path, files: Sequence[Path]) -> np.ndarray:
-    """Return each file's group, or the empty text where the table does not list it."""
-    listed, distinct = read_groups(path), list(dict.fromkeys(files))
-    index, found = ImageIndex([file.absolute().as_posix() for file in distinct]), {}
-    for name, group in listed.items():
-        if (k := index.find(name)) >= 0 and folders_agree(name, distinct[k].absolute()):
-            found[distinct[k]] = group
-    if not found:
-        raise InputError(
-            f"{path} names none of the images. It has {some(listed, 3)}; the images are "
-            f"{some((file.name for file in distinct), 3)}."
-        )
-    if unlisted := [file.name for file in distinct if file not in found]:
-        logger.warning(f"{path} does not list {some(unlisted, 3)}. Each is a group of its own.")
-    return np.array([found.get(file, "") for file in files], dtype=object)
-
-
 def random_split(boxes: Boxes, test_fraction: float, seed: int) -> np.ndarray:
     """Hold out whole groups that make up about `test_fraction` of every class."""
     if not 0 <= test_fraction <= 1:
@@ -60,11 +43,18 @@ def given_split(boxes: Boxes) -> np.ndarray:
         raise InputError(f"The split '{min(unknown)}' needs the columns item and background.")
     rank = pd.Series(given).map(order.index)
     earliest = rank.groupby(boxes.groups).transform("min")
-    if (moved := (rank != earliest).to_numpy()).any():
-        files = dict.fromkeys(files_of(boxes.select(moved)))
+    moved = (rank != earliest).to_numpy()
+    files = some(dict.fromkeys(files_of(boxes.select(moved))), 3)
+    if earliest.max() < rank.max():
+        raise InputError(
+            f"Every row of '{order[rank.max()]}' in {boxes.origin} shares a group with an earlier "
+            f"split, such as {files}, so none would be left to test on. Give --test-fraction 0.2 "
+            "to split by groups anew, or --groups none to keep the source's split."
+        )
+    if moved.any():
         logger.warning(
-            f"{moved.sum()} held-out rows share an image, a file's content or a group with an "
-            f"earlier split, and move there: {some(files, 3)}."
+            f"{moved.sum()} held-out rows are copies of images in an earlier split, or share a "
+            f"group with them, and move there: {files}."
         )
     if TEST not in set(given):
         order[1] = TEST

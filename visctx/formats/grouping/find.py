@@ -1,0 +1,104 @@
+"""Finding the groups of a table's images, for datasets, models and detectors alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from visctx.annotations.boxes import Boxes
+from visctx.errors import some
+from visctx.formats.frames import LOOSE_COLUMNS
+from visctx.formats.grouping.components import NO_LINKS, components, links_by_key
+from visctx.formats.grouping.named import choose_columns, named_links
+from visctx.formats.names import name_order
+
+if TYPE_CHECKING:
+    from visctx.formats.grouping.thumbnails import Thumbnail
+
+NO_SEARCH = "none"  # given as the groups, it joins only identical files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouping:
+    """The groups of some images, and what joined them."""
+
+    of_image: np.ndarray  # each image's group, numbered from 0
+    named_by: list[str] = field(default_factory=list)  # the column in use, then any finer ones
+    too_coarse: list[str] = field(default_factory=list)  # columns that were passed over
+    #: By cause, how many times it joined two groups that the causes before it had left apart.
+    joins: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.of_image.max(initial=-1)) + 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"named_by": self.named_by, "too_coarse": self.too_coarse, "joins": self.joins}
+
+    def describe(self) -> str:
+        """Say what was found, in one or two sentences."""
+        causes = [f"{count:,} as {cause}" for cause, count in self.joins.items() if count]
+        found = f"Joined: {', '.join(causes)}" if causes else "None had to be joined"
+        passed = f" Too few values to split by: {some(self.too_coarse)}." * bool(self.too_coarse)
+        return f"{len(self.of_image):,} images make {len(self):,} groups. {found}.{passed}"
+
+
+def find_groups(
+    boxes: Boxes,
+    *,
+    identical: np.ndarray = NO_LINKS,
+    given: np.ndarray | None = None,
+    thumbnails: "Sequence[Thumbnail] | None" = None,
+    search: bool = True,
+    adjacent_frames: bool = False,
+    jobs: int | None = None,
+) -> Grouping:
+    """Join the images of `boxes` that must not fall on two sides of a split.
+
+    Parameters
+    ----------
+    identical : int array of shape (links, 2)
+        Pairs of images that are one file, or one item of a study.
+    given : array of shape (images,), optional
+        The user's own name of each image's group, or "". These replace the videos, places and
+        subfolders in `boxes.image_columns`, though not a column called `group`.
+    thumbnails
+        One per image, in which copies are searched.
+    search
+        If False, only `identical` and `given` join images.
+    adjacent_frames
+        Where no groups are named, also join neighbours whose boxes nearly coincide.
+    """
+    count, columns = len(boxes.image_names), boxes.image_columns
+    links = {"identical files": identical}
+    named_by, too_coarse = choose_columns(boxes) if search and given is None else ([], [])
+    if given is not None:
+        links["members of a given group"] = named_links(given)
+    for column in [c for c in LOOSE_COLUMNS if c in columns and search] + named_by[:1]:
+        links[f"members of one {column}"] = named_links(columns[column])
+    is_named = len(links) > 1
+    if search:
+        links["Roboflow siblings"] = links_by_key(map(_roboflow_source, boxes.image_names))
+    if search and thumbnails:
+        from visctx.formats.grouping.copies import copy_links
+
+        order = name_order(boxes.image_names)
+        links["copies"] = order[copy_links([thumbnails[k] for k in order], jobs)]
+    if search and adjacent_frames and not is_named:
+        from visctx.formats.grouping.adjacent import adjacent_frame_links
+
+        links["adjacent frames of a video"] = adjacent_frame_links(boxes)
+
+    joins, so_far, of_image = {}, NO_LINKS, np.arange(count)
+    for cause, own in links.items():
+        if len(own):
+            so_far, before = np.concatenate([so_far, own]), of_image.max()
+            of_image = components(count, so_far)
+            joins[cause] = int(before - of_image.max())
+    return Grouping(of_image=of_image, named_by=named_by, too_coarse=too_coarse, joins=joins)
+
+
+def _roboflow_source(name: str) -> str:
+    """Return ``cat_jpg`` for ``cat_jpg.rf.<hash>.jpg``, which is one variant of that image."""
+    file = name.replace("\\", "/").rpartition("/")[2]
+    return file.partition(".rf.")[0] if ".rf." in file else ""

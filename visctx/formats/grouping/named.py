@@ -1,0 +1,53 @@
+"""Groups that the source names: its videos, places and cameras, and a class's subfolders."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from visctx.annotations.boxes import Boxes
+from visctx.formats.frames import LOOSE_COLUMNS, origin_key
+from visctx.formats.grouping.components import components, links_by_key
+
+SUBFOLDER = "subfolder"  # the columns "subfolder 1" and so on hold a path's first few levels
+ENOUGH_GROUPS = 5  # in a class, for five folds
+_RECORDINGS = ("video", "clip", "seq", "drive")
+
+
+def named_links(names: np.ndarray) -> np.ndarray:
+    """Link the images that have the same name of a group, however it is spelt."""
+    keys = {name: origin_key(name) for name in set(names)}
+    return links_by_key(keys[name] for name in names)
+
+
+def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
+    """Choose the column of `image_columns` that defines the groups.
+
+    That is the coarsest one that leaves each class enough groups for folds, and else the finest.
+    A class that is too rare for any column has no say.
+
+    Returns
+    -------
+    chosen_and_finer, too_coarse : lists of column names, coarsest first
+        The first is empty if even the finest column is too coarse to split by.
+    """
+    columns = {k: v for k, v in boxes.image_columns.items() if k not in LOOSE_COLUMNS and any(v)}
+    counts = _groups_per_class(boxes, columns)
+    order = sorted(counts, key=lambda column: counts[column].sum())
+    # One video to learn from and one to test on are a fair split. Two cameras or two subfolders
+    # are more likely to be a condition, such as day and night.
+    usable = [c for c in order if np.median(counts[c]) >= (2 if c.startswith(_RECORDINGS) else 3)]
+    if not usable:
+        return [], order
+    enough = np.minimum(np.max([counts[column] for column in usable], axis=0), ENOUGH_GROUPS)
+    chosen = next((column for column in usable if (counts[column] >= enough).all()), usable[-1])
+    return order[order.index(chosen) :], order[: order.index(chosen)]
+
+
+def _groups_per_class(boxes: Boxes, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Count, for each column, the groups of every class that has boxes."""
+    counts = {}
+    for column, names in columns.items() if len(boxes) else ():
+        group = components(len(names), named_links(names))[boxes.image]
+        labels = np.unique(boxes.label * len(names) + group) // len(names)
+        counts[column] = np.unique(labels, return_counts=True)[1]
+    return counts

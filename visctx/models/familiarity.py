@@ -1,0 +1,1 @@
+class Familiarity: pass
