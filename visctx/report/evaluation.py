@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from visctx.formats.images import write_image
 from visctx.formats.tables import write_csv
 from visctx.models.evaluation import KIND, Evaluation
 from visctx.report.figures import new_figure, save_figure, style
-from visctx.report.sheets import mistakes_sheet
+from visctx.report.fonts import Key
+from visctx.report.sheets import mistakes_sheet, write_sheet
 from visctx.storage.atomic import claim_folder, write_json
 
 _MOST_NUMBERED, _MOST_NAMED = 20, 150  # classes
@@ -68,8 +68,9 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     figure, axes = new_figure(side + 0.8, side)
     image = draw_confusion(axes, confusion.to_numpy(), classes, title)
     figure.colorbar(image, ax=axes, shrink=0.6, label="Percent of the true class")
-    save_figure(figure, folder / "confusion.png")
+    numbers: Key = {}
+    save_figure(figure, folder / "confusion.png", numbers)
     write_csv(folder / "confusion.csv", confusion.reset_index(allow_duplicates=True))
     write_csv(folder / "predictions.csv", evaluation.to_pandas())
-    write_image(folder / "mistakes.png", mistakes_sheet(evaluation))
+    write_sheet(folder / "mistakes.png", mistakes_sheet(evaluation, numbers=numbers))
     write_json(folder / "evaluation.json", evaluation.to_dict())

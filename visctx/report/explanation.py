@@ -17,6 +17,7 @@ from visctx.models.contributions import OBJECT_WINDOW, contributions
 from visctx.models.model import Model
 from visctx.models.prediction import KIND, Predictions
 from visctx.report.figures import BLACK, BLUE, GREY, ORANGE, YELLOW, new_figure, save_figure, style
+from visctx.report.fonts import Key
 from visctx.storage.atomic import claim_folder
 
 _SHOWN_SIDE = 1600  # pixels; a larger image is shrunk for drawing
@@ -29,12 +30,13 @@ def write_explanations(
     """Draw each image's answers and saliency, and with `explain` each answer's reasons."""
     claim_folder(folder, KIND)
     samples = predictions.samples
+    numbers: Key = {}
     for number, (image, rows) in enumerate(samples.rows_by_image().items(), 1):
         pixels, stem = load_checked(image), f"{number:03d}-{Path(image.name).stem[:80]}"
-        save_figure(answers_figure(pixels, predictions, rows), folder / f"{stem}.png")
+        save_figure(answers_figure(pixels, predictions, rows), folder / f"{stem}.png", numbers)
         for rank, row in enumerate(rows if explain else (), 1):
             figure = reasons_figure(model, samples.take(np.array([row])), pixels, engine)
-            save_figure(figure, folder / f"{stem}-why-{rank}.png")
+            save_figure(figure, folder / f"{stem}-why-{rank}.png", numbers)
 
 
 @style()

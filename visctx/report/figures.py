@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings, filterwarnings
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.transforms import Bbox
 
+from visctx.report.figure_text import NOTE_HEIGHT, make_legible
+from visctx.report.fonts import Key, write_key
 from visctx.storage.atomic import write_bytes
 
 #: Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -29,6 +31,7 @@ _STYLE: Any = {
     "figure.constrained_layout.use": True,
     "font.size": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3
     "savefig.dpi": 150,
     "text.parse_math": False,  # a "$" in a class name stays a dollar sign
 }
@@ -37,8 +40,7 @@ _STYLE: Any = {
 @contextmanager
 def style() -> Iterator[None]:
     """Apply the style. Decorate each function that draws with ``@style()``."""
-    with mpl.rc_context(_STYLE), catch_warnings():
-        filterwarnings("ignore", "Glyph .* missing from")
+    with mpl.rc_context(_STYLE):
         yield
 
 
@@ -53,11 +55,23 @@ def new_figure(
 
 @style()
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
-    stream = io.BytesIO()
+    """Return a figure as a PNG or a PDF file, with every name legible."""
+    stream, has_key = io.BytesIO(), bool(make_legible(figure))
+    width, height = figure.get_size_inches()
+    with_note = Bbox.from_extents(0, -NOTE_HEIGHT, width, height) if has_key else None
     # Without a date, the same figure gives the same bytes.
-    figure.savefig(stream, format=kind, metadata={"CreationDate": None} if kind == "pdf" else None)
+    metadata = {"CreationDate": None} if kind == "pdf" else None
+    figure.savefig(stream, format=kind, metadata=metadata, bbox_inches=with_note)
     return stream.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    write_bytes(path, figure_bytes(figure))
+def save_figure(figure: Figure, path: Path, numbers: Key | None = None) -> bytes:
+    """Write a figure, and its key if names became numbers. Return the figure's file content.
+
+    Figures that are given the same `numbers` use the same number for a name.
+    """
+    key = make_legible(figure, numbers)
+    content = figure_bytes(figure, path.suffix[1:])
+    write_bytes(path, content)
+    write_key(path, key)
+    return content

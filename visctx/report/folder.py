@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from visctx.formats.tables import write_csv
-from visctx.report.figures import figure_bytes
-from visctx.storage.atomic import write_bytes
+from visctx.report.figures import save_figure
+from visctx.report.fonts import Key, write_key
 
 
 def write_figures(
@@ -22,12 +22,12 @@ def write_figures(
     Other `possible` figures are removed: an earlier report's would pass for part of this one.
     """
     pngs = {}
+    numbers: Key = {}
     for name, figure in figures:
-        contents = {kind: figure_bytes(figure, kind) for kind in kinds}
-        for kind, content in contents.items():
-            write_bytes(folder / f"{name}.{kind}", content)
+        contents = {kind: save_figure(figure, folder / f"{name}.{kind}", numbers) for kind in kinds}
         pngs[name] = contents["png"]
     for name in set(possible) - set(pngs):
+        write_key(folder / f"{name}.png", {})
         for kind in kinds:
             (folder / f"{name}.{kind}").unlink(missing_ok=True)
     return pngs

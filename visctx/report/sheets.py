@@ -1,46 +1,78 @@
 """Contact sheets: windows in a grid, with a caption under each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from textwrap import wrap
+from typing import Any
 
 import numpy as np
-from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from visctx.datasets.dataset import Dataset
 from visctx.datasets.samples import Windows
+from visctx.formats.images import write_image
 from visctx.models.evaluation import Evaluation
+from visctx.report.fonts import KEY_NOTE, Font, Key, Lettering, base_font, write_key
 
 _GAP, _LINE = 4, 15  # pixels
 
 
-@cache
-def font(size: int = 12) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)
+@dataclass(frozen=True)
+class Sheet:
+    """A contact sheet's pixels, and the key to the names that it shows as numbers."""
+
+    pixels: np.ndarray
+    key: Key
+
+
+def write_sheet(path: Path, sheet: Sheet) -> None:
+    """Write a sheet, and beside it its key if it has one."""
+    write_image(path, sheet.pixels)
+    write_key(path, sheet.key)
 
 
 def contact_sheet(
-    images: Sequence[np.ndarray | None], captions: Sequence[str], columns: int, side: int = 160
-) -> np.ndarray:
+    images: Sequence[np.ndarray | None],
+    captions: Sequence[str],
+    columns: int,
+    side: int = 160,
+    *,
+    numbers: Key | None = None,
+) -> Sheet:
     """Lay out square images row by row. None leaves a place empty."""
+    lettering = Lettering(captions, numbers)
+    captions = [lettering.shown(caption) for caption in captions]
     lines = max((caption.count("\n") + 1 for caption in captions), default=0)
     across, down = side + _GAP, side + lines * _LINE + 2 * _GAP
-    size = columns * across + _GAP, -(-len(images) // columns) * down + _GAP
-    sheet = Image.new("RGB", size, "white")
+    width, height = columns * across + _GAP, -(-len(images) // columns) * down + _GAP
+    note = wrap(KEY_NOTE, width // 7) if lettering.key else []
+    sheet = Image.new("RGB", (width, height + len(note) * _LINE), "white")
+    _draw_text(sheet, (_GAP, height - _GAP), "\n".join(note), lettering)
     for k, (image, caption) in enumerate(zip(images, captions, strict=True)):
         if image is not None:
             # A tile of its own cuts off a long caption.
             tile = Image.new("RGB", (side, down), "white")
             tile.paste(Image.fromarray(image).resize((side, side), Image.Resampling.LANCZOS))
-            ImageDraw.Draw(tile).text((0, side + 1), caption, "black", font(), spacing=2)
+            _draw_text(tile, (0, side + 1), caption, lettering)
             sheet.paste(tile, (_GAP + k % columns * across, _GAP + k // columns * down))
-    return np.asarray(sheet)
+    return Sheet(np.asarray(sheet), lettering.key)
 
 
-def dataset_sheet(
+def write_dataset_sheet(dataset: Dataset, path: Path, **options: Any) -> None:
+    """Write the sheet that `dataset_sheet` draws with these options, together with its key."""
+    write_sheet(path, _examples_sheet(dataset, **options))
+
+
+def dataset_sheet(dataset: Dataset, **options: Any) -> np.ndarray:
+    """Return the pixels of a sheet of random windows."""
+    return _examples_sheet(dataset, **options).pixels
+
+
+def _examples_sheet(
     dataset: Dataset, *, split: str = "all", per_class: int = 8, window: int = 320, seed: int = 0
-) -> np.ndarray:
+) -> Sheet:
     """Show random windows, with a column per class. Many classes take several blocks of rows."""
     rng, labels, rows = np.random.default_rng(seed), dataset.column("label"), dataset.rows(split)
     classes = list(dict.fromkeys(labels[rows]))[:400]
@@ -55,7 +87,7 @@ def dataset_sheet(
     return contact_sheet([cell[0] for cell in cells], [cell[1] for cell in cells], columns, 128)
 
 
-def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
+def mistakes_sheet(evaluation: Evaluation, count: int = 32, *, numbers: Key | None = None) -> Sheet:
     """Show the worst mistakes: those in which the true class has the lowest probability.
 
     Other scores may have another offset in each row, so there the distance to the best counts.
@@ -72,4 +104,23 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32) -> np.ndarray:
         f"{Path(evaluation.samples.images[row].name).name}"
         for row in worst
     ]
-    return contact_sheet([windows[row].copy() for row in worst], captions, min(len(worst), 8))
+    images = [windows[row].copy() for row in worst]
+    return contact_sheet(images, captions, min(len(worst), 8), numbers=numbers)
+
+
+def _draw_text(
+    image: Image.Image, corner: tuple[int, int], text: str, lettering: Lettering
+) -> None:
+    """Draw text in runs of one font on a common baseline, since Pillow has no fallback fonts."""
+    draw, base = ImageDraw.Draw(image), _sized(base_font())
+    ascent, line_height = base.getmetrics()[0], base.getbbox("A")[3] + 2
+    for number, line in enumerate(text.split("\n")):
+        x, baseline = float(corner[0]), corner[1] + ascent + number * line_height
+        for font, run in lettering.runs(line):
+            draw.text((x, baseline), run, fill="black", font=_sized(font), anchor="ls")
+            x += _sized(font).getlength(run)
+
+
+@cache
+def _sized(font: Font) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font.path, 12)
