@@ -23,10 +23,19 @@ CORNERS = ["xmin", "ymin", "xmax", "ymax"]  # the names of `xyxy` as columns of 
 MAX_CLASSES = 20_000  # in annotations; folders of whole images can have more
 MAX_COORDINATE = 1e9
 MAX_RELATIVE = 2.0  # relative boxes may reach past the image; beyond this, values are pixels
+#: Columns that say where an image comes from, and so which images belong together.
+GROUP_COLUMNS = (
+    *("group", "group_id", "group_name", "video", "video_id", "video_name", "clip", "clip_id"),
+    *("sequence", "sequence_id", "seq_id", "seq", "drive", "scene", "location", "location_id"),
+    *("site", "site_id", "station", "camera", "camera_id", "deployment", "deployment_id"),
+)
 
 _Key = TypeVar("_Key", bound=Hashable)
 _PER_BOX = ("image", "label", "xyxy", "score", "difficult", "crowd", "area", "source", "line")
-_PER_IMAGE = ("image_names", "image_ids", "image_sources", "image_files")
+_PER_IMAGE = (
+    *("image_names", "image_ids", "image_sources", "image_files"),
+    *("absent_classes", "incomplete_classes"),
+)
 
 
 def _unset() -> Any:
@@ -48,6 +57,9 @@ class Boxes:
     masks : tuple of length n, or None
         Each object's shape: a list of flat polygons in the units of `xyxy`, COCO's run-length
         dict, the path of a mask image, or None.
+    oriented : bool
+        Whether each of `masks` is one polygon with the four corners of a rotated box, which
+        `xyxy` encloses. If both sides are oriented, they overlap as rotated boxes.
     columns : dict of arrays of shape (n,)
         Whatever else the source says about each object, such as its `split` or `item`.
     whole_images : bool
@@ -57,10 +69,17 @@ class Boxes:
     image_names : tuple of str
         File names as the annotations write them. Formats that write none give the image's
         path below the folder that was read, or else the label file's, without its suffix.
+        If a table has one name in several videos, every name starts with its video: ``A/1.jpg``.
     image_sizes : float64 array of shape (len(image_names), 2)
         Width and height in pixels; NaN where unknown.
     image_groups : array of shape (len(image_names),), or None
         Images of one group, such as the frames of a video, never straddle a split or a fold.
+    image_columns : dict of arrays of shape (len(image_names),)
+        What the source says about each image under the names in `GROUP_COLUMNS`, such as its
+        `video`. Values are text, and empty where unknown.
+    absent_classes, incomplete_classes : tuples of sets of str, or None
+        LVIS's lists for each image: the classes that it is known to lack, and those of which not
+        every object is annotated.
     image_sources : tuple of Path or None
         The annotation file that lists each image.
     image_files : tuple of Path or None
@@ -80,8 +99,12 @@ class Boxes:
         How the four numbers were read, if the caller said so, or else if the file did not.
     score_column : int or None
         In a text file, the score's place on its line, counted from the end (-1 is last).
+    assumed_score_column : bool
+        Whether the reader chose that place, and not the caller.
     keypoints : int
         How many keypoint numbers followed each YOLO box, and were dropped.
+    notices : tuple of str
+        What the reader said about the file. Results repeat these in their `notes`.
 
     References
     ----------
@@ -107,12 +130,16 @@ class Boxes:
     difficult: np.ndarray = _unset()  # noqa: RUF009
     crowd: np.ndarray = _unset()  # noqa: RUF009
     masks: tuple[Any, ...] | None = None
+    oriented: bool = False
     area: np.ndarray = _unset()  # noqa: RUF009
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     whole_images: bool = False
     relative: bool = False
     image_sizes: np.ndarray = _unset()  # noqa: RUF009
     image_groups: np.ndarray | None = None
+    image_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    absent_classes: tuple[frozenset[str], ...] | None = None
+    incomplete_classes: tuple[frozenset[str], ...] | None = None
     image_sources: tuple[Path | None, ...] = ()
     image_files: tuple[Path | None, ...] = ()
     image_ids: tuple[str, ...] | None = None
@@ -126,7 +153,9 @@ class Boxes:
     given_layout: Layout | None = None
     assumed_layout: Layout | None = None
     score_column: int | None = None
+    assumed_score_column: bool = False
     keypoints: int = 0
+    notices: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         n, n_images = np.size(self.image), len(self.image_names)
@@ -140,6 +169,14 @@ class Boxes:
         self._store("image_sizes", np.float64, (n_images, 2), np.nan)
         if self.image_groups is not None:
             self._store("image_groups", None, (n_images,))
+        columns = {name: np.asarray(each, object) for name, each in self.image_columns.items()}
+        object.__setattr__(self, "image_columns", columns)
+        if any(values.shape != (n_images,) for values in columns.values()):
+            raise InputError(
+                f"Boxes: each of image_columns needs {n_images} values, one per image."
+            )
+        if self.oriented and len(self.masks or ()) != n:
+            raise InputError("Boxes: oriented boxes need their four corners in masks.")
         for name in ("image_sources", "image_files"):
             object.__setattr__(self, name, getattr(self, name) or (None,) * n_images)
         if len(self.class_names) > MAX_CLASSES and not self.whole_images:
@@ -227,6 +264,16 @@ class Boxes:
         return self.xyxy[:, 2:] - self.xyxy[:, :2]
 
     @property
+    def corners(self) -> np.ndarray:
+        """The four corners of oriented boxes, of shape (n, 4, 2)."""
+        return np.array(self.masks or (), dtype=np.float64).reshape(len(self), 4, 2)
+
+    @property
+    def looks_relative(self) -> bool:
+        """Whether the boxes are too small to be in pixels, whatever `relative` says."""
+        return bool(len(self)) and bool((np.abs(self.xyxy) <= MAX_RELATIVE).all())
+
+    @property
     def labels(self) -> np.ndarray:
         """Each box's class name, of shape (n,)."""
         return np.array(self.class_names, dtype=object)[self.label]
@@ -275,6 +322,7 @@ class Boxes:
         moved: Any = {n: items and tuple(items[i] for i in order) for n, items in lists.items()}
         moved["image_groups"] = None if self.image_groups is None else self.image_groups[order]
         moved["image_sizes"] = self.image_sizes[order]
+        moved["image_columns"] = {name: each[order] for name, each in self.image_columns.items()}
         return replace(self, image=position[self.image], **moved)
 
     def only_images(self, kept: np.ndarray) -> "Boxes":
@@ -285,7 +333,8 @@ class Boxes:
 
     def on_images_of(self, other: "Boxes", position: np.ndarray) -> "Boxes":
         """Refer to the images of `other`, among which image `i` has the index ``position[i]``."""
-        lists = {n: getattr(other, n) for n in (*_PER_IMAGE, "image_sizes", "image_groups")}
+        arrays = ("image_sizes", "image_groups", "image_columns")
+        lists = {name: getattr(other, name) for name in (*_PER_IMAGE, *arrays)}
         return replace(self, image=position[self.image], **lists)
 
     def with_classes(self, renamed: Sequence[str], class_names: tuple[str, ...]) -> "Boxes":

@@ -1,7 +1,8 @@
 """The overlap of boxes.
 
-Compiled loops take *packed* boxes: rows of left, top, right, bottom and area. Throughout, `pad` is
-the pixel that the VOC rule adds to every width and height, or 0.
+Compiled loops take *packed* boxes: rows of left, top, right, bottom and area. An oriented box has
+its own area there, and then the x and y of its four corners. Throughout, `pad` is the pixel that
+the VOC rule adds to every width and height, or 0.
 """
 
 import numpy as np
@@ -9,16 +10,21 @@ from numba import njit
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.keys import spans
+from visctx.annotations.oriented import polygon_areas
 from visctx.backend.compiling import announce_compiling
 
 announce_compiling()
 
 AREA = 4  # the column of a packed box that holds its area
+FIRST_CORNER = 5  # where the corners of a packed oriented box start
 SEPARATE_IOU = 0.1  # below this IoU, two boxes are taken to show different objects
 
 
 def packed(boxes: Boxes, pad: float) -> np.ndarray:
-    """Pack boxes, for a shape of (n, 5). One without width or height gets an area of 0."""
+    """Pack boxes, for a shape of (n, 5) or (n, 13). One without width or height has no area."""
+    if boxes.oriented:
+        corners = boxes.corners
+        return np.column_stack([boxes.xyxy, polygon_areas(corners), corners.reshape(-1, 8)])
     extent = boxes.extent
     area = (extent + pad).prod(axis=1) if pad else boxes.area
     return np.column_stack([boxes.xyxy, np.where((extent > 0).all(axis=1), area, 0.0)])
@@ -60,7 +66,42 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, pad: float, coverage: 
     if width <= 0 or height <= 0 or a[i, AREA] <= 0 or b[j, AREA] <= 0:
         return 0.0
     intersection = width * height
+    if a.shape[1] > FIRST_CORNER and b.shape[1] > FIRST_CORNER:
+        intersection = _shared_area(a, i, b, j)
     return intersection / (a[i, AREA] if coverage else a[i, AREA] + b[j, AREA] - intersection)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _shared_area(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
+    """Return the area that the packed oriented boxes ``a[i]`` and ``b[j]`` share.
+
+    A polygon is the signed sum of the strips between its edges and a level line, so the shared
+    area is the signed sum of what each pair of strips shares. Unlike clipping, this needs no
+    memory and no special case for edges that coincide. The plain form is
+    ``cv2.intersectConvexConvex``.
+    """
+    total, level = 0.0, min(a[i, 1], b[j, 1])
+    for edge in range(4):
+        p, q = FIRST_CORNER + 2 * edge, FIRST_CORNER + 2 * ((edge + 1) % 4)
+        for other in range(4):
+            r, s = FIRST_CORNER + 2 * other, FIRST_CORNER + 2 * ((other + 1) % 4)
+            left = max(min(a[i, p], a[i, q]), min(b[j, r], b[j, s]))
+            right = min(max(a[i, p], a[i, q]), max(b[j, r], b[j, s]))
+            if right <= left:
+                continue
+            slope_a = (a[i, q + 1] - a[i, p + 1]) / (a[i, q] - a[i, p])
+            slope_b = (b[j, s + 1] - b[j, r + 1]) / (b[j, s] - b[j, r])
+            a_left = a[i, p + 1] - level + slope_a * (left - a[i, p])
+            b_left = b[j, r + 1] - level + slope_b * (left - b[j, r])
+            a_right, b_right = a_left + slope_a * (right - left), b_left + slope_b * (right - left)
+            # The lower of two lines is their mean minus half of the gap between them.
+            gap_left, gap_right = abs(a_left - b_left), abs(a_right - b_right)
+            mean_gap = (gap_left + gap_right) / 2
+            if (a_left - b_left) * (a_right - b_right) < 0:
+                mean_gap -= gap_left * gap_right / (gap_left + gap_right)
+            strip = (right - left) * ((a_left + a_right + b_left + b_right) / 4 - mean_gap / 2)
+            total += strip if (a[i, q] > a[i, p]) == (b[j, s] > b[j, r]) else -strip
+    return abs(total)
 
 
 @njit(cache=True, nogil=True)

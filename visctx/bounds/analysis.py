@@ -1,6 +1,5 @@
 """The whole analysis: what context could add to a detector, class by class."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from pathlib import Path
@@ -12,21 +11,23 @@ from visctx import progress
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.overlap import packed
 from visctx.backend.threads import ordered_map
-from visctx.bounds.chance import benjamini_hochberg, donors
+from visctx.bounds.chance import Draws, benjamini_hochberg
 from visctx.bounds.class_searches import ClassSearches
 from visctx.bounds.notes import notes_on
+from visctx.bounds.permutation_test import shuffled_values
 from visctx.bounds.quantity import Quantities, QuantitySearch, check_counts, collect_quantities
 from visctx.bounds.relations import Context
 from visctx.bounds.results import BoundResult, ClassResult
 from visctx.errors import InputError
-from visctx.formats.joining.join import Groups, Source, join
+from visctx.formats import notices
+from visctx.formats.joining.classes import ClassMap
+from visctx.formats.joining.join import Groups, Source
 from visctx.formats.sizes import Sizes
 from visctx.metrics.average_precision import aps_50_95, class_aps
 from visctx.metrics.error_types import error_types
+from visctx.metrics.inputs import match_inputs
 from visctx.metrics.matching import Matcher, check_iou
 from visctx.metrics.rules import IGNORED, TP
-
-logger = logging.getLogger(__name__)
 
 
 def context_bound(
@@ -34,8 +35,9 @@ def context_bound(
     detections: Source,
     *,
     rule: str | None = None,
+    max_detections: int | None = None,
     iou: float | Sequence[float] = 0.5,
-    permutations: int = 99,
+    permutations: int | None = None,
     bins: int = 10,
     context: Quantities | None = None,
     context_bins: int = 2,
@@ -44,6 +46,7 @@ def context_bound(
     sizes: Sizes | None = None,
     groups: Groups | None = None,
     split: str | Path | None = None,
+    class_map: ClassMap | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> BoundResult:
@@ -53,12 +56,17 @@ def context_bound(
     ----------
     truth, detections : path or Boxes
         The ground truth, and the detector's scored boxes.
-    rule : {"coco", "voc"}, optional
-        The default is the COCO rule for COCO and YOLO ground truth, and the VOC rule otherwise.
+    rule : {"coco", "voc", "lvis", "kitti"}, optional
+        The default is the benchmark's own rule for COCO, LVIS and KITTI ground truth, the COCO
+        rule for YOLO labels, and the VOC rule otherwise.
+    max_detections : int, optional
+        How many detections count per image and class, or under the LVIS rule per image. The
+        default is LVIS's 300, or COCO's 100 unless an image has more objects of a class than that.
     iou : float or list of float
         The overlap, above 0 and up to 1, at which a detection matches an object.
-    permutations : int
-        How often the context is shuffled. With 0, chance is not measured.
+    permutations : int, optional
+        How often the context is shuffled. With 0, chance is not measured. By default every class
+        gets 99, and one that is undecided goes on, up to 20 times the number of classes.
     bins : int
         The number of confidence bins.
     context : optional
@@ -75,8 +83,12 @@ def context_bound(
         A CSV file or mapping from image to group. Frames of one video belong in one group.
         The default is the ground truth's `image_groups`.
     split : optional
-        The images that the detector ran on: "train", "val", "test", "all", or a text file with one
-        name per line. The default is the declared splits in which it has any result.
+        The images that the detector ran on: "train", "val", "test", "all", "detected" for those
+        with results, or a text file with one name per line. The default is the declared splits in
+        which it has any result, and an error if it plainly ran on only part of those.
+    class_map : mapping, optional
+        From a detected class to the ground-truth class that it means. A key that the detections
+        lack renames a ground-truth class instead.
     seed : int
     jobs : int, optional
         The number of threads. The default is one per core.
@@ -100,13 +112,26 @@ def context_bound(
     ('cup', True, True)
     """
     ious = list(dict.fromkeys(check_iou(value) for value in np.atleast_1d(iou)))
-    check_counts(bins=bins, context_bins=context_bins, permutations=permutations)
+    check_counts(bins=bins, context_bins=context_bins, permutations=permutations or 0)
     if not ious or context_from not in ("truth", "detections"):
         raise InputError('Give at least one IoU, and context_from as "truth" or "detections".')
-    joined = join(truth, detections, images=images, sizes=sizes, groups=groups, split=split)
-    matcher = Matcher(joined, rule)
-    quantities = collect_quantities(context, joined) if context else {}
-    run = _Analysis(matcher, ious, bins=bins, permutations=permutations, seed=seed, jobs=jobs)
+    with notices.collected() as about_inputs:
+        matcher = match_inputs(
+            truth,
+            detections,
+            iou=ious[0],
+            rule=rule,
+            max_detections=max_detections,
+            images=images,
+            sizes=sizes,
+            groups=groups,
+            split=split,
+            class_map=class_map,
+        )
+        joined = matcher.joined
+        quantities = collect_quantities(context, joined) if context else {}
+    draws = Draws.of(permutations, int(np.count_nonzero(joined.positives)))
+    run = _Analysis(matcher, ious, bins=bins, draws=draws, seed=seed, jobs=jobs)
     if quantities:
         found = run.search_quantities(quantities, context_bins)
     else:
@@ -115,7 +140,8 @@ def context_bound(
     settings = {
         **matcher.settings,
         "iou": ious,
-        "permutations": int(permutations),
+        "permutations": draws.first,
+        "max_permutations": draws.limit,
         "bins": int(bins),
         "context": list(quantities) or None,
         "context_bins": int(context_bins) if quantities else None,
@@ -127,9 +153,10 @@ def context_bound(
         BoundResult(iou=value, classes=run.results(value, found, averaged), settings=settings)
         for value in ious
     )
-    first.other_ious, first.notes = others, list(notes_on(first, matcher))
-    for note in first.notes:
-        logger.info("%s", note)
+    with notices.collected() as about_results:
+        for note in notes_on(first, matcher):
+            notices.note(note)
+    first.other_ious, first.notes = others, about_results + about_inputs
     return first
 
 
@@ -153,7 +180,7 @@ class _Analysis:
     ious: list[float]
     _: KW_ONLY
     bins: int
-    permutations: int
+    draws: Draws
     seed: int
     jobs: int | None
 
@@ -171,6 +198,7 @@ class _Analysis:
                 tp_labels={iou: labels[iou][rows] for iou in self.ious},
                 error_type=error_type[rows],
                 bins=self.bins,
+                draws=self.draws,
             )
             for label, rows in enumerate(self.matcher.ranked)
             if joined.positives[label]
@@ -179,12 +207,25 @@ class _Analysis:
     def search_relations(self, context: Context) -> _Found:
         """Run every class's searches in the real context, and again in each shuffled one."""
         real = list(ordered_map(lambda c: c.winners(context), self.classes.values(), self.jobs))
-        shuffled = iter(self._shuffled_values(context, n_searches=sum(map(len, real))))
+        values = {
+            (label, key): [winner.value for winner in both_winners]
+            for label, winners in zip(self.classes, real, strict=True)
+            for key, both_winners in winners.items()
+        }
+        shuffled = shuffled_values(
+            self.classes,
+            values,
+            context,
+            units=self.matcher.joined.units,
+            draws=self.draws,
+            seed=self.seed,
+            jobs=self.jobs,
+        )
         found: _Found = {}
         for (label, searches), winners in zip(self.classes.items(), real, strict=True):
             for key, both_winners in winners.items():
                 # The search over all objects comes first, then that over the other classes.
-                both = zip(both_winners, next(shuffled), strict=True)
+                both = zip(both_winners, shuffled[label, key], strict=True)
                 if isinstance(key, str):
                     capacity, other = (searches.capacity(key, *each, context) for each in both)
                     capacity.other_classes = other
@@ -196,20 +237,6 @@ class _Analysis:
                 gains, example = searches.grid_gains(self.ious[0], context)
                 found[self.ious[0], label] |= {"cell_gains": gains, "example": example}
         return found
-
-    def _shuffled_values(self, context: Context, n_searches: int) -> np.ndarray:
-        """Return the winners' values when shuffled, of shape (n_searches, 2, permutations)."""
-
-        def search_again(draw: int) -> list[list[float]]:
-            rng = np.random.default_rng([self.seed, draw])
-            shuffled = context.taken_from(donors(self.matcher.joined.units, rng))
-            classes = (searches.winners(shuffled) for searches in self.classes.values())
-            return [[a.value, b.value] for winners in classes for a, b in winners.values()]
-
-        values = np.empty((n_searches, 2, self.permutations))
-        for draw, found in enumerate(self._map(search_again, range(self.permutations))):
-            values[..., draw] = found
-        return values
 
     def search_quantities(self, quantities: dict[str, np.ndarray], context_bins: int) -> _Found:
         """Bound and test each quantity for every class. `other_classes` repeats `best`."""
@@ -230,7 +257,7 @@ class _Analysis:
             )
             rows = self.matcher.ranked[label][counted]
             values = {name: column[rows] for name, column in quantities.items()}
-            best, each = search.findings(values, permutations=self.permutations, seed=self.seed)
+            best, each = search.findings(values, draws=self.draws, seed=self.seed)
             return {"best": best, "other_classes": best, "quantities": each}
 
         keys = [(iou, label) for iou in self.ious for label in self.classes]
@@ -256,7 +283,7 @@ class _Analysis:
             for label, ap in class_aps(self.matcher, iou, averaged).items()
         ]
         tests = [[row.best, row.other_classes, *row.quantities.values()] for row in rows]
-        for family in zip(*tests, strict=True) if self.permutations else ():
+        for family in zip(*tests, strict=True) if self.draws.first else ():
             q_values = benjamini_hochberg(np.array([finding.p_value for finding in family]))
             for finding, q_value in zip(family, q_values.tolist(), strict=True):
                 finding.q_value = q_value

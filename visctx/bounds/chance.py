@@ -1,18 +1,71 @@
 """The permutation test: what the same search finds in context that carries no information."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from visctx.bounds.cells import DECIMALS
 
 FALSE_DISCOVERY_RATE = 0.05  # a class is significant if its q-value is at most this
+FIRST_DRAWS = 99
+# A test ends once this many permutations have reached the real figure. Its p-value then has a
+# relative standard error of 22 percent.
+_ENOUGH_REACHED = 20
 
 
-def chance_and_p_value(real: float, shuffled: np.ndarray) -> tuple[float | None, float | None]:
-    """Return a figure's mean in shuffled context and its p-value, or None without shuffles."""
-    if not len(shuffled):
-        return None, None
-    reached = int((np.round(shuffled - real, DECIMALS - 1) >= 0).sum())
-    return float(shuffled.mean()), (1 + reached) / (1 + len(shuffled))
+@dataclass(frozen=True, kw_only=True)
+class Draws:
+    """How many permutations a test gets: always the `first`, and up to `limit` while undecided.
+
+    Stopping follows J. Besag and P. Clifford, "Sequential Monte Carlo p-values", Biometrika 78(2),
+    1991. The p-value stays valid, although it decides how long the test runs.
+    """
+
+    first: int
+    limit: int
+
+    @classmethod
+    def of(cls, permutations: int | None, n_classes: int = 1) -> "Draws":
+        """Run exactly `permutations`, or else enough for one class to be significant alone."""
+        if permutations is not None:
+            return cls(first=int(permutations), limit=int(permutations))
+        needed = round(n_classes / FALSE_DISCOVERY_RATE) - 1
+        return cls(first=FIRST_DRAWS, limit=max(FIRST_DRAWS, needed))
+
+    def is_undecided(self, real: float, shuffled: np.ndarray) -> bool:
+        """Whether a test with these results so far needs more permutations."""
+        if len(shuffled) < self.first:
+            return True
+        return len(shuffled) < self.limit and _reached(real, shuffled).sum() < _ENOUGH_REACHED
+
+    def test(self, real: float, shuffled: np.ndarray) -> tuple[float | None, float | None, int]:
+        """Return a figure's mean in shuffled context, its p-value, and the permutations behind it.
+
+        Results beyond the one that decided the test are not used. For a test that was broken off
+        undecided, the p-value is the largest that going on could have given.
+        """
+        if not self.first:
+            return None, None, 0
+        chance, reached = float(shuffled[: self.first].mean()), np.cumsum(_reached(real, shuffled))
+        used = int(np.searchsorted(reached, _ENOUGH_REACHED)) + 1
+        if used <= self.first or self.first == self.limit:
+            return chance, (1 + int(reached[self.first - 1])) / (1 + self.first), self.first
+        if used <= len(shuffled):
+            return chance, _ENOUGH_REACHED / used, used
+        used, so_far = len(shuffled), int(reached[-1])
+        # At worst, every further permutation reaches the real figure.
+        further = _ENOUGH_REACHED - so_far
+        if used + further <= self.limit:
+            return chance, _ENOUGH_REACHED / (used + further), used
+        return chance, (1 + so_far + self.limit - used) / (1 + self.limit), used
+
+
+def _reached(real: float, shuffled: np.ndarray) -> np.ndarray:
+    return np.round(shuffled - real, DECIMALS - 1) >= 0
+
+
+def is_significant(q_value: float) -> bool:
+    return q_value <= FALSE_DISCOVERY_RATE + 1e-12
 
 
 def donors(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:

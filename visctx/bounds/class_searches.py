@@ -1,13 +1,13 @@
 """All the searches for one class, in real or in shuffled context."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from visctx.bounds.cells import Cells, confidence_bins, split_aps
-from visctx.bounds.chance import chance_and_p_value
+from visctx.bounds.chance import Draws
 from visctx.bounds.relations import GRID_CELLS, GRID_SIDE, Context, RelationLists
 from visctx.bounds.results import Capacity, Example, Finding
 from visctx.bounds.search import Search, Winner
@@ -32,6 +32,7 @@ class ClassSearches:
     tp_labels: Mapping[float, np.ndarray]  # by IoU threshold; capacity is measured at the first
     error_type: np.ndarray
     bins: int
+    draws: Draws
 
     def __post_init__(self) -> None:
         self.searches: dict[SearchKey, Search] = {}
@@ -54,11 +55,13 @@ class ClassSearches:
     def _cells(self, counts: np.ndarray) -> Cells:
         return Cells.ordered(counts[:, ::2], counts[:, 1::2], self.positives)
 
-    def winners(self, context: Context) -> dict[SearchKey, tuple[Winner, Winner]]:
-        """Run every search twice: with all objects, and with the other classes only."""
+    def winners(
+        self, context: Context, keys: Iterable[SearchKey] | None = None
+    ) -> dict[SearchKey, tuple[Winner, Winner]]:
+        """Run every search, or those of `keys`, twice: with all objects and with other classes."""
         lists = context.relations_of(self.boxes, self.image)
         others = (np.array(context.class_names) != self.name)[context.class_of(lists.candidates)]
-        return {key: search.winners(lists, others) for key, search in self.searches.items()}
+        return {key: self.searches[key].winners(lists, others) for key in keys or self.searches}
 
     def finding(self, iou: float, winner: Winner, null: np.ndarray, context: Context) -> Finding:
         """Describe a bin-AP search's winner. `null` has the winners' values when shuffled."""
@@ -70,7 +73,9 @@ class ClassSearches:
         cells = self._cells(np.stack([search.totals - winner.counts, winner.counts]))
         gains = np.append(winner.value, null) - search.without_context
         return replace(
-            Finding.of(_relation_text(winner, context), self.baselines[iou], cells, gains),
+            Finding.of(
+                _relation_text(winner, context), self.baselines[iou], cells, gains, self.draws
+            ),
             in_words=f" {winner.operator} ".join(phrases) or None,
             own_class=any(part.name == self.name for part in parts),
             co_occurrence_only=co_occurrence_only,
@@ -78,7 +83,7 @@ class ClassSearches:
 
     def capacity(self, kind: str, winner: Winner, null: np.ndarray, context: Context) -> Capacity:
         """Describe the winner of the search against one type of error, as `finding` does."""
-        chance, p_value = chance_and_p_value(winner.value, null)
+        chance, p_value, _ = Draws.of(self.draws.first).test(winner.value, null)
         return Capacity(
             n=int(self.searches[kind].totals[0]),
             accuracy=float(winner.value),

@@ -1,12 +1,11 @@
 """The notes that tell a reader what limits the figures of one run."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from visctx.bounds.cells import MAX_EXACT_CELLS
-from visctx.bounds.chance import FALSE_DISCOVERY_RATE
+from visctx.bounds.chance import Draws
 from visctx.bounds.results import BoundResult
 from visctx.metrics.matching import Matcher
 
@@ -14,7 +13,7 @@ _MANY_TIES = 0.25  # the share of detections that have their class's commonest s
 
 
 def notes_on(result: BoundResult, matcher: Matcher) -> Iterator[str]:
-    rows, permutations = result.classes, result.settings["permutations"]
+    rows, permutations = result.classes, result.settings["max_permutations"]
     if matcher.joined.truth.relative and not result.settings["context"]:
         yield (
             "Only co-occurrence was searched: spatial relations need pixels, and the boxes "
@@ -35,9 +34,9 @@ def notes_on(result: BoundResult, matcher: Matcher) -> Iterator[str]:
     findings = [finding for row in rows for finding in (row.best, row.other_classes)]
     if any(f.p_value == 1 / (1 + permutations) and not f.is_significant for f in findings):
         yield (
-            f"Some classes beat all {permutations} shuffles and still do not pass, since "
-            f"{len(rows)} classes are tested. For one class to pass alone, give "
-            f"--permutations {math.ceil(len(rows) / FALSE_DISCOVERY_RATE) - 1} or more."
+            f"Some classes beat all {permutations} shuffles and are still not significant, since "
+            f"{len(rows)} classes are tested. Without --permutations, such classes go on for up "
+            f"to {Draws.of(None, len(rows)).limit:,}."
         )
 
 

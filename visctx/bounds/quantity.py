@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visctx.bounds.cells import DECIMALS, Cells, bin_ap, confidence_bins, ratio_order
+from visctx.bounds.chance import Draws
 from visctx.bounds.results import Finding
 from visctx.bounds.shuffles import choose_shuffle
 from visctx.errors import InputError, check_count, some
@@ -85,7 +87,7 @@ def quantity_bound(
         bins=bins,
         context_bins=context_bins,
     )
-    return search.findings({"context": value[order]}, permutations=permutations, seed=seed)[0]
+    return search.findings({"context": value[order]}, draws=Draws.of(permutations), seed=seed)[0]
 
 
 def collect_quantities(context: Quantities, joined: Joined) -> dict[str, np.ndarray]:
@@ -129,26 +131,40 @@ class QuantitySearch:
     context_bins: int
 
     def findings(
-        self, quantities: Mapping[str, np.ndarray], *, permutations: int, seed: int
+        self, quantities: Mapping[str, np.ndarray], *, draws: Draws, seed: int
     ) -> tuple[Finding, dict[str, Finding]]:
         """Return the best quantity, tested as the best of them all, and each one by itself."""
         bin_of = confidence_bins(self.scores, self.is_tp, self.positives, self.bins)
         baseline = Cells.ordered(*self._counts(bin_of, np.zeros_like(bin_of)), self.positives)
         block = int(np.clip(self.positives // (10 * self.bins), _MIN_BLOCK, _MAX_BLOCK))
-        cells, gains = {}, {}
+        cells, shuffles = {}, []
         for name, values in quantities.items():
             level = np.unique(values, return_inverse=True)[1]
             cells[name] = Cells.ordered(*self._split(bin_of, level), self.positives)
             shuffle = choose_shuffle(
                 self.scores, bin_of, level, block_size=block, image=self.image, group=self.group
             )
-            rng = np.random.default_rng(seed)
-            aps = [self._ratio_ap(*self._split(bin_of, shuffle(rng))) for _ in range(permutations)]
-            rounded = np.round([cells[name].ratio_ap, *aps], DECIMALS)
-            gains[name] = np.maximum(rounded - round(baseline.ratio_ap, DECIMALS), 0)
-        best = max(gains, key=lambda name: gains[name][0])
-        each = {name: Finding.of(name, baseline, cells[name], gains[name]) for name in gains}
-        return Finding.of(best, baseline, cells[best], np.max(list(gains.values()), axis=0)), each
+            shuffles.append(partial(shuffle, np.random.default_rng(seed)))
+
+        def gains_of(aps: list[list[float]]) -> np.ndarray:
+            """Add a last row, for the best of the quantities, to their rows of gains."""
+            gains = np.maximum(np.round(aps, DECIMALS) - round(baseline.ratio_ap, DECIMALS), 0)
+            return np.vstack([gains, gains.max(axis=0)])
+
+        # The first column is for the real values, and each further one for a permutation.
+        gains = gains_of([[each.ratio_ap] for each in cells.values()])
+        while any(draws.is_undecided(row[0], row[1:]) for row in gains):
+            more = range(min(draws.first, draws.limit + 1 - gains.shape[1]))
+            aps = [
+                [self._ratio_ap(*self._split(bin_of, draw())) for _ in more] for draw in shuffles
+            ]
+            gains = np.hstack([gains, gains_of(aps)])
+        each = {
+            name: Finding.of(name, baseline, cells[name], row, draws)
+            for name, row in zip(cells, gains[:-1], strict=True)
+        }
+        best = max(each, key=lambda name: each[name].search_gain)
+        return Finding.of(best, baseline, cells[best], gains[-1], draws), each
 
     def _ratio_ap(self, tp: np.ndarray, fp: np.ndarray) -> float:
         order = ratio_order(tp.ravel(), fp.ravel())

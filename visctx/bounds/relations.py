@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from visctx.annotations.boxes import Boxes
-from visctx.annotations.overlap import AREA, SEPARATE_IOU, overlap, packed
+from visctx.annotations.overlap import AREA, FIRST_CORNER, SEPARATE_IOU, overlap, packed
 
 # Spatial relations use a grid that is centred on the detection (the paper's Figure 4).
 GRID_RADIUS = 3  # cells on each side of the middle one
@@ -79,10 +79,14 @@ class Context:
         rows = np.arange(starts[-1]) + np.repeat(self.starts[donor] - starts[:-1], counts)
         objects = self.objects[rows]
         if self.spatial:
-            scale = np.nan_to_num(sizes / sizes[donor], nan=1.0)
-            objects[:, :4] *= np.tile(np.repeat(scale, counts, axis=0), 2)
-            area = (objects[:, 2:4] - objects[:, :2] + self.pad).prod(axis=1)
-            objects[:, AREA] = np.where(objects[:, AREA] > 0, area, 0)
+            scale = np.repeat(np.nan_to_num(sizes / sizes[donor], nan=1.0), counts, axis=0)
+            objects[:, :4] *= np.tile(scale, 2)
+            if self.source.oriented:
+                objects[:, FIRST_CORNER:] *= np.tile(scale, 4)
+                objects[:, AREA] *= scale.prod(axis=1)
+            else:
+                area = (objects[:, 2:4] - objects[:, :2] + self.pad).prod(axis=1)
+                objects[:, AREA] = np.where(objects[:, AREA] > 0, area, 0)
         return replace(self, objects=objects, label=self.label[rows], starts=starts)
 
     def relations_of(self, boxes: np.ndarray, image: np.ndarray) -> RelationLists:

@@ -8,7 +8,7 @@ import numpy as np
 
 from visctx import __version__
 from visctx.bounds.cells import Cells
-from visctx.bounds.chance import FALSE_DISCOVERY_RATE, chance_and_p_value
+from visctx.bounds.chance import Draws, is_significant
 from visctx.bounds.relations import Relation
 from visctx.metrics.average_precision import APResult, ClassAP
 from visctx.metrics.tabular import Tabular
@@ -35,6 +35,8 @@ class Finding(Tabular):
         The mean search gain in shuffled context, and the search gain minus that.
     p_value, q_value : float or None
         Unadjusted, and adjusted over the classes by Benjamini-Hochberg.
+    permutations : int
+        How many permutations `p_value` rests on.
     own_class : bool
         Whether the relation names the detection's own class, which can give the answer away.
     co_occurrence_only : bool
@@ -68,6 +70,7 @@ class Finding(Tabular):
     gain_beyond_chance: float | None
     p_value: float | None
     q_value: float | None = None
+    permutations: int
     own_class: bool = False
     co_occurrence_only: bool = False
     ratio_bound: float
@@ -75,9 +78,11 @@ class Finding(Tabular):
     cells: Cells = field(metadata=_NOT_IN_JSON)
 
     @classmethod
-    def of(cls, name: str | None, baseline: Cells, cells: Cells, gains: np.ndarray) -> "Finding":
+    def of(
+        cls, name: str | None, baseline: Cells, cells: Cells, gains: np.ndarray, draws: Draws
+    ) -> "Finding":
         # `gains` has the real search gain, followed by that of each permutation.
-        chance, p_value = chance_and_p_value(gains[0], gains[1:])
+        chance, p_value, permutations = draws.test(gains[0], gains[1:])
         return cls(
             baseline=baseline.ap,
             bound=max(cells.ap, baseline.ap),
@@ -87,6 +92,7 @@ class Finding(Tabular):
             chance=chance,
             gain_beyond_chance=None if chance is None else float(gains[0] - chance),
             p_value=p_value,
+            permutations=permutations,
             ratio_bound=max(cells.ratio_ap, baseline.ratio_ap),
             proven=cells.proven,
             cells=cells,
@@ -100,7 +106,7 @@ class Finding(Tabular):
     @property
     def is_significant(self) -> bool:
         """Whether `q_value` is known and at most 0.05."""
-        return self.q_value is not None and self.q_value <= FALSE_DISCOVERY_RATE + 1e-12
+        return self.q_value is not None and is_significant(self.q_value)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values."""
@@ -181,15 +187,16 @@ class BoundResult(APResult):
     Attributes
     ----------
     iou : float
-    map, map_50_95 : float
-        Standard mean AP from 0 to 100: at `iou`, and under the COCO rule over IoU 0.50 to 0.95.
+    map, map_50_95, map_11_point : float
+        Standard mean AP from 0 to 100: at `iou`; under the COCO and LVIS rules, over IoU 0.50 to
+        0.95; and under the VOC rule, at the 11 recalls that papers on VOC2007 use.
     classes : list
         The classes that have positives, in name order. Each has its `name`, its standard `ap`,
         and two `Finding` objects: `best` and `other_classes`.
     other_ious : list of BoundResult
         The same for each further threshold.
     notes : list of str
-        What a reader must know about this run.
+        Every notice that bears on these figures.
     settings : dict
 
     References
@@ -208,7 +215,6 @@ class BoundResult(APResult):
     """
 
     classes: Sequence[ClassResult]
-    notes: list[str] = field(default_factory=list)
     other_ious: list["BoundResult"] = field(default_factory=list)
 
     @property
@@ -240,6 +246,7 @@ class BoundResult(APResult):
             "iou": self.iou,
             "map": self.map,
             "map_50_95": self.map_50_95,
+            "map_11_point": self.map_11_point,
             "mean": {**self.summary(), "other_classes": self.summary(other_classes=True)},
             "classes": [row.to_dict() for row in self.classes],
         }

@@ -19,6 +19,9 @@ logger = logging.getLogger(__name__)
 app = typer.Typer()
 
 ContextSource = StrEnum("ContextSource", ["truth", "detections"])
+_PERMUTATIONS = (
+    "Shuffles that measure chance; 0 skips the test.  [default: 99, and more for undecided classes]"
+)
 
 
 @app.command()
@@ -29,9 +32,7 @@ def bound(
         list[str] | None,
         shared.option("IoU thresholds.  [default: 0.5; with --out, 0.75 as well]", "X[,X...]"),
     ] = None,
-    permutations: Annotated[
-        int, typer.Option(min=0, help="Shuffles that measure chance; 0 skips the test.")
-    ] = 99,
+    permutations: Annotated[int | None, typer.Option(min=0, help=_PERMUTATIONS)] = None,
     context: Annotated[
         list[str] | None,
         shared.option("Quantities to bound, not relations. Repeatable.", "CSV|size|aspect"),
@@ -101,8 +102,12 @@ def _print(result: "BoundResult") -> None:
         line = f"IoU {level.iou:g}: mAP {level.map:.2f}; mean gain {_mean_gain(level)}"
         others = f"; other classes {_mean_gain(level, other_classes=True)}" * two_searches
         say(f"{line}{others}.")
-    strict = "" if result.map_50_95 is None else f" mAP at IoU 0.50:0.95 is {result.map_50_95:.2f}."
-    say(f"Matched by the {settings['rule'].upper()} rule.{strict}")
+    rule = f"Matched by the {settings['rule'].upper()} rule."
+    if result.map_50_95 is not None:
+        rule += f" mAP at IoU 0.50:0.95 is {result.map_50_95:.2f}."
+    if result.map_11_point is not None:
+        rule += f" The 11-point mAP, as papers on VOC2007 print it, is {result.map_11_point:.2f}."
+    say(rule)
     if tested:
         say("gain: bin-AP that the best context adds beyond chance; * is significant (q <= 0.05).")
     else:

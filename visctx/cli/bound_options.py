@@ -1,7 +1,7 @@
 """The arguments that `bound` and `rescore` share, and reading what they name."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import wraps
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from visctx.cli.options import Jobs, Seed
+from visctx.errors import InputError
 
 Detections = Annotated[Path, typer.Argument(help="A detector's scored boxes, in any such format.")]
 LayoutName = StrEnum("LayoutName", ["xyxy", "xywh", "cxcywh"])
@@ -22,8 +23,10 @@ def option(text: str, metavar: str | None = None) -> Any:
 
 Layout = Annotated[LayoutName | None, option("What a box's numbers mean.  [default: by format]")]
 ScoreColumn = Annotated[int | None, option("Where a six-column text file has its score: 2 or 6.")]
-_RULE = "Matching rule.  [default: coco for COCO and YOLO ground truth, else voc]"
+_RULE = "Matching rule.  [default: the benchmark's own; coco for YOLO; else voc]"
+_CAP = "Detections that count per image and class (lvis: per image).  [default: by rule]"
 _SPLIT = "The images that the detector ran on.  [default: the declared splits that have results]"
+_CLASS_MAP = "A detected class and the ground-truth class that it means. Repeatable."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +35,13 @@ class Inputs:
 
     truth: Annotated[Path, typer.Argument(help="Ground truth: COCO, VOC, YOLO, KITTI, text, CSV.")]
     detections: Detections
-    rule: Annotated[str | None, option(_RULE, "coco|voc")] = None
+    rule: Annotated[str | None, option(_RULE, "coco|voc|lvis|kitti")] = None
+    max_detections: Annotated[int | None, option(_CAP, "N")] = None
     images: Annotated[Path | None, option("Image folder, for sizes and unlabelled images.")] = None
     sizes: Annotated[Path | None, option("CSV with columns image, width, height.")] = None
     groups: Annotated[Path | None, option("CSV of image and group, such as its video.")] = None
-    split: Annotated[str | None, option(_SPLIT, "NAME|FILE|all")] = None
+    split: Annotated[str | None, option(_SPLIT, "NAME|FILE|all|detected")] = None
+    class_map: Annotated[list[str] | None, option(_CLASS_MAP, "DETECTED=TRUE")] = None
     names: Annotated[Path | None, option("data.yaml or names file for numbered classes.")] = None
     detection_names: Annotated[Path | None, option("The detector's own names file.")] = None
     truth_layout: Layout = None
@@ -54,17 +59,31 @@ class Inputs:
         """Read both sides. Return the arguments for `context_bound` or a rescoring function."""
         from visctx.formats.reading import read_detections, read_truth
 
+        class_map = _class_map(self.class_map or ())
         truth = read_truth(self.truth, layout=value_of(self.truth_layout), names=self.names)
         detections = read_detections(
             self.detections,
             layout=value_of(self.detection_layout),
             names=self.detection_names or self.names,
             score_column=self.score_column,
-            classes=truth.class_names,
+            classes=[*truth.class_names, *class_map],
             keypoints=truth.keypoints,
         )
-        passed_on = ("rule", "images", "sizes", "groups", "split", "seed", "jobs")
-        return {"truth": truth, "detections": detections} | {k: vars(self)[k] for k in passed_on}
+        passed_on = ("rule", "max_detections", "images", "sizes", "groups", "split", "seed", "jobs")
+        read = {"truth": truth, "detections": detections, "class_map": class_map}
+        return read | {name: vars(self)[name] for name in passed_on}
+
+
+def _class_map(given: Iterable[str]) -> dict[str, str]:
+    """Read pairs such as ``mug=cup``. One option may hold several, separated by commas."""
+    pairs = {}
+    for text in given:
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            old, _, new = (part.strip() for part in pair.partition("="))
+            if not (old and new):
+                raise InputError(f"--class-map is {text}. Give two class names, as in mug=cup.")
+            pairs[old] = new
+    return pairs
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

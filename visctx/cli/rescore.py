@@ -50,21 +50,28 @@ def apply(
     ] = None,
     detection_layout: shared.Layout = None,
     score_column: shared.ScoreColumn = None,
+    box_scale: Annotated[
+        float | None, typer.Option(help="Factor that brings the boxes to the size of the fit's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write the detections again with new scores. No ground truth is needed."""
     from visctx.bounds import Rescorer, write_scores
+    from visctx.formats import notices
     from visctx.storage.atomic import refuse_overwriting
 
     refuse_overwriting(output, [rescorer, detections, detection_names])
     fitted, layout = Rescorer.load(rescorer), shared.value_of(detection_layout)
     boxes = fitted.read(detections, layout=layout, names=detection_names, score_column=score_column)
-    scores = fitted.apply(boxes)
+    with notices.collected() as notes:
+        scores = fitted.apply(boxes, box_scale=box_scale)
     write_scores(boxes, scores, output)
     changed = int((scores != boxes.scores).sum())
     if as_json:
         counts = {"output": str(output), "detections": len(boxes), "changed": changed}
-        print_json({**counts, "settings": fitted.settings, "visctx_version": __version__})
+        print_json(
+            {**counts, "notes": notes, "settings": fitted.settings, "visctx_version": __version__}
+        )
     else:
         say(f"{changed:,} of {len(boxes):,} scores changed: {output}")
 
@@ -91,6 +98,9 @@ def validate(inputs: shared.Inputs, iou: Iou = 0.5, as_json: Json = False) -> No
         f"mAP at IoU {iou:g}: {mean.ap_before:.2f} before, {mean.ap_after:.2f} after, "
         f"{_gain(mean.gain, mean.low, mean.high)}."
     )
+    if result.coco_ap_before is not None:
+        before, after = result.coco_ap_before, result.coco_ap_after
+        say(f"mAP at IoU 0.50:0.95: {before:.2f} before, {after:.2f} after.")
     context = _gain(mean.context_gain, mean.context_low, mean.context_high)
     say(f"Due to context, beyond score and geometry: {context}.")
 

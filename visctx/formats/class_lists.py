@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from visctx.formats.files import MAX_SMALL_BYTES, is_hidden, read_text
 from visctx.formats.names import same_stem, tidy
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+#: The ids of COCO's 80 categories. YOLO numbers them from 0 in this order.
+COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE][-+][0-9]{1,2})?")
 _MAX_YAML_BYTES = 2**20
 _LEVELS_UP = 2  # from labels/val to the root of a data set
 
@@ -24,6 +27,23 @@ class ClassList:
     path: Path
     names: dict[str, str]
     keypoints: int = 0  # how many numbers after a line's box are keypoints, and not a polygon
+
+
+def class_number(text: str) -> str:
+    """Return "1" for ``1``, ``1.0`` or ``1.000e+00``, and an empty string for a name."""
+    whole = _NUMBER.fullmatch(text) and float(text).is_integer()
+    return str(int(float(text))) if whole else ""
+
+
+def distinct_names(names: Mapping[str, str], preferred: Container[str] = ()) -> dict[str, str]:
+    """Keep ids that share a name apart, by adding the id to the name: ``crane (517)``.
+
+    The first id keeps the plain name, or the first of the `preferred` ones.
+    """
+    owner: dict[str, str] = {}
+    for key in sorted(names, key=lambda key: key not in preferred):
+        owner.setdefault(names[key], key)
+    return {key: name if owner[name] == key else f"{name} ({key})" for key, name in names.items()}
 
 
 def read_names(path: Path) -> ClassList:
@@ -40,7 +60,7 @@ def read_names(path: Path) -> ClassList:
     for key, name in names.items():
         if not str(key).isdecimal() or not isinstance(name, str) or not name.strip():
             raise InputError(f"{path}: class {key} needs a whole number and a name. Correct it.")
-    cleaned = {str(k): tidy(name) for k, name in names.items()}
+    cleaned = distinct_names({str(k): tidy(name) for k, name in names.items()})
     return ClassList(path, cleaned, _count(path, config, "kpt_shape"))
 
 
@@ -48,7 +68,9 @@ def with_class_names(boxes: Boxes, path: Path) -> Boxes:
     """Give numbered classes the names that a data.yaml or a names file lists."""
     names = read_names(path).names
     from_ultralytics = path.suffix.lower() in YAML_SUFFIXES and "0" in names
-    keys = (from_ultralytics and ultralytics_class_numbers(boxes)) or boxes.class_names
+    keys = boxes.class_names
+    if from_ultralytics and is_from_ultralytics(boxes):
+        keys = counted_from_zero(keys) or keys
     if unknown := [key for key in keys if key not in names]:
         raise InputError(
             f"{boxes.origin} has the classes {some(unknown)}, which {path} does not name "
@@ -113,19 +135,41 @@ def load_yaml(path: Path) -> dict[str, Any]:
     return config
 
 
-def ultralytics_class_numbers(results: Boxes) -> tuple[str, ...] | None:
-    """Return the YOLO class of each category of Ultralytics' ``predictions.json``, or None.
+def is_from_ultralytics(results: Boxes) -> bool:
+    """Recognise Ultralytics' ``predictions.json``, as it was read.
 
-    That file counts categories from 1, or uses COCO's ids on COCO itself. It is recognised by
-    having a file name beside each image id, and an id that repeats the name's stem.
+    It has a file name beside each image id, and the id repeats the name's stem.
     """
-    ids = results.class_ids or ()
-    images = zip(results.image_names, results.image_ids or (), strict=False)
-    recognised = all(name != key and same_stem(name, key) for name, key in images)
-    numbered = ids == results.class_names and all(re.fullmatch("[1-9][0-9]{0,8}", k) for k in ids)
-    if not (results.format == "coco" and results.score is not None and recognised and numbered):
+    if results.format != "coco" or results.score is None or not results.image_ids:
+        return False
+    images = zip(results.image_names, results.image_ids, strict=True)
+    return all(name != key and same_stem(name, key) for name, key in images)
+
+
+def counted_from_zero(ids: Sequence[str]) -> tuple[str, ...] | None:
+    """Return the YOLO class of categories that count from 1 or have COCO's ids, if they can."""
+    if not all(re.fullmatch("[1-9][0-9]{0,8}", key) for key in ids):
         return None
     numbers = [int(key) for key in ids]
-    if set(numbers) <= set(_COCO_IDS) and max(numbers, default=0) > len(_COCO_IDS):
-        return tuple(str(_COCO_IDS.index(number)) for number in numbers)
+    if set(numbers) <= set(COCO_IDS) and max(numbers, default=0) > len(COCO_IDS):
+        return tuple(str(COCO_IDS.index(number)) for number in numbers)
     return tuple(str(number - 1) for number in numbers)
+
+
+def other_numberings(ids: Sequence[str]) -> dict[str, list[str]]:
+    """Return what whole-numbered `ids` become if they follow another usual numbering.
+
+    Each key says how that numbering differs. An id that it lacks becomes an empty string.
+    """
+    numbers = [int(key) for key in ids]
+    by_place = {place: str(key) for place, key in enumerate(COCO_IDS)}
+    by_id = {key: str(place) for place, key in enumerate(COCO_IDS)}
+    return {
+        "are 1 too high": [str(number - 1) if number else "" for number in numbers],
+        "are 1 too low": [str(number + 1) for number in numbers],
+        "are COCO's ids from 1 to 90, not 0 to 79": [by_id.get(n, "") for n in numbers],
+        "run from 0 to 79, not by COCO's ids from 1 to 90": [by_place.get(n, "") for n in numbers],
+        "run from 1 to 80, not by COCO's ids from 1 to 90": [
+            by_place.get(number - 1, "") for number in numbers
+        ],
+    }

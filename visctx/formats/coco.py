@@ -1,21 +1,29 @@
-"""COCO JSON: a data set, with or without scores, or a list of results."""
+"""COCO JSON, and LVIS's form of it: a data set, with or without scores, or a list of results."""
 
 import json
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from visctx.annotations.boxes import Boxes, geometry, known_sizes, number
+from visctx.annotations.boxes import GROUP_COLUMNS, Boxes, Layout, geometry, known_sizes, number
+from visctx.annotations.oriented import enclosing_boxes
 from visctx.errors import InputError, some
+from visctx.formats import notices
+from visctx.formats.class_lists import distinct_names
 from visctx.formats.files import check_rows, read_bytes
+from visctx.formats.frames import separate_frames
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.request import ReadRequest
-from visctx.formats.tables import to_flag, to_number
+from visctx.formats.tables import header_key, to_flag, to_number
 
-logger = logging.getLogger(__name__)
+_GROUP_KEYS = {header_key(name): name for name in GROUP_COLUMNS}
+_VIDEO_COLUMNS = ("video", "clip", "seq")  # how the names start that cannot describe an object
+_LVIS_LISTS = {
+    "absent_classes": "neg_category_ids",
+    "incomplete_classes": "not_exhaustive_category_ids",
+}
 
 
 def find_files(request: ReadRequest) -> list[Path]:
@@ -26,48 +34,136 @@ def find_files(request: ReadRequest) -> list[Path]:
 def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
     if len(files) > 1:
         raise InputError(f"{request.path} holds several COCO files: {some(files)}. Give one.")
-    path, layout = files[0], request.layout
+    path = files[0]
     content, entries = _load_json(path)
     sections = content if isinstance(content, dict) else {}
     images, categories = sections.get("images") or [], sections.get("categories") or []
     image, image_ids = _number_ids(path, entries, "image_id", images, "images")
     label, class_ids = _number_ids(path, entries, "category_id", categories, "categories")
 
-    # Ultralytics adds each result's file name, and invents its image id.
-    names = {} if images else {i: e.get("file_name") for i, e in zip(image, entries, strict=True)}
-    names = names or {i: e.get("file_name") or e.get("coco_url") for i, e in enumerate(images)}
-    class_names = [_class_name(entry) for entry in categories]
-    if any("neg_category_ids" in entry for entry in images):
-        logger.warning(
-            "%s is an LVIS file, and is read as COCO: a class that was not checked in an image "
-            "counts as absent there, so AP is lower than by the LVIS rule.",
-            path,
-        )
-    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
+    named = {key: _class_name(entry) for key, entry in zip(class_ids, categories, strict=False)}
+    # Roboflow lists an unused parent category, which may have the name of a real one.
+    class_names = distinct_names(named, preferred={class_ids[k] for k in np.unique(label)})
     scored = any("score" in entry for entry in entries) or not (entries or sections)
-    crowd = [entry.get("iscrowd", 0) for entry in entries]
-    if any(crowd):
-        crowd = _column(f"{path}, entry", entries, "iscrowd", "0 or 1", to_flag)
-    masks = tuple(entry.get("segmentation") or None for entry in entries)
-    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
+    lvis = _lvis_lists(path, images, class_names)
+    ignored = _flags(path, entries, "ignore") if lvis else np.zeros(len(entries), dtype=bool)
+    if not lvis and (count := sum(bool(to_flag(e["ignore"])) for e in entries if "ignore" in e)):
+        notices.warn(
+            f'{path} sets "ignore" on {count:,} annotations. Neither pycocotools nor visctx uses '
+            'that key; both go by "iscrowd" alone. Set that to leave an annotation out.'
+        )
+    if images:
+        fields = _listed_images(path, images, sections.get("videos"), image_ids)
+        fields["image"] = image
+    else:
+        fields = _images_of_results(path, entries, image, image_ids)
     return Boxes(
-        image=image,
+        **fields,
+        **_shapes(path, entries, request.layout),
+        **lvis,
         label=label,
-        **geometry(boxes, layout or "xywh"),
         score=_numbers(path, entries, "score", (), "a number") if scored else None,
-        crowd=np.array([bool(flag) for flag in crowd]),
-        masks=masks if any(masks) else None,
-        image_names=tuple(str(names.get(i) or key) for i, key in enumerate(image_ids)),
-        image_ids=image_ids,
-        image_sizes=known_sizes(sizes),
-        image_sources=(path,) * len(image_ids),
-        class_names=tuple(class_names) or class_ids,
+        difficult=ignored,
+        crowd=_flags(path, entries, "iscrowd"),
+        image_sources=(path,) * len(fields["image_names"]),
+        class_names=tuple(class_names.values()) or class_ids,
         class_ids=class_ids,
         sources=(path,),
         line_unit="entry",
         format="coco",
-        assumed_layout=None if layout else "xywh",
     )
+
+
+def _shapes(path: Path, entries: list[Any], layout: Layout | None) -> dict[str, Any]:
+    """Return the fields of `Boxes` for `bbox`, or for `poly`, Ultralytics' oriented box."""
+    if entries and all("poly" in entry for entry in entries):
+        rings = _numbers(path, entries, "poly", (8,), "a list of the x and y of four corners")
+        polygons = tuple([ring] for ring in rings.tolist())
+        xyxy = enclosing_boxes(rings.reshape(-1, 4, 2))
+        return {"xyxy": xyxy, "masks": polygons, "oriented": True}
+    masks = tuple(entry.get("segmentation") or None for entry in entries)
+    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
+    return {
+        **geometry(boxes, layout or "xywh"),
+        "masks": masks if any(masks) else None,
+        "assumed_layout": None if layout else "xywh",
+    }
+
+
+def _flags(path: Path, entries: list[Any], key: str) -> np.ndarray:
+    if not any(entry.get(key) for entry in entries):
+        return np.zeros(len(entries), dtype=bool)
+    return np.array(_column(f"{path}, entry", entries, key, "0 or 1", to_flag))
+
+
+def _listed_images(
+    path: Path, images: list[Any], videos: Any, ids: tuple[str, ...]
+) -> dict[str, Any]:
+    """Return the per-image fields of `Boxes` for the entries of "images"."""
+    written = (entry.get("file_name") or entry.get("coco_url") for entry in images)
+    names = [str(name or key) for name, key in zip(written, ids, strict=True)]
+    columns = _group_columns(images)
+    if isinstance(videos, list) and "video_id" in columns and "video_name" not in columns:
+        listed = (video for video in videos if isinstance(video, dict))
+        titles = {_id(v.get("id")): _id(v.get("name") or v.get("file_name")) for v in listed}
+        if all(found := [titles.get(key) or "" for key in columns["video_id"]]):
+            columns = {"video_name": found} | columns
+    # Ids keep these images apart, so an entry without a video is no problem.
+    complete = {column: cells for column, cells in columns.items() if all(cells)}
+    frame, distinct, _ = separate_frames(names, complete, lambda row: str(path))
+    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
+    return {
+        "image_names": tuple(distinct[index] for index in frame),
+        "image_ids": ids,
+        "image_sizes": known_sizes(sizes),
+        "image_columns": columns,
+    }
+
+
+def _images_of_results(
+    path: Path, entries: list[Any], image: np.ndarray, ids: tuple[str, ...]
+) -> dict[str, Any]:
+    """Return the image fields of `Boxes` for a file that names images only in its results."""
+    # Ultralytics adds each result's file name, and invents its image id.
+    files = dict(zip(image.tolist(), (entry.get("file_name") for entry in entries), strict=True))
+    names = tuple(str(files[index] or key) for index, key in enumerate(ids))
+    videos = {k: v for k, v in _group_columns(entries).items() if k.startswith(_VIDEO_COLUMNS)}
+    if videos or any(files.values()):
+        written = [str(e.get("file_name") or names[i]) for e, i in zip(entries, image, strict=True)]
+        frame, distinct, columns = separate_frames(
+            written, videos, lambda row: f"{path}, entry {row + 1}"
+        )
+        if len(distinct) >= len(ids):
+            id_of_frame = dict(zip(frame.tolist(), image.tolist(), strict=True))
+            own_ids = tuple(ids[id_of_frame[index]] for index in range(len(distinct)))
+            fields = {"image": frame, "image_names": distinct, "image_columns": columns}
+            return fields | {"image_ids": own_ids}
+    return {"image": image, "image_names": names, "image_ids": ids}
+
+
+def _group_columns(entries: list[Any]) -> dict[str, list[str]]:
+    """Return the entries' values under those `GROUP_COLUMNS` that any of them has."""
+    keys = {_GROUP_KEYS.get(header_key(key)): key for key in sorted(set().union(*entries))}
+    found = {n: [_id(e.get(keys[n])) or "" for e in entries] for n in GROUP_COLUMNS if n in keys}
+    return {name: values for name, values in found.items() if any(values)}
+
+
+def _lvis_lists(path: Path, images: list[Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """Return the fields of `Boxes` that only an LVIS file fills, or nothing for COCO."""
+    if not any(key in entry for entry in images for key in _LVIS_LISTS.values()):
+        return {}
+
+    def classes(ids: Any) -> frozenset[str] | None:
+        if not isinstance(ids or [], list):
+            return None
+        keys = (_id(key) or "" for key in ids or ())
+        return frozenset(names.get(key, key) for key in keys)
+
+    place, expected = f'{path}, "images" entry', "a list of category ids"
+    return {
+        field: tuple(_column(place, images, key, expected, classes))
+        for field, key in _LVIS_LISTS.items()
+    }
 
 
 def with_scores(file: Path, scores: Mapping[int, float], _: Boxes) -> str:

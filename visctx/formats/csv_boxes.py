@@ -9,7 +9,9 @@ import numpy as np
 
 from visctx.annotations.boxes import MAX_RELATIVE, Boxes, Layout, geometry, known_sizes, number
 from visctx.errors import InputError, some
+from visctx.formats.class_lists import class_number
 from visctx.formats.files import byte_order_mark, read_text
+from visctx.formats.frames import separate_frames
 from visctx.formats.names import tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import Table, read_table, split_records, write_csv
@@ -46,14 +48,17 @@ def read_csv_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
         place = table.place(int((unnamed & kept).argmax()))
         raise InputError(f"{place}: the box has no class. Fill it in, or remove the row.")
     relative = bool(kept.any()) and not (np.abs(values) > MAX_RELATIVE).any()
-    ambiguous = columns[0] == "x" and not layout
-    if ambiguous and relative:
+    if columns[0] == "x" and relative and not layout:
         raise InputError(
             f"{path}: relative x and y can be a box's top left corner or its centre. "
             f"Give {request.layout_option} xywh or cxcywh."
         )
-    image, image_names = number(table.text("image"))
-    label, class_names = number(tidy(name) for name in classes if name)
+    image, image_names, image_columns = separate_frames(
+        table.text("image"), table.group_columns(), table.place
+    )
+    # Tables of floats write class 1 as 1.0. A number with leading zeros stays as it is.
+    spelt = {n: tidy(n if n.isdecimal() else class_number(n) or n) for n in set(classes)}
+    label, class_names = number(spelt[name] for name in classes if name)
     # Beside corners, as in TensorFlow's object detection CSV, width and height are the image's
     # unless they repeat the box's own.
     sides = ["image_width", "image_height"]
@@ -76,13 +81,14 @@ def read_csv_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
         relative=relative,
         image_names=image_names,
         image_sizes=known_sizes(sizes),
+        image_columns=image_columns,
         image_sources=(path,) * len(image_names),
         class_names=class_names,
         class_ids=class_names if all(name.isdecimal() for name in class_names) else None,
         sources=(path,),
         line=np.array(table.lines)[kept],
         format="csv",
-        assumed_layout=named_layout if ambiguous else None,
+        assumed_layout=None if layout else named_layout,
     )
 
 
@@ -104,8 +110,8 @@ def write_boxes(boxes: Boxes, path: str | Path) -> None:
     Parameters
     ----------
     boxes : Boxes
-        Corners are written in their own units. Each row also gets its image's size in pixels,
-        and an image without boxes gets a row with only its name and size.
+        Corners are written in their own units. Each row also gets its image's size in pixels and
+        its `image_columns`, and an image without boxes gets a row with only those.
     path : str or Path
 
     References
@@ -127,4 +133,6 @@ def write_boxes(boxes: Boxes, path: str | Path) -> None:
     image = np.append(boxes.image, without_boxes)
     table["image"] = [boxes.image_names[index] for index in image]
     table[["image_width", "image_height"]] = boxes.image_sizes[image]
+    for name, values in boxes.image_columns.items():
+        table[name] = values[image]
     write_csv(Path(path), table)

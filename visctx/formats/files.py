@@ -1,7 +1,9 @@
 """Reading annotation files within stated limits, and listing them."""
 
 import codecs
+import gzip
 import os
+import zlib
 from pathlib import Path
 
 from visctx.errors import InputError
@@ -13,15 +15,42 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".mpo", ".avif", ".heic", ".heif"}
 )
+_GZIP_MARK = b"\x1f\x8b"
+_HEAD_BYTES, _PIECE_BYTES = 2**12, 2**24
+
+
+def plain_suffix(path: Path) -> str:
+    """Return a file's suffix in lower case: ".json" for ``a.JSON`` and for ``a.json.gz``."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """Return a file's content, unpacked if gzip compressed it. `limit` applies to both sizes."""
     if (size := path.stat().st_size) > limit:
         raise InputError(
             f"{path} has {size >> 20:,} MiB, and the limit for such a file is {limit >> 20:,} MiB. "
             "Check that it is the right file, or split it."
         )
-    return path.read_bytes()
+    data = path.read_bytes()
+    if data.startswith(_GZIP_MARK) and len(data := _unpacked(path, limit + 1)) > limit:
+        raise InputError(
+            f"{path} unpacks to more than {limit >> 20:,} MiB, the limit for such a file. "
+            "Check that it is the right file, or split it."
+        )
+    return data
+
+
+def _unpacked(path: Path, size: int) -> bytes:
+    """Return up to `size` bytes of a gzip file's content."""
+    pieces = []
+    try:
+        with gzip.open(path) as stream:
+            while piece := stream.read(min(size, _PIECE_BYTES)):
+                pieces.append(piece)
+                size -= len(piece)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
+    return b"".join(pieces)
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
@@ -35,10 +64,11 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read_head(path: Path) -> bytes:
-    """Return the first bytes of a file, which are enough to recognise its format."""
+def read_head(path: Path, size: int = _HEAD_BYTES) -> bytes:
+    """Return the first bytes of a file's content, which are enough to recognise its format."""
     with path.open("rb") as stream:
-        return stream.read(4096)
+        head = stream.read(size)
+    return _unpacked(path, size) if head.startswith(_GZIP_MARK) else head
 
 
 def byte_order_mark(path: Path) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.errors import InputError
-from visctx.formats.files import byte_order_mark, check_rows, read_text
+from visctx.formats.files import byte_order_mark, check_rows, read_head, read_text
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_number
 from visctx.formats.yolo import IMAGE_FOLDERS
@@ -39,14 +39,19 @@ class Lines:
     def place(self, row: int) -> str:
         return f"{self.files[self.source[row]]}, line {self.line[row]}"
 
+    def quoted(self, row: int) -> str:
+        """Return a line's text in quotes, for messages."""
+        text = _LINE_ENDS.split(read_text(self.files[self.source[row]]))[2 * (self.line[row] - 1)]
+        return f'"{text.strip()[:80]}"'
+
     def stacked(self, widths: Sequence[int], expected: str) -> np.ndarray:
         """Stack the numbers. Every line must have as many as the first, and one of `widths`."""
         width = len(self.numbers[0]) if self.numbers else widths[-1]
         for row, numbers in enumerate(self.numbers):
             if len(numbers) != width or width not in widths:
                 unlike = f", but {self.place(0)} has {width + 1}" if row else ""
-                found = f"{self.place(row)} has {len(numbers) + 1} columns"
-                raise InputError(f"{found}{unlike}. {expected}")
+                found = f"{self.place(row)} has {len(numbers) + 1} columns{unlike}"
+                raise InputError(f"{found}: {self.quoted(row)}. {expected}")
         return np.array(self.numbers, dtype=np.float64).reshape(-1, width)
 
 
@@ -54,15 +59,15 @@ def read_lines(files: Sequence[Path]) -> Lines:
     lines = Lines(files)
     for source, file in enumerate(files):
         for position, text in enumerate(_LINE_ENDS.split(read_text(file))[::2], 1):
-            words = text.split()
-            if not words or words[0] == "#":
+            words = _words(text)
+            if not words:
                 continue
             difficult = len(words) > 1 and words[-1] == "difficult"
             name, numbers = _split(words[:-1] if difficult else words)
             if len(numbers) < 4:
                 raise InputError(
                     f'{file}, line {position}: "{text.strip()[:80]}" is not a name followed by at '
-                    "least four numbers. Separate them by spaces, and use decimal points."
+                    "least four numbers. Separate them by spaces or commas, and use decimal points."
                 )
             lines.source.append(source)
             lines.line.append(position)
@@ -71,6 +76,19 @@ def read_lines(files: Sequence[Path]) -> Lines:
             lines.difficult.append(difficult)
         check_rows(file.parent, len(lines.name))
     return lines
+
+
+def _words(text: str) -> list[str]:
+    """Split a line at its commas, or else at its spaces. A comment has no words."""
+    words = text.split()
+    if words[:1] == ["#"]:
+        return []
+    if text.count(",") >= 4:
+        cells = [cell.strip() for cell in text.strip().removesuffix(",").split(",")]
+        # Spaces between numbers mean that the commas are decimal marks.
+        if all(len(cell.split()) == 1 for cell in cells[1:]) and cells[0]:
+            return cells
+    return words
 
 
 def _split(words: list[str]) -> tuple[str, list[float]]:
@@ -88,9 +106,8 @@ def _split(words: list[str]) -> tuple[str, list[float]]:
 
 
 def starts_with_box(file: Path) -> bool:
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        rows = [line.split() for line in stream.read(65536).splitlines()]
-    words = next((row for row in rows if row and row[0] != "#"), [])
+    head = read_head(file, 2**16).decode("utf-8-sig", errors="replace")
+    words = next(filter(None, map(_words, head.splitlines())), [])
     return sum(to_number(word) is not None for word in words[1:]) >= 4
 
 
@@ -112,7 +129,7 @@ def with_scores(file: Path, scores: Mapping[int, float], detections: Boxes) -> s
     parts, column = _LINE_ENDS.split(read_text(file)), detections.score_column or -1
     for line, score in scores.items():
         text = parts[2 * (line - 1)]
-        words = list(re.finditer(r"\S+", text))
+        words = list(re.finditer(r"[^\s,]+", text))
         word = words[column - (words[-1][0] == "difficult")]
         parts[2 * (line - 1)] = f"{text[: word.start()]}{score!r}{text[word.end() :]}"
     return byte_order_mark(file) + "".join(parts)

@@ -1,7 +1,6 @@
 """Reading ground truth and detections in any supported format, recognised from the content."""
 
 import codecs
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,14 @@ import numpy as np
 
 from visctx.annotations.boxes import LAYOUTS, Boxes, Layout
 from visctx.errors import InputError
-from visctx.formats.class_lists import with_class_names
-from visctx.formats.files import IMAGE_SUFFIXES, read_head
+from visctx.formats import notices
+from visctx.formats.class_lists import lists_names, with_class_names
+from visctx.formats.files import IMAGE_SUFFIXES, plain_suffix, read_head
 from visctx.formats.lines import label_files, starts_with_box
 from visctx.formats.registry import FORMATS
 from visctx.formats.request import ReadRequest
 
-logger = logging.getLogger(__name__)
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 
 
 def annotation_format(path: str | Path) -> str | None:
@@ -37,6 +37,7 @@ def read_truth(
     ----------
     path : str or Path
         COCO JSON, VOC XML, YOLO labels or their data.yaml, KITTI labels, text files or CSV.
+        A file may be compressed with gzip.
     layout : {"xyxy", "xywh", "cxcywh"}, optional
         What a box's four numbers mean, if that differs from the format's convention.
     names : str or Path, optional
@@ -120,20 +121,22 @@ def read_detections(
             "detections second, and save scores with them (in Ultralytics, save_conf=True)."
         )
     negative = (boxes.extent < 0).any(axis=1)
-    if boxes.assumed_layout == "xyxy" and negative.sum() >= max(3, len(boxes) / 5):
+    # A table's header names its columns, so there such boxes are the detector's own fault.
+    doubtful = boxes.assumed_layout == "xyxy" and boxes.format != "csv"
+    if doubtful and negative.sum() >= max(3, len(boxes) / 5):
         raise InputError(
             f'{boxes.place(int(negative.argmax()))}: read as "{LAYOUTS["xyxy"]}", this box and '
             f"{negative.sum() - 1:,} more have a negative size. If the last two numbers are "
             "sizes, give --detection-layout xywh (or cxcywh); if not, --detection-layout xyxy."
         )
     empty = (boxes.extent <= 0).any(axis=1)
-    if empty.any():
-        logger.warning(
-            "Detections with no area or a negative size overlap nothing: %d (first: %s).",
-            empty.sum(),
-            boxes.place(int(empty.argmax())),
-        )
-    return boxes
+    with notices.collected() as said:
+        if empty.any():
+            notices.warn(
+                f"Detections with no area or a negative size overlap nothing: {empty.sum()} "
+                f"(first: {boxes.place(int(empty.argmax()))})."
+            )
+    return replace(boxes, notices=(*boxes.notices, *said))
 
 
 def describe_reading(detections: Boxes) -> dict[str, Any]:
@@ -161,15 +164,30 @@ def read_alike(path: str | Path, reading: Mapping[str, Any], **options: Any) -> 
 def _read(request: ReadRequest) -> Boxes:
     name, files = _recognise(request)
     if name is None:
-        what, voc = ("detections", "VOC result") if request.scored else ("annotations", "VOC XML")
-        raise InputError(
-            f"{request.path} holds no {what}. Give COCO JSON, a CSV file, or a folder of {voc}, "
-            "YOLO, KITTI or plain text files."
-        )
-    boxes = FORMATS[name].read(files, request)
+        raise _unrecognised(request)
+    if request.path.is_file() and plain_suffix(request.path) in _ARCHIVE_SUFFIXES:
+        raise InputError(f"{request.path} is an archive. Unpack it; only gzip is read as it is.")
+    with notices.collected() as said:
+        boxes = FORMATS[name].read(files, request)
     if request.names_file and boxes.class_ids == boxes.class_names:
         boxes = with_class_names(boxes, request.names_file)
-    return replace(boxes, path=request.path, given_layout=request.layout)
+    return replace(boxes, path=request.path, given_layout=request.layout, notices=tuple(said))
+
+
+def _unrecognised(request: ReadRequest) -> InputError:
+    """Show the first file that may hold annotations, or say that there is none."""
+    what, voc = ("detections", "VOC result") if request.scored else ("annotations", "VOC XML")
+    fix = f"Give COCO JSON, a CSV file, or a folder of {voc}, YOLO, KITTI or plain text files."
+    others = (request.files_with(suffix) for suffix in (".csv", ".tsv", ".json", ".xml", ".txt"))
+    files = [*label_files(*request.contents), *(file for group in others for file in group)]
+    for file in files:
+        lines = read_head(file).decode("utf-8-sig", errors="replace").strip().splitlines()
+        if lines and not lists_names(file):
+            return InputError(
+                f'{file} starts with "{lines[0][:80]}", which is not a layout that is read from a '
+                f"folder. {fix}"
+            )
+    return InputError(f"{request.path} holds no {what}. {fix}")
 
 
 def _recognise(request: ReadRequest) -> tuple[str | None, list[Path]]:
@@ -187,7 +205,7 @@ def _recognise(request: ReadRequest) -> tuple[str | None, list[Path]]:
 
 
 def _format_of_file(path: Path) -> str | None:
-    suffix = path.suffix.lower()
+    suffix = plain_suffix(path)
     if suffix in IMAGE_SUFFIXES:
         return None
     head = read_head(path).removeprefix(codecs.BOM_UTF8).lstrip()

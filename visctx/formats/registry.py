@@ -42,6 +42,8 @@ class Format:
     single_table: bool = False
     #: Whether each image has a file, so that two files for one image are a mistake.
     file_per_image: bool = False
+    #: Whether a detector must write a file even for an image in which it finds nothing.
+    file_even_if_empty: bool = False
 
 
 #: A folder has the first format that finds files in it. "yolo", "kitti" and "voc-results" are
@@ -53,10 +55,12 @@ FORMATS = {
     "text": Format(find_files=lines.find_files, file_per_image=True),
     "yolo": Format(default_rule="coco", file_per_image=True),
     "kitti": Format(
+        default_rule="kitti",
         region_classes=("dontcare",),
         regions_unless_detected=("van",),
         dropped_unless_detected=("truck", "tram", "misc", "person_sitting"),
         file_per_image=True,
+        file_even_if_empty=True,
     ),
     "voc-results": Format(),
     "coco": Format(
@@ -81,3 +85,8 @@ FORMATS = {
 def format_of(boxes: Boxes) -> Format:
     """Return the facts about the format that `boxes` came from."""
     return FORMATS.get(boxes.format, Format())
+
+
+def default_rule(truth: Boxes) -> str:
+    """Return the rule of the benchmark that such ground truth comes from."""
+    return "lvis" if truth.absent_classes is not None else format_of(truth).default_rule

@@ -8,7 +8,7 @@ from pathlib import Path
 from visctx.annotations.boxes import Layout
 from visctx.formats import yolo
 from visctx.formats.class_lists import YAML_SUFFIXES
-from visctx.formats.files import walk
+from visctx.formats.files import plain_suffix, walk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,4 +47,4 @@ class ReadRequest:
         return (self.path.parent, []) if self.path.is_file() else (self.path, walk(self.path))
 
     def files_with(self, suffix: str) -> list[Path]:
-        return [file for file in self.contents[1] if file.suffix.lower() == suffix]
+        return [file for file in self.contents[1] if plain_suffix(file) == suffix]

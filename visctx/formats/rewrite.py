@@ -1,5 +1,6 @@
 """Writing detections again in the format that they came in, with only the scores changed."""
 
+import gzip
 from itertools import repeat
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
         One finite score per detection, in the same order.
     output : str or Path
         The file or folder to write. It has the input's format, and must not be an input.
+        A name that ends in ``.gz`` is compressed.
 
     References
     ----------
@@ -53,7 +55,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
     with_scores = format_of(detections).with_scores
     texts = map(with_scores, detections.sources, changes, repeat(detections))
     if source.is_file():
-        write_text(target, next(texts))
+        _write(target, next(texts))
         return
     if source.resolve().is_relative_to(target.resolve()):
         raise InputError(f"{target} holds the detections being read. Choose another folder.")
@@ -65,6 +67,13 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
             "Give a new or empty folder."
         )
     for file, text in zip(targets, texts, strict=True):
-        write_text(file, text)
+        _write(file, text)
     for file in filter(lists_names, source.iterdir()):
         write_bytes(target / file.name, file.read_bytes())
+
+
+def _write(file: Path, text: str) -> None:
+    if file.suffix.lower() == ".gz":
+        write_bytes(file, gzip.compress(text.encode("utf-8"), mtime=0))
+    else:
+        write_text(file, text)

@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from visctx.annotations.boxes import GROUP_COLUMNS
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text
+from visctx.formats.frames import LOOSE_COLUMNS, separate_frames
 from visctx.formats.names import plain_id
 from visctx.storage.atomic import replacing
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 #: Other headers that mean the same, best first. Case, spaces and punctuation never matter.
 ALIASES: dict[str, tuple[str, ...]] = {
     "image": ("file_name", "image_path", "image_name", "image_file", "file_path", "file", "path",
-              "img", "image_id"),
+              "img", "image_id", "frame", "frame_id"),
     "class": ("class_name", "label_name", "category_name", "label", "category", "name",
               "class_id", "category_id"),
     "group": ("group_id", "group_name", "video", "video_id", "sequence", "drive", "scene"),
@@ -44,6 +46,7 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "crowd": ("iscrowd", "is_group_of"),
 }  # fmt: skip
 
+_Image = TypeVar("_Image", str, int)
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30
 # Text that a spreadsheet would run as a formula, or whose outer spaces reading would drop.
@@ -94,6 +97,12 @@ class Table:
             place = self.place(cells.index(""))
             raise InputError(f'{place}: "{column}" is empty. Fill it in, or remove the row.')
         return cells
+
+    def group_columns(self) -> dict[str, list[str]]:
+        """Return the cells of those `GROUP_COLUMNS` that the table has and fills."""
+        found = {name: _find(self.header, name, {}) for name in GROUP_COLUMNS}
+        cells = {name: [row[at[0]] for row in self.rows] for name, at in found.items() if at}
+        return {name: values for name, values in cells.items() if any(values)}
 
     def numbers(self, column: str, *, allow_empty: bool = False) -> np.ndarray:
         """Return a column as finite float64 values, and NaN for empty cells if they are allowed."""
@@ -202,21 +211,40 @@ def split_records(path: Path, text: str, separator: str) -> Iterator[tuple[int, 
         raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
 
 
-def read_groups(path: Path) -> dict[str, str]:
-    """Read the columns `image` and `group` as a mapping from image name, as written, to group."""
-    table = read_table(path, ["image", "group"])
-    groups: dict[str, str] = {}
+def read_group_table(path: Path) -> tuple[Table, list[str]]:
+    """Read a table with the columns `image` and `group`. Return it, and each row's group."""
+    table = read_table(path, ["image", "group"], {"group": (*ALIASES["group"], *GROUP_COLUMNS)})
     spellings: dict[str, str] = {}
-    for row, (image, name) in enumerate(zip(table.text("image"), table.text("group"), strict=True)):
-        # A group spelt in two ways must not fall on two sides of a split.
-        key = unicodedata.normalize("NFKC", plain_id(name)).casefold().rstrip(".")
-        group = spellings.setdefault(key, name)
-        if groups.setdefault(image, group) != group:
+    # A group spelt in two ways must not fall on two sides of a split.
+    return table, [
+        spellings.setdefault(
+            unicodedata.normalize("NFKC", plain_id(name)).casefold().rstrip("."), name
+        )
+        for name in table.text("group")
+    ]
+
+
+def group_of_each(images: Sequence[_Image], groups: list[str], table: Table) -> dict[_Image, str]:
+    """Map the image of each row of `read_group_table` to its group. It may have only one."""
+    found: dict[_Image, str] = {}
+    for row, (image, group) in enumerate(zip(images, groups, strict=True)):
+        if found.setdefault(image, group) != group:
             raise InputError(
-                f'{table.place(row)}: {image} is in the groups "{groups[image]}" and "{group}". '
-                "Give each image one group."
+                f"{table.place(row)}: {table.text('image')[row]} is in the groups "
+                f'"{found[image]}" and "{group}". Give each image one group.'
             )
-    return groups
+    return found
+
+
+def read_groups(path: Path) -> dict[str, str]:
+    """Read the columns `image` and `group` as a mapping from image name to group.
+
+    Names are as written, but start with their video if the table has one name in several.
+    """
+    table, groups = read_group_table(path)
+    columns = {k: cells for k, cells in table.group_columns().items() if k not in LOOSE_COLUMNS}
+    image, names, _ = separate_frames(table.text("image"), columns, table.place)
+    return group_of_each([names[index] for index in image], groups, table)
 
 
 def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> None:
@@ -235,7 +263,7 @@ def write_csv(path: Path, table: "pd.DataFrame | Iterator[pd.DataFrame]") -> Non
 
 
 def _is_total(cell: str) -> bool:
-    return _header_key(cell) in ("total", "totals", "grandtotal")
+    return header_key(cell) in ("total", "totals", "grandtotal")
 
 
 def _guarded(cell: object) -> object:
@@ -252,13 +280,13 @@ def _find(header: Sequence[str], column: str, aliases: Mapping[str, Sequence[str
     """Return the positions of the headers that are the best available name for `column`."""
     if header.count(column) == 1:
         return [header.index(column)]
-    keys = [_header_key(name) for name in header]
-    for name in map(_header_key, (column, *aliases.get(column, ()))):
+    keys = [header_key(name) for name in header]
+    for name in map(header_key, (column, *aliases.get(column, ()))):
         if name in keys:
             return [index for index, key in enumerate(keys) if key == name]
     return []
 
 
-def _header_key(header: str) -> str:
+def header_key(header: str) -> str:
     """Reduce ``X min (px)`` to ``xmin``."""
     return re.sub(r"[(\[].*|[\W_]", "", unicodedata.normalize("NFKC", header).casefold())

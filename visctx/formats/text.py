@@ -1,6 +1,5 @@
 """Boxes in text files: YOLO, KITTI, VOC results per class, and plain files per image."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from visctx.annotations.boxes import MAX_RELATIVE, Boxes, Layout, geometry, number
+from visctx.annotations.oriented import are_rectangles, four_corners
 from visctx.errors import InputError, some
-from visctx.formats import kitti, yolo
-from visctx.formats.class_lists import ClassList, find_names, read_names
+from visctx.formats import kitti, notices, yolo
+from visctx.formats.class_lists import ClassList, class_number, find_names, read_names
 from visctx.formats.lines import Lines, read_lines
-from visctx.formats.names import find_classes, plain_id
+from visctx.formats.names import find_classes
 from visctx.formats.request import ReadRequest
-
-logger = logging.getLogger(__name__)
+from visctx.formats.score_columns import are_track_ids, find_score_column
 
 _VOC_RESULT = re.compile(r"(?:comp\d.*?[_-])?det_[a-z]+\d*_(.+)")
-_CLASS_NUMBER = re.compile(r"[0-9]{1,9}(\.0*)?")
 
 
 def read_text_boxes(files: Sequence[Path], request: ReadRequest) -> Boxes:
@@ -43,7 +41,7 @@ def _per_class(lines: Lines, classes: tuple[str, ...], request: ReadRequest) -> 
     image, image_names = number(lines.name)
     request_as_read = replace(request, layout=request.layout or "xyxy")
     return {
-        **_box_and_score(lines, request_as_read, request.score_column or 2, numbered=False),
+        **_box_and_score(lines, request_as_read, request.score_column or 2, image=image),
         "image": image,
         "image_names": image_names,
         "label": np.array(lines.source),
@@ -56,20 +54,23 @@ def _per_class(lines: Lines, classes: tuple[str, ...], request: ReadRequest) -> 
 def _per_image(lines: Lines, request: ReadRequest) -> dict[str, Any]:
     """Return the fields of `Boxes` for one file per image, whose lines start with the class."""
     root, (label, names) = request.contents[0], number(lines.name)
-    if all(_CLASS_NUMBER.fullmatch(name) for name in names):
+    image = np.array(lines.source)
+    if all(map(class_number, names)):
         listed = read_names(request.names_file) if request.names_file else find_names(root)
         keypoints = (listed.keypoints if listed else 0) or request.keypoints
         if all(len(numbers) <= 5 for numbers in lines.numbers):
             keypoints = 0  # these are plain boxes
         masks = _reduce_to_boxes(lines, keypoints)
         score_column = request.score_column or (6 if masks or keypoints else None)
-        fields = _box_and_score(lines, request, score_column, numbered=True)
+        fields = _box_and_score(lines, request, score_column, image=image, numbered=True)
         fields |= {"masks": masks, "keypoints": keypoints}
+        if (corners := four_corners(masks)) is not None and are_rectangles(corners):
+            fields |= {"oriented": True, "assumed_layout": None}
         fields |= _numbered_classes(lines, label, names, listed)
     elif len(lines.numbers[0]) in kitti.NUMBERS_PER_LINE:
         fields = kitti.box_fields(lines)
     else:
-        fields = _box_and_score(lines, request, request.score_column, numbered=False)
+        fields = _box_and_score(lines, request, request.score_column, image=image)
     images = _images(lines, root, find_files=not request.scored)
     return {"label": label, "class_names": names} | fields | images
 
@@ -78,7 +79,7 @@ def _classes_of_result_files(files: Sequence[Path], known: Sequence[str]) -> tup
     """Return each file's class if these are VOC results, named by the kit's rule or by class."""
     matches = [_VOC_RESULT.fullmatch(file.stem) for file in files]
     classes = tuple(m[1] if m else file.stem for m, file in zip(matches, files, strict=True))
-    worded = [name for name in known if not _CLASS_NUMBER.fullmatch(name)]
+    worded = [name for name in known if not class_number(name)]
     by_kit = [bool(match and not match[1].isdecimal()) for match in matches]
     by_class = np.array(find_classes(classes, worded)) >= 0
     if np.mean(by_kit | by_class) <= 0.5:
@@ -108,9 +109,11 @@ def _reduce_to_boxes(lines: Lines, keypoints: int) -> tuple[Any, ...] | None:
         ring = numbers[: len(numbers) // 2 * 2]
         if not all(abs(value) < MAX_RELATIVE for value in ring):
             raise InputError(
-                f"{lines.place(row)} has {len(numbers) + 1} columns, like a YOLO polygon, but "
-                "not all lie between 0 and 1. Write a box or a polygon, in shares of the image; "
-                "for keypoints, give a data.yaml with kpt_shape; save results without tracking."
+                f"{lines.place(row)} has {len(numbers) + 1} columns, {lines.quoted(row)}, in a "
+                "layout that is not read: a YOLO polygon lies between 0 and 1. Write "
+                '"class cx cy w h [score]" or a polygon in shares of the image, or a CSV file with '
+                "a header; for keypoints, give a data.yaml with kpt_shape; save results without "
+                "tracking."
             )
         left, top, right, bottom = min(ring[::2]), min(ring[1::2]), max(ring[::2]), max(ring[1::2])
         box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
@@ -119,7 +122,12 @@ def _reduce_to_boxes(lines: Lines, keypoints: int) -> tuple[Any, ...] | None:
 
 
 def _box_and_score(
-    lines: Lines, request: ReadRequest, score_column: int | None, *, numbered: bool
+    lines: Lines,
+    request: ReadRequest,
+    score_column: int | None,
+    *,
+    image: np.ndarray,
+    numbered: bool = False,
 ) -> dict[str, Any]:
     """Read four coordinates, and a score before or after them."""
     expected = (
@@ -128,7 +136,7 @@ def _box_and_score(
     )
     values, score, column = lines.stacked((4, 5), expected), None, None
     if values.shape[1] == 5:
-        column = score_column or _score_column(values, lines)
+        column = score_column or find_score_column(values, request.layout)
         if column not in (2, 6):
             raise InputError(f"--score-column is {column}, but a score stands in column 2 or 6.")
         index = column - 2  # the class is column 1, and is not among the values
@@ -136,47 +144,49 @@ def _box_and_score(
     large = (np.abs(values) > MAX_RELATIVE).any(axis=1)
     relative = bool(large.sum() <= len(large) / 2)
     if large.any() and (relative or (numbered and column != 2 and not request.layout)):
+        row = int(large.argmax())
         raise InputError(
-            f"{lines.place(int(large.argmax()))}: these values are pixels, but YOLO boxes are "
+            f"{lines.place(row)}: these values are pixels, {lines.quoted(row)}, but YOLO boxes are "
             "shares of the image, from 0 to 1. Divide them by the image's size, or, if all lines "
             f"hold pixels, say what they are with {request.layout_option} xyxy, xywh or cxcywh."
         )
+    if score is not None and column:
+        if are_track_ids(score, image=image, boxes=values, relative=relative, column=column):
+            if request.scored:
+                raise _track_id_error(lines, score)
+            score = None
+        elif relative and column == 2 and not score_column:
+            notices.note(
+                f"{lines.files[0].parent}: the score is read from column 2, since only then do "
+                "the boxes fit their images."
+            )
     read_as: Layout = request.layout or ("cxcywh" if relative else "xyxy")
     return {
         **geometry(values, read_as),
         "score": score,
         "score_column": column and column - 7,  # counted from the end of the line
+        "assumed_score_column": score is not None and not score_column,
         "relative": relative,
         "format": "yolo" if relative else "text",
         "assumed_layout": None if request.layout else read_as,
     }
 
 
-def _score_column(values: np.ndarray, lines: Lines) -> int:
-    """Tell a score in column 2 from one in column 6."""
-    if not len(values):
-        return 6
-    if (np.abs(values) > MAX_RELATIVE).any(axis=1).mean() > 0.5:
-        first, last = (not (np.abs(values[:, c]) > 1).any() for c in (0, 4))
-        return 6 if last and not first else 2
-
-    def outside(boxes: np.ndarray) -> int:
-        return int((np.abs(geometry(boxes, "cxcywh")["xyxy"] - 0.5) > 0.6).any(axis=1).sum())
-
-    if outside(values[:, :4]) >= max(3, len(values) / 10, 10 * outside(values[:, 1:])):
-        logger.info(
-            "%s: the score is read from column 2, since only then do the boxes fit their images.",
-            lines.files[0].parent,
-        )
-        return 2
-    return 6
+def _track_id_error(lines: Lines, ids: np.ndarray) -> InputError:
+    row = int(ids.argmax())
+    return InputError(
+        f"{lines.place(row)}: {lines.quoted(row)} has {ids[row]:g} in the score's place. All lines "
+        "have whole numbers there, which are track ids and not scores. Save the results with "
+        "scores and without tracking (in Ultralytics, predict with save_conf=True). If they are "
+        "scores, scale them to run from 0 to 1."
+    )
 
 
 def _numbered_classes(
     lines: Lines, label: np.ndarray, keys: Sequence[str], listed: ClassList | None
 ) -> dict[str, Any]:
     """Return the class fields of `Boxes`. Without a list of names, the numbers are the names."""
-    used = [str(int(plain_id(key))) for key in keys]
+    used = [class_number(key) for key in keys]
     names = listed.names if listed else {key: key for key in sorted(set(used), key=int)}
     position = {key: index for index, key in enumerate(names)}
     for index, key in enumerate(used):
@@ -186,7 +196,7 @@ def _numbered_classes(
                 f"{listed.path}, which names {len(names)} classes. Give the right one with --names."
             )
     if listed and used:
-        logger.info("Class names for %s come from %s.", lines.files[0].parent, listed.path)
+        notices.note(f"Class names for {lines.files[0].parent} come from {listed.path}.")
     label = np.array([position[key] for key in used], dtype=np.int64)[label]
     return {"label": label, "class_names": tuple(names.values()), "class_ids": tuple(names)}
 

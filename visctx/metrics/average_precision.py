@@ -1,51 +1,23 @@
 """Standard average precision (AP), from 0 to 100."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from visctx import __version__
-from visctx.formats.joining.join import Source, join
+from visctx.formats import notices
+from visctx.formats.joining.classes import ClassMap
+from visctx.formats.joining.join import Source
 from visctx.formats.sizes import Sizes
+from visctx.metrics.inputs import match_inputs
 from visctx.metrics.matching import Matcher, check_iou
-from visctx.metrics.rules import IGNORED, TP
+from visctx.metrics.ranking import Ranking
 from visctx.metrics.tabular import Tabular
 
-
-class Ranking:
-    """Every class's ranked detections at one IoU threshold, for AP under any image weights."""
-
-    def __init__(self, matcher: Matcher, iou: float) -> None:
-        self._objects, self._recall_points = matcher.joined.objects, matcher.rule.recall_points
-        self.tp_labels, image = matcher.tp_labels(iou), matcher.joined.detections.image
-        counted = [rows[self.tp_labels[rows] != IGNORED] for rows in matcher.ranked]
-        self._classes = [(self.tp_labels[rows] == TP, image[rows]) for rows in counted]
-
-    def aps(self, image_weights: np.ndarray | None = None) -> np.ndarray:
-        """Return each class's AP, or NaN if it has no positives.
-
-        Each image counts as often as its weight says, as in a bootstrap.
-        """
-        objects = self._objects
-        weights = np.ones(len(objects.image_names))
-        weights *= 1 if image_weights is None else image_weights
-        positives = np.bincount(objects.label, weights[objects.image], len(self._classes))
-        classes = zip(self._classes, positives, strict=True)
-        return np.array([self._ap(tp, weights[i], n) if n else np.nan for (tp, i), n in classes])
-
-    def _ap(self, is_tp: np.ndarray, weights: np.ndarray, positives: float) -> float:
-        """Return the area under one class's precision-recall curve, made non-increasing."""
-        tp_weights, detections_so_far = weights[is_tp], np.cumsum(weights)[is_tp]
-        tp_so_far = np.cumsum(tp_weights)
-        precision = tp_so_far / np.maximum(detections_so_far, 1e-300)
-        precision = np.maximum.accumulate(precision[::-1])[::-1]
-        if self._recall_points is None:
-            return float(100 * (tp_weights * precision).sum() / positives)
-        reached = np.searchsorted(tp_so_far / positives, self._recall_points)
-        return float(100 * np.append(precision, 0)[reached].mean())
+_ELEVEN_RECALLS = np.arange(11) / 10
 
 
 def aps_50_95(matcher: Matcher) -> list[float | None]:
@@ -67,7 +39,9 @@ class ClassAP:
     ap : float
         AP at one IoU threshold, from 0 to 100.
     ap_50_95 : float or None
-        Under the COCO rule, the mean AP over IoU 0.50, 0.55, ... 0.95.
+        Under the COCO and LVIS rules, the mean AP over IoU 0.50, 0.55, ... 0.95.
+    ap_11_point : float or None
+        Under the VOC rule, the mean precision at 11 recalls, which papers on VOC2007 print.
     """
 
     name: str
@@ -75,11 +49,15 @@ class ClassAP:
     detections: int
     ap: float
     ap_50_95: float | None
+    ap_11_point: float | None
 
 
 def class_aps(matcher: Matcher, iou: float, averaged: list[float | None]) -> dict[int, ClassAP]:
     """Return the AP of each class that has positives, by label. `averaged` is `aps_50_95`."""
     joined, aps = matcher.joined, Ranking(matcher, iou).aps()
+    sampled = None
+    if matcher.rule.has_11_point_ap:
+        sampled = Ranking(matcher, iou, recall_points=_ELEVEN_RECALLS).aps()
     return {
         label: ClassAP(
             name=joined.truth.class_names[label],
@@ -87,6 +65,7 @@ def class_aps(matcher: Matcher, iou: float, averaged: list[float | None]) -> dic
             detections=len(matcher.ranked[label]),
             ap=float(aps[label]),
             ap_50_95=averaged[label],
+            ap_11_point=None if sampled is None else float(sampled[label]),
         )
         for label in np.flatnonzero(joined.positives).tolist()
     }
@@ -103,11 +82,14 @@ class APResult(Tabular):
         The classes that have positives, in name order.
     settings : dict
         The inputs and the rule.
+    notes : list of str
+        Every notice that bears on these figures.
     """
 
     iou: float
     classes: Sequence[ClassAP]
     settings: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def map(self) -> float:
@@ -116,8 +98,14 @@ class APResult(Tabular):
 
     @property
     def map_50_95(self) -> float | None:
-        """COCO's main figure, the mean AP over IoU 0.50 to 0.95. None under the VOC rule."""
+        """The main figure of COCO and LVIS, mAP over IoU 0.50 to 0.95. None under other rules."""
         aps = [row.ap_50_95 for row in self.classes if row.ap_50_95 is not None]
+        return float(np.mean(aps)) if aps else None
+
+    @property
+    def map_11_point(self) -> float | None:
+        """The mAP that papers on VOC2007 print. None unless the rule is VOC's."""
+        aps = [row.ap_11_point for row in self.classes if row.ap_11_point is not None]
         return float(np.mean(aps)) if aps else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,7 +114,9 @@ class APResult(Tabular):
             "iou": self.iou,
             "map": self.map,
             "map_50_95": self.map_50_95,
+            "map_11_point": self.map_11_point,
             "classes": self._rows(),
+            "notes": self.notes,
             "settings": self.settings,
             "visctx_version": __version__,
         }
@@ -144,27 +134,26 @@ def average_precision(
     *,
     iou: float = 0.5,
     rule: str | None = None,
+    max_detections: int | None = None,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     split: str | Path | None = None,
+    class_map: ClassMap | None = None,
 ) -> APResult:
-    """Compute a detector's standard AP, as pycocotools or the VOC development kit does.
+    """Compute a detector's standard AP, by the rule of COCO, VOC, LVIS or KITTI.
 
     Parameters
     ----------
     truth, detections : path or Boxes
     iou : float
         The overlap, above 0 and up to 1, at which a detection matches an object.
-    rule : {"coco", "voc"}, optional
-        The default is the COCO rule for COCO and YOLO ground truth, and the VOC rule otherwise.
-        The COCO rule samples precision at 101 recalls, and the VOC rule at every recall.
-    images, sizes, split : optional
+    rule, max_detections, images, sizes, split, class_map : optional
         As in `context_bound`.
 
     Returns
     -------
     APResult
-        With `map`, `map_50_95` and each class's AP, all from 0 to 100.
+        With `map`, `map_50_95`, `map_11_point` and each class's AP, all from 0 to 100.
 
     References
     ----------
@@ -180,6 +169,18 @@ def average_precision(
     <APResult: mAP 50.00 at IoU 0.5, 1 classes>
     """
     iou = check_iou(iou)
-    matcher = Matcher(join(truth, detections, images=images, sizes=sizes, split=split), rule)
+    with notices.collected() as notes:
+        matcher = match_inputs(
+            truth,
+            detections,
+            iou=iou,
+            rule=rule,
+            max_detections=max_detections,
+            images=images,
+            sizes=sizes,
+            groups=None,
+            split=split,
+            class_map=class_map,
+        )
     classes = list(class_aps(matcher, iou, aps_50_95(matcher)).values())
-    return APResult(iou=iou, classes=classes, settings=matcher.settings | {"iou": iou})
+    return APResult(iou=iou, classes=classes, settings=matcher.settings | {"iou": iou}, notes=notes)

@@ -5,8 +5,8 @@ packed detections, most confident first within each class, their `class_keys`, t
 an IoU threshold and `pad`. It returns TP, FP or IGNORED for each detection.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numba import njit
@@ -25,9 +25,17 @@ class Rule:
     match: Callable[[np.ndarray, np.ndarray, Boxes, float, float], np.ndarray]
     added_pixel: float = 0.0  # added to every width and height in pixels
     ties_by_image_id: bool = False  # whether image ids order equal scores, before file order does
-    max_detections: int | None = None  # per image and class; later ones are ignored
+    exceed_threshold: bool = False  # whether an overlap equal to the threshold is too little
+    max_detections: int | None = None  # later ones are ignored
+    cap_per_image: bool = False  # whether that counts all classes together, and not each by itself
+    cap_rises: bool = False  # whether it gives way if the ground truth does not fit under it
+    federated: bool = False  # whether a class counts only in the images that were checked for it
+    #: For a class, the similar one whose objects it may find without reward or penalty.
+    neighbours: Mapping[str, str] = field(default_factory=dict)
+    special_classes_of: str | None = None  # the format whose regions and dropped classes apply
     recall_points: np.ndarray | None = None  # where precision is sampled; None for every recall
     averaged_ious: tuple[float, ...] = ()  # the thresholds of `ap_50_95`, if the rule has one
+    has_11_point_ap: bool = False
 
 
 def _match_voc(
@@ -91,13 +99,24 @@ def _match_greedily(
             taken[choice] = True
 
 
+_COCO = Rule(
+    match=_match_coco,
+    ties_by_image_id=True,
+    max_detections=100,
+    cap_rises=True,
+    recall_points=np.linspace(0, 1, 101),
+    averaged_ious=tuple(np.linspace(0.5, 0.95, 10)),
+)
+
 RULES = {
-    "coco": Rule(
+    "coco": _COCO,
+    "voc": Rule(match=_match_voc, added_pixel=1.0, has_11_point_ap=True),
+    # LVIS has images with more objects than its cap, and its published figures keep the cap.
+    "lvis": replace(_COCO, max_detections=300, cap_per_image=True, cap_rises=False, federated=True),
+    "kitti": Rule(
         match=_match_coco,
-        ties_by_image_id=True,
-        max_detections=100,
-        recall_points=np.linspace(0, 1, 101),
-        averaged_ious=tuple(np.linspace(0.5, 0.95, 10)),
+        exceed_threshold=True,
+        neighbours={"car": "van", "pedestrian": "person_sitting"},
+        special_classes_of="kitti",
     ),
-    "voc": Rule(match=_match_voc, added_pixel=1.0),
 }

@@ -1,6 +1,5 @@
 """Fitting a rescorer, and choosing on held-out images which classes it may change."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,12 +10,13 @@ from visctx.bounds.rescoring.network import Network
 from visctx.bounds.rescoring.rescorer import Rescorer
 from visctx.bounds.rescoring.scores import Blend
 from visctx.bounds.rescoring.training_set import TrainingSet
-from visctx.formats.joining.join import Groups, Source, join
+from visctx.formats import notices
+from visctx.formats.joining.classes import ClassMap
+from visctx.formats.joining.join import Groups, Source
 from visctx.formats.reading import describe_reading
 from visctx.formats.sizes import Sizes
-from visctx.metrics.matching import Matcher
-
-logger = logging.getLogger(__name__)
+from visctx.metrics.inputs import match_inputs
+from visctx.metrics.matching import check_iou
 
 INNER_FOLDS = 4
 _WEIGHTS = (0.4, 0.8)  # how far scores may move towards the network's
@@ -32,11 +32,13 @@ def fit_rescorer(
     detections: Source,
     *,
     rule: str | None = None,
+    max_detections: int | None = None,
     iou: float = 0.5,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
     split: str | Path | None = None,
+    class_map: ClassMap | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Rescorer:
@@ -48,7 +50,7 @@ def fit_rescorer(
         Use images that the detector was not trained on, and keep its low-scoring boxes.
     iou : float
         The overlap, above 0 and up to 1, at which a detection is a true positive.
-    rule, images, sizes, groups, split, seed, jobs : optional
+    rule, max_detections, images, sizes, groups, split, class_map, seed, jobs : optional
         As in `context_bound`.
 
     Returns
@@ -67,13 +69,27 @@ def fit_rescorer(
     >>> rescorer.to_pandas().set_index("name")["rescored"].to_dict()["cup"]
     True
     """
-    joined = join(truth, detections, images=images, sizes=sizes, groups=groups, split=split)
-    data = TrainingSet(Matcher(joined, rule), iou=iou, n_folds=INNER_FOLDS, min_folds=2, seed=seed)
+    with notices.collected() as notes:
+        matcher = match_inputs(
+            truth,
+            detections,
+            iou=check_iou(iou),
+            rule=rule,
+            max_detections=max_detections,
+            images=images,
+            sizes=sizes,
+            groups=groups,
+            split=split,
+            class_map=class_map,
+        )
+    joined = matcher.joined
+    data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS, min_folds=2, seed=seed)
     keys = [(data.features.shape[1], (fold,)) for fold in range(data.n_folds)]
     networks = list(data.train(keys, jobs).values())
     blend, gains = choose_blend(data, dict(enumerate(networks)))
-    if not blend.weight.any():
-        logger.warning("No class gained on held-out images, so this rescorer changes no score.")
+    with notices.collected() as about_fit:
+        if not blend.weight.any():
+            notices.warn("No class gained on held-out images, so this rescorer changes no score.")
     read = joined.as_read
     read_class = {label: k for k, label in enumerate(joined.label_of_read_class.tolist())}
     classes = [
@@ -88,7 +104,8 @@ def fit_rescorer(
     return Rescorer(
         classes=classes,
         reading=describe_reading(read),
-        settings=data.settings,
+        settings=data.settings | {"largest_coordinates": read.xyxy[:, 2:].max(axis=0).tolist()},
+        notes=notes + about_fit,
         scale=data.scale,
         frequent_classes=data.frequent,
         centre=data.centre,

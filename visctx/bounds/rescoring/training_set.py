@@ -10,10 +10,10 @@ from visctx.bounds.rescoring import features
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.scores import ScoreScale
 from visctx.errors import InputError
-from visctx.metrics.average_precision import Ranking
 from visctx.metrics.folds import grouped_folds
 from visctx.metrics.intervals import resample_weights
 from visctx.metrics.matching import Matcher, check_iou
+from visctx.metrics.ranking import Ranking
 from visctx.metrics.rules import IGNORED, TP
 
 _KEPT_PER_OBJECT = 3  # this many of a class's best detections per object are all trained on
@@ -105,8 +105,7 @@ class TrainingSet:
 
     def ranking(self, scores: np.ndarray) -> Ranking:
         """Match the detections again, in the order of new scores."""
-        matcher = Matcher(self.matcher.joined, self.settings["rule"], scores=scores)
-        return Ranking(matcher, self.iou)
+        return Ranking(self.matcher.reranked(scores), self.iou)
 
     def resampled_gains(
         self, rankings: Sequence[Ranking], images: np.ndarray, resamples: int

@@ -13,10 +13,14 @@ from visctx.bounds.rescoring.features import OWN_FEATURES
 from visctx.bounds.rescoring.fitting import INNER_FOLDS, choose_blend
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.training_set import NetworkKey, TrainingSet
-from visctx.formats.joining.join import Groups, Source, join
+from visctx.formats import notices
+from visctx.formats.joining.classes import ClassMap
+from visctx.formats.joining.join import Groups, Source
 from visctx.formats.sizes import Sizes
+from visctx.metrics.average_precision import aps_50_95
+from visctx.metrics.inputs import match_inputs
 from visctx.metrics.intervals import interval
-from visctx.metrics.matching import Matcher
+from visctx.metrics.matching import Matcher, check_iou
 from visctx.metrics.tabular import Tabular
 
 _RESAMPLES = 500
@@ -51,6 +55,8 @@ class Validation(Tabular):
     ----------
     map_before, map_after : float
         Standard mean AP, from 0 to 100.
+    coco_ap_before, coco_ap_after : float or None
+        Under the COCO and LVIS rules, the same over IoU 0.50 to 0.95.
     classes : list
         Per class: `name`, `ap_before`, `ap_after`, and `gain` with its 95 percent interval from
         `low` to `high`. `context_gain` is the part that score and geometry alone do not give.
@@ -59,6 +65,8 @@ class Validation(Tabular):
     scores : array of shape (n_detections,)
         Each detection's score from the rescorer that did not see its fold.
     settings : dict
+    notes : list of str
+        Every notice that bears on these figures.
 
     References
     ----------
@@ -74,7 +82,10 @@ class Validation(Tabular):
     mean: Change
     classes: list[Change]
     scores: np.ndarray
+    coco_ap_before: float | None
+    coco_ap_after: float | None
     settings: dict[str, Any]
+    notes: list[str]
 
     @property
     def map_before(self) -> float:
@@ -90,8 +101,11 @@ class Validation(Tabular):
         return {
             "map_before": self.map_before,
             "map_after": self.map_after,
+            "coco_ap_before": self.coco_ap_before,
+            "coco_ap_after": self.coco_ap_after,
             **gains,
             "classes": [asdict(change) for change in self.classes],
+            "notes": self.notes,
             "settings": self.settings,
             "visctx_version": __version__,
         }
@@ -108,11 +122,13 @@ def validate_rescorer(
     detections: Source,
     *,
     rule: str | None = None,
+    max_detections: int | None = None,
     iou: float = 0.5,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
     split: str | Path | None = None,
+    class_map: ClassMap | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Validation:
@@ -122,8 +138,10 @@ def validate_rescorer(
 
     Parameters
     ----------
-    truth, detections, rule, iou, images, sizes, groups, split, seed, jobs
+    truth, detections, iou
         As in `fit_rescorer`.
+    rule, max_detections, images, sizes, groups, split, class_map, seed, jobs : optional
+        As in `context_bound`.
 
     Returns
     -------
@@ -141,8 +159,20 @@ def validate_rescorer(
     >>> result.map_after > result.map_before
     True
     """
-    joined = join(truth, detections, images=images, sizes=sizes, groups=groups, split=split)
-    matcher = Matcher(joined, rule)
+    with notices.collected() as notes:
+        matcher = match_inputs(
+            truth,
+            detections,
+            iou=check_iou(iou),
+            rule=rule,
+            max_detections=max_detections,
+            images=images,
+            sizes=sizes,
+            groups=groups,
+            split=split,
+            class_map=class_map,
+        )
+    joined = matcher.joined
     data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS + 1, min_folds=3, seed=seed)
     # Everything runs twice: with all features, and with score and geometry alone.
     widths = (data.features.shape[1], len(OWN_FEATURES))
@@ -177,8 +207,20 @@ def validate_rescorer(
 
     scored = np.flatnonzero(joined.positives)
     classes = [change(joined.truth.class_names[k], np.array([k])) for k in scored]
-    mean = change("mean", scored)
-    return Validation(mean=mean, classes=classes, scores=scores, settings=data.settings)
+    return Validation(
+        mean=change("mean", scored),
+        classes=classes,
+        scores=scores,
+        coco_ap_before=_map_50_95(matcher),
+        coco_ap_after=_map_50_95(matcher.reranked(scores)),
+        settings=data.settings,
+        notes=notes,
+    )
+
+
+def _map_50_95(matcher: Matcher) -> float | None:
+    aps = [ap for ap in aps_50_95(matcher) if ap is not None]
+    return float(np.nanmean(aps)) if aps else None
 
 
 def _held_out_scores(

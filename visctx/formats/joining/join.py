@@ -1,8 +1,9 @@
 """Joining ground truth and detections, so that both refer to the same images and classes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,33 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
-from visctx.formats.joining import coverage, misreads
-from visctx.formats.joining.classes import report_classes, same_classes, split_off_regions
-from visctx.formats.names import ImageIndex, name_order
+from visctx.formats import notices
+from visctx.formats.frames import Columns, FrameIndex
+from visctx.formats.joining import coverage, misreads, synonyms
+from visctx.formats.joining.classes import ClassMap, report_classes, same_classes, split_off_regions
+from visctx.formats.joining.geometry import same_shapes, same_units, with_evident_units
+from visctx.formats.joining.images import images_of_detections
+from visctx.formats.names import name_order
 from visctx.formats.reading import read_detections, read_truth
-from visctx.formats.registry import format_of
+from visctx.formats.registry import FORMATS, format_of
 from visctx.formats.sizes import Sizes, with_sizes
-from visctx.formats.tables import read_groups
+from visctx.formats.tables import group_of_each, read_group_table
 
 Source = Boxes | str | Path
 Groups = Mapping[str, object] | str | Path
-ImageFinder = Callable[[Sequence[str]], np.ndarray]
 
 UNSCORED = -2  # in place of an image's index: it belongs to a split that is not scored
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFinder:
+    """Maps names to the indices of scored images, with -1 for an unknown image, or `UNSCORED`."""
+
+    index: FrameIndex  # of all images
+    kept: np.ndarray  # a mask of the scored ones
+
+    def __call__(self, names: Sequence[str], columns: Columns | None = None) -> np.ndarray:
+        return _renumbering(self.kept)[self.index.find_all(names, columns)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,16 +54,26 @@ class Joined:
         The same rows in file order: joined to the ground truth, and as the reader gave them.
     regions : Boxes
         Areas in which a false positive of any class is ignored, such as KITTI's `DontCare`.
-    find_images : function
-        Maps names to image indices, with -1 for an unknown image, or `UNSCORED`.
+    annotated : Boxes
+        All ground truth: `truth`, `regions` and the classes that are dropped.
+    reported : bool array of shape (n_images,)
+        The images that the detections list, if only by an empty file.
+    split : str or None
+        The caller's choice of images.
+    whole_split : str
+        The value of ``--split`` that scores all of these images.
     """
 
     truth: Boxes
     detections: Boxes
     as_read: Boxes
     regions: Boxes
+    annotated: Boxes
+    reported: np.ndarray
     find_images: ImageFinder
     split: str | None
+    whole_split: str
+    class_map: dict[str, str]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -59,6 +84,8 @@ class Joined:
             "formats": [self.truth.format, self.detections.format],
             "images": len(self.truth.image_names),
             "split": self.split,
+            "class_map": self.class_map or None,
+            "oriented": self.truth.oriented,
             "groups": None if self.truth.image_groups is None else int(self.units.max()) + 1,
         }
 
@@ -99,49 +126,95 @@ def join(
     sizes: Sizes | None = None,
     groups: Groups | None = None,
     split: str | Path | None = None,
+    class_map: ClassMap | None = None,
+    special_classes_of: str | None = None,
 ) -> Joined:
-    """Read and join both sides. Anything that would make the figures wrong is refused here."""
+    """Read and join both sides. Anything that would make the figures wrong is refused here.
+
+    `special_classes_of` names the format whose regions and dropped classes apply, if that is not
+    the ground truth's own. The other arguments are those of `context_bound`.
+    """
     if not isinstance(truth, Boxes):
         truth = read_truth(truth)
     if not isinstance(detections, Boxes):
         detections = read_detections(
             detections, classes=truth.class_names, keypoints=truth.keypoints
         )
+    notices.keep([*truth.notices, *detections.notices])
     truth.check_sizes()
-    as_read = detections
+    truth, as_read = with_evident_units(truth, detections)
     truth = with_sizes(truth, images=images, sizes=sizes)
     # Sorted images make random draws independent of the format that listed them.
     truth = truth.with_images(name_order(truth.image_names))
-    index = ImageIndex(truth.image_names, truth.image_ids)
-    if split is None:
-        image = _find_images(truth, detections, index)
-        kept = coverage.covered_images(truth, detections, image)
-        truth, image = truth.only_images(kept), _renumbering(kept)[image]
-    else:
-        kept = coverage.named_images(truth, index, split)
-        truth = truth.only_images(kept)
-        image = _find_images(truth, detections, ImageIndex(truth.image_names, truth.image_ids))
-
-    def find_images(names: Sequence[str]) -> np.ndarray:
-        return _renumbering(kept)[np.array(index.find_all(names), dtype=np.int64)]
-
+    index = FrameIndex(truth)
+    kept, image = _scored_images(truth, as_read, index, split)
+    whole_split = coverage.option_for(truth, kept) if split is None else str(split)
+    truth, find_images = truth.only_images(kept), ImageFinder(index, kept)
+    truth = _with_columns_of(as_read, truth, image)
     truth = _with_numbered_groups(truth, groups, find_images)
-    truth, detections = _same_units(truth, detections, image)
-    truth, detections = same_classes(truth, detections)
-    misreads.check(truth, detections, numbered=as_read.class_ids is not None)
-    truth, regions = split_off_regions(truth, detections)
+    truth, detections = same_shapes(*same_units(truth, as_read, image))
+
+    renamed = {str(old): str(new) for old, new in (class_map or {}).items()}
+    listed = {*truth.class_names, *renamed.values()}
+    annotated, detections = same_classes(truth, detections, as_read=as_read, class_map=renamed)
+    facts = FORMATS[special_classes_of] if special_classes_of else format_of(truth)
+    truth, regions = split_off_regions(annotated, detections, facts)
+    misreads.check_columns(annotated, detections, as_read)
+    # Shifted numbers look like synonyms too, and have a likelier cause.
+    numbered = as_read.class_ids is not None and not renamed
+    if numbered and as_read.class_ids == as_read.class_names:
+        misreads.check_numbering(annotated, detections)
+    unknown = [k for k, name in enumerate(truth.class_names) if name not in listed]
+    synonyms.check(truth, detections, unknown, settled=bool(renamed))
+    if numbered and as_read.class_ids != as_read.class_names:
+        misreads.check_numbering(annotated, detections)
     if (truth.difficult | truth.crowd).all():
         raise InputError(f"{truth.origin}: the ground truth has no objects, so nothing to score.")
-    coverage.warn_of_images_without_detections(truth, detections)
     report_classes(truth, detections)
     return Joined(
         truth=truth,
         detections=detections,
         as_read=as_read,
         regions=regions,
+        annotated=annotated,
+        reported=np.isin(np.arange(len(truth.image_names)), image),
         find_images=find_images,
         split=None if split is None else str(split),
+        whole_split=whole_split,
+        class_map=renamed,
     )
+
+
+def _scored_images(
+    truth: Boxes, detections: Boxes, index: FrameIndex, split: str | Path | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a mask of the images to score, and the detections' images as indices among those."""
+    if split is not None and split != coverage.DETECTED:
+        kept = coverage.named_images(truth, index, split)
+        return kept, images_of_detections(truth.only_images(kept), detections)
+    image = images_of_detections(truth, detections)
+    reported = np.isin(np.arange(len(truth.image_names)), image)
+    if split is None:
+        kept = coverage.covered_images(truth, reported)
+    elif reported.any():
+        kept = reported
+        notices.note(
+            f"Only the {kept.sum():,} of {len(kept):,} images that have results are scored. "
+            "Objects in an image where the detector found nothing do not count as missed."
+        )
+    else:
+        raise InputError(f"{detections.origin} has no results, so --split {split} leaves no image.")
+    return kept, _renumbering(kept)[image]
+
+
+def _with_columns_of(detections: Boxes, truth: Boxes, image: np.ndarray) -> Boxes:
+    """Add the `image_columns` that only the detections have, such as each image's video."""
+    columns = dict(truth.image_columns)
+    for name, values in detections.image_columns.items():
+        if name not in columns:
+            columns[name] = np.full(len(truth.image_names), "", dtype=object)
+            columns[name][image[image >= 0]] = values[image >= 0]
+    return replace(truth, image_columns=columns)
 
 
 def _stand_in_ids(names: Sequence[str]) -> Sequence[str]:
@@ -155,62 +228,11 @@ def _renumbering(kept: np.ndarray) -> np.ndarray:
     return np.append(np.where(kept, np.cumsum(kept) - 1, UNSCORED), -1)
 
 
-def _find_images(truth: Boxes, detections: Boxes, index: ImageIndex) -> np.ndarray:
-    """Return the ground truth's index of each image that the detections name, or -1 if unused."""
-    names, ids = detections.image_names, detections.image_ids
-    used = np.bincount(detections.image, minlength=len(names))
-    if ids and truth.image_ids == truth.image_names:
-        names = ids
-    # COCO results have only ids, unless they come with file names. Other formats have only names.
-    by_id = format_of(detections).single_table and ids in (None, names)
-    found = np.array(index.find_all(names, ids_first=by_id), dtype=np.int64)
-    unknown = np.flatnonzero((found < 0) & (used > 0))
-    if len(unknown):
-        known = truth.image_ids if truth.image_ids and ids == names else truth.image_names
-        hint = "" if truth.image_ids else "; if they have no label file, add --images or --sizes"
-        raise InputError(
-            f"{detections.place(int(np.isin(detections.image, unknown).argmax()))}: "
-            f"{used[unknown].sum():,} of {len(detections):,} detections lie on images that the "
-            f"ground truth does not list: {some(names[i] for i in unknown)}. It has {some(known)}. "
-            f"Check that both are the same split{hint}."
-        )
-    if format_of(detections).file_per_image:
-        twice = np.flatnonzero(np.bincount(found[used > 0]) > 1)
-        if len(twice):
-            raise InputError(
-                f"{detections.origin}: {some(names[i] for i in np.flatnonzero(found == twice[0]))} "
-                "are results for the same image. Give one detector's folder."
-            )
-    return found
-
-
-def _same_units(truth: Boxes, detections: Boxes, image: np.ndarray) -> tuple[Boxes, Boxes]:
-    """Put the detections on the ground truth's images, and both in pixels where sizes allow."""
-    sizes = truth.image_sizes.copy()
-    from_detections = (image >= 0) & np.isnan(sizes[image, 0]) if len(sizes) else image >= 0
-    sizes[image[from_detections]] = detections.image_sizes[from_detections]
-    truth = replace(truth, image_sizes=sizes)
-    detections = detections.on_images_of(truth, image)
-    relative = [boxes for boxes in (truth, detections) if boxes.relative and len(boxes)]
-    unsized = np.unique([i for b in relative for i in b.image[np.isnan(sizes[b.image, 0])]])
-    if not len(unsized):
-        return truth.in_pixels(), detections.in_pixels()
-    if any(len(boxes) and not boxes.relative for boxes in (truth, detections)):
-        raise InputError(
-            f"{relative[0].origin} has boxes relative to the image, the other side has pixels, and "
-            f"the size of {some(truth.image_names[i] for i in unsized)} is unknown. "
-            "Give --images or --sizes."
-        )
-    return replace(truth, relative=True), replace(detections, relative=True)
-
-
 def _with_numbered_groups(truth: Boxes, groups: Groups | None, find_images: ImageFinder) -> Boxes:
     """Number `groups`, or else the table's own `image_groups`, in the order of the images."""
     named = None if truth.image_groups is None else truth.image_groups.tolist()
     if groups is not None:
-        listed = groups if isinstance(groups, Mapping) else read_groups(Path(groups))
-        images = find_images([str(name) for name in listed]).tolist()
-        by_image = dict(zip(images, map(str, listed.values()), strict=True))
+        by_image = _listed_groups(groups, find_images)
         named = [by_image.get(image) for image in range(len(truth.image_names))]
     if named is None:
         return truth
@@ -221,3 +243,14 @@ def _with_numbered_groups(truth: Boxes, groups: Groups | None, find_images: Imag
     if len(distinct) < 2:
         raise InputError(f"{origin} puts every image in one group. At least two are needed.")
     return replace(truth, image_groups=numbers)
+
+
+def _listed_groups(groups: Groups, find_images: ImageFinder) -> dict[int, str]:
+    """Return the group of each scored image that a mapping or a CSV file lists."""
+    if isinstance(groups, Mapping):
+        images = find_images([str(name) for name in groups]).tolist()
+        return dict(zip(images, map(str, groups.values()), strict=True))
+    table, names = read_group_table(Path(groups))
+    image = find_images(table.text("image"), table.group_columns())
+    scored = image >= 0
+    return group_of_each(image[scored].tolist(), [*compress(names, scored)], table.select(scored))

@@ -1,6 +1,5 @@
 """Joining a CSV file of a user's own quantities to the detections."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +7,11 @@ import numpy as np
 from visctx.annotations.boxes import MAX_RELATIVE, geometry
 from visctx.annotations.keys import rank_among_equals
 from visctx.errors import InputError, some
+from visctx.formats import notices
 from visctx.formats.csv_boxes import box_columns
 from visctx.formats.joining.join import UNSCORED, Joined
 from visctx.formats.names import find_classes
-from visctx.formats.tables import Table, read_table
-
-logger = logging.getLogger(__name__)
+from visctx.formats.tables import Table, header_key, read_table
 
 _PIXEL_TOLERANCE, _RELATIVE_TOLERANCE = 1.0, 0.006  # what rounding a box may move a corner by
 
@@ -21,7 +19,9 @@ _PIXEL_TOLERANCE, _RELATIVE_TOLERANCE = 1.0, 0.006  # what rounding a box may mo
 def read_quantities(path: Path, joined: Joined) -> dict[str, np.ndarray]:
     """Return each quantity's value for every detection, from rows per image or per box."""
     table, detections = read_table(path, ["image"]), joined.detections
-    image = joined.find_images(table.text("image"))
+    origins = table.group_columns()
+    image = joined.find_images(table.text("image"), origins)
+    videos = joined.find_images.index.key_columns(table.text("image"), origins)
     table, image = table.select(image != UNSCORED), image[image != UNSCORED]
     known = some(detections.image_names, 3)
     _refuse_rows(table, image < 0, f"the image is not in the ground truth ({known})")
@@ -45,6 +45,8 @@ def read_quantities(path: Path, joined: Joined) -> dict[str, np.ndarray]:
         )
     key_columns = {table.index(key) for key in keys}
     names = [name for index, name in enumerate(table.header) if name and index not in key_columns]
+    # A column that tells frames of one name apart is part of the key, unless it is all there is.
+    names = [n for n in names if header_key(n) not in map(header_key, videos)] or names
     if len(names) > 1 and "score" in table:
         names.remove(table.header[table.index("score")])
     columns = {name: _values(table, name) for name in names}
@@ -54,7 +56,7 @@ def read_quantities(path: Path, joined: Joined) -> dict[str, np.ndarray]:
             f"{path} needs a column of numbers or of two words beside {some(keys, 6)}."
         )
     if skipped := [name for name in names if name not in usable]:
-        logger.info("%s: neither numbers nor two words, and so not used: %s.", path, some(skipped))
+        notices.note(f"{path}: neither numbers nor two words, and so not used: {some(skipped)}.")
     return usable
 
 
