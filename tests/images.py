@@ -25,6 +25,12 @@ def picture(shape, seed, height=96, width=96):
     return image
 
 
+def texture(seed, side=128):
+    """A smooth random image, which resembles no other."""
+    coarse = np.random.default_rng([seed, 99]).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
+
+
 def save(path, image, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(image).save(path, **options)

@@ -211,7 +211,9 @@ def test_an_evaluation_and_a_dataset_sheet_come_with_their_keys(tmp_path):
     model = visctx.train(dataset, features="colour64")
 
     visctx.write_evaluation(visctx.evaluate(model, dataset), tmp_path / "report")
-    write_dataset_sheet(dataset, tmp_path / "sheet.png", per_class=1)
+    write_dataset_sheet(
+        dataset, tmp_path / "sheet.png", split="all", per_class=1, window=64, seed=0
+    )
 
     for path in (tmp_path / "report" / "confusion.key.txt", tmp_path / "sheet.key.txt"):
         assert {line.split()[1] for line in key_in(path)} == set(NAMES)

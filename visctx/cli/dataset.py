@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from visctx.cli.options import DatasetFolder, Jobs, Json, Seed
+from visctx.cli.guards import check_output
+from visctx.cli.options import BoxesOn, DatasetFolder, Force, Jobs, Json, Seed
 from visctx.cli.output import print_json, print_result, print_table, say
 
 if TYPE_CHECKING:
@@ -36,6 +37,14 @@ def _describe(dataset: "Dataset", as_json: bool, *, by_class: bool = False) -> N
         print_table(["class", *info["splits"]], rows)
 
 
+def _claim(dataset: Path, force: bool) -> None:
+    """Without `force`, the folder is claimed only once the source has been read."""
+    from visctx.storage.atomic import claim_folder
+
+    if force:
+        claim_folder(dataset, "dataset", force=True)
+
+
 @app.command("import")
 def import_(
     source: Annotated[
@@ -44,7 +53,11 @@ def import_(
     dataset: DatasetFolder,
     images: Annotated[Path | None, typer.Option(help="Folder of the annotated images.")] = None,
     groups: Annotated[
-        Path | None, typer.Option(help="CSV of image and group. A group stays in one split.")
+        str | None,
+        typer.Option(
+            metavar="CSV|COLUMN|none",
+            help="Images that stay in one split.  [default: videos, places, subfolders and copies]",
+        ),
     ] = None,
     test_fraction: Annotated[
         float | None,
@@ -61,12 +74,16 @@ def import_(
         str | None, typer.Option(help="The backgrounds that are flat colours, with commas between.")
     ] = None,
     framing: Annotated[Framing | None, typer.Option(help="How windows are cut.")] = None,
+    boxes_on: BoxesOn = None,
     seed: Seed = 0,
+    jobs: Jobs = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Make a dataset from labelled images. The images stay where they are."""
     from visctx.datasets.importing import import_dataset
 
+    _claim(dataset, force)
     made = import_dataset(
         source,
         dataset,
@@ -76,8 +93,10 @@ def import_(
         pattern=pattern,
         uniform=None if uniform is None else [n.strip() for n in uniform.split(",") if n.strip()],
         framing=framing and framing.value,
+        boxes_on=boxes_on and boxes_on.value,
         test_fraction=test_fraction,
         seed=seed,
+        jobs=jobs,
     )
     _describe(made, as_json)
 
@@ -94,12 +113,14 @@ def render(
     backgrounds: Annotated[int, typer.Option(help="Per class: 4, 8 or 12.")] = 12,
     views: Annotated[int, typer.Option(help="From 1 to 24.")] = 24,
     jobs: Jobs = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Make the rendered stand-in for Marat & Itti's database of toy vehicles."""
     from visctx.datasets.making import render_dataset
 
     size = {"classes": classes, "items": items, "backgrounds": backgrounds, "views": views}
+    _claim(dataset, force)
     made = render_dataset(dataset, write_images=write_images, jobs=jobs, seed=seed, **size)
     _describe(made, as_json)
 
@@ -121,11 +142,13 @@ def compose(
         typer.Option(metavar="IMAGE", help="Take no background from this image. Repeatable."),
     ] = None,
     seed: Seed = 0,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Put real objects on flat colours and on real backgrounds, in the study's four splits."""
     from visctx.datasets.making import compose_dataset
 
+    _claim(dataset, force)
     made = compose_dataset(
         source,
         dataset,
@@ -155,16 +178,14 @@ def show(
     per_class: Annotated[int, typer.Option(min=1, max=100, help="Examples per class.")] = 8,
     window: Annotated[int, typer.Option(min=16, max=4096, help="Pixels around each object.")] = 320,
     seed: Seed = 0,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Draw a contact sheet of random examples, a column per class."""
     from visctx.datasets.dataset import Dataset
-    from visctx.formats.images import write_image
-    from visctx.report.sheets import dataset_sheet
-    from visctx.storage.atomic import refuse_overwriting
+    from visctx.report.sheets import is_dataset_sheet, write_dataset_sheet
 
     opened = Dataset.open(dataset)
-    refuse_overwriting(out, opened.files())
-    sheet = dataset_sheet(opened, split=split, per_class=per_class, window=window, seed=seed)
-    write_image(out, sheet)
+    check_output(out, "a contact sheet", is_dataset_sheet, force=force, inputs=opened.files())
+    write_dataset_sheet(opened, out, split=split, per_class=per_class, window=window, seed=seed)
     print_result({"sheet": str(out)}, f"Wrote {out}", as_json=as_json)

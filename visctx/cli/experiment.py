@@ -57,6 +57,7 @@ def one_experiment(
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     from visctx.experiments.settings import Settings, sets_for_windows
@@ -71,7 +72,7 @@ def one_experiment(
     }
     lists = {name: value for name, value in given.items() if value is not None}
     settings = Settings(draws=draws, permutations=permutations, patches=patches, seed=seed, **lists)
-    _run(dataset, settings, out, device, jobs, as_json, all_trials=all_trials)
+    _run(dataset, settings, out, device, jobs, as_json, force=force, all_trials=all_trials)
 
 
 for _name, _description in _DESCRIPTIONS.items():
@@ -88,13 +89,16 @@ def run(
     all_trials: AllTrials = False,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Run the experiments that a TOML file describes, into one report."""
     from visctx.experiments.settings import read_settings
 
     settings, source = read_settings(file)
-    _run(dataset or source, settings, out, device, jobs, as_json, all_trials=all_trials)
+    _run(
+        dataset or source, settings, out, device, jobs, as_json, force=force, all_trials=all_trials
+    )
 
 
 @demo_app.command()
@@ -103,6 +107,7 @@ def demo(
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Render a small database, run the main experiments on it and write their report."""
@@ -117,7 +122,7 @@ def demo(
         seed=seed,
     )
     size = {"seed": seed, "items": 6, "backgrounds": 8, "views": 4}
-    _run(size, settings, out, device, jobs, as_json)
+    _run(size, settings, out, device, jobs, as_json, force=force)
 
 
 def _run(
@@ -128,6 +133,7 @@ def _run(
     jobs: int | None,
     as_json: bool,
     *,
+    force: bool,
     all_trials: bool = False,
 ) -> None:
     """Run on a dataset, or on a database of this size that is rendered into the output folder."""
@@ -138,7 +144,7 @@ def _run(
     from visctx.storage.atomic import claim_folder
 
     engine = Engine(device.value, jobs)
-    claim_folder(out, KIND)
+    claim_folder(out, KIND, force=force)
     dataset = source if isinstance(source, Path) else render_dataset(out / "rendered", **source)
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
     page, summary = write_report(study, out), study.to_dict()

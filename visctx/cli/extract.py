@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from visctx.cli import options
+from visctx.cli import guards, options
 from visctx.cli.options import DeviceName, Json
 from visctx.cli.output import print_result
 from visctx.errors import InputError
@@ -37,6 +37,7 @@ def extract(
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Compute features (by default hmax256,gist512) into the cache and, with --out, a file."""
@@ -45,17 +46,18 @@ def extract(
     from visctx.extraction.cache import Cache
     from visctx.extraction.dictionary import KIND, write_dictionary
     from visctx.extraction.engine import Engine
-    from visctx.storage.archive import check_target
-    from visctx.storage.atomic import refuse_overwriting
 
     if not (part := re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", shard or "0/1")):
         raise InputError(f"--shard is '{shard}'. Give the part and the number of parts, as 0/4.")
     new_dictionary = out.with_suffix(".dictionary") if out and not dictionary else None
     if out:
-        refuse_overwriting(out, [source / MANIFEST, dictionary])
-        export.check_output(out)
+        inputs, what = [source / MANIFEST, dictionary], "a file of visctx's features"
+        guards.check_output(out, what, guards.is_features, force=force, inputs=inputs)
+        if export.check_output(out).suffix.lower() == ".csv":
+            settings = out.with_suffix(".visctx.json")
+            guards.check_output(settings, "visctx's settings", guards.is_settings, force=force)
     if new_dictionary:
-        check_target(new_dictionary, KIND)
+        guards.check_archive(new_dictionary, KIND, force=force)
     engine = Engine(device.value, jobs, Cache(required=not out), scheduler)
     result = export.extract(
         source,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from visctx import __version__
-from visctx.cli import options
+from visctx.cli import guards, options
 from visctx.cli.options import DatasetFolder, DeviceName, Json, ModelFile
 from visctx.cli.output import print_json, print_result, print_table, say
 
@@ -29,18 +29,21 @@ def train(
     features: options.Features = None,
     split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
     patches: options.Patches = 1000,
+    thumbnails: Annotated[
+        bool, typer.Option(help="Keep 64-pixel copies of the training images, to recognise them.")
+    ] = True,
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Train a classifier of objects in their context."""
     from visctx.extraction.engine import Engine
     from visctx.models import training
     from visctx.models.model import KIND
-    from visctx.storage.archive import check_target
 
-    check_target(model, KIND)
+    guards.check_archive(model, KIND, force=force)
     trained = training.train(
         dataset,
         split=split,
@@ -50,15 +53,14 @@ def train(
         seed=seed,
         engine=Engine(device.value, jobs),
     )
-    trained.save(model)
+    trained.save(model, thumbnails=thumbnails)
     summary = trained.to_dict()
     if as_json:
         print_json({**summary, "model": str(model), "visctx_version": __version__})
         return
-    accuracy = summary["cross_validated_accuracy"]
     names = " + ".join(summary["features"])
     say(f"Trained on {summary['rows']:,} rows: {names}, {summary['route']}")
-    say(f"Wrote {model}" + (f" (cross-validated: {accuracy:.1f}%)" if accuracy else ""))
+    say(f"Wrote {model}. 'visctx evaluate' measures its accuracy on held-out rows.")
 
 
 @app.command()
@@ -74,6 +76,7 @@ def evaluate(
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Score a model on any dataset that has its class names."""
@@ -85,7 +88,7 @@ def evaluate(
 
     opened = Model.load(model), Dataset.open(dataset)
     if out:
-        claim_folder(out, evaluation.KIND)
+        claim_folder(out, evaluation.KIND, force=force)
     result = evaluation.evaluate(*opened, split=split, seed=seed, engine=Engine(device.value, jobs))
     if out:
         from visctx.report.evaluation import write_evaluation
@@ -99,7 +102,7 @@ def evaluate(
     low, high, learned = summary["low"], summary["high"], summary["training_rows"]
     say(
         f"Mean class accuracy {summary['mean_class_accuracy']:.1f}%"
-        + (f" (95% interval {low:.1f} to {high:.1f})" if low is not None else "")
+        + f" (95% interval {low:.1f} to {high:.1f})"
         + f" on {summary['rows']:,} rows of '{summary['split']}'"
         + (f", {learned:,} of them training rows" if learned else "")
         + f"; chance is {summary['chance']:.1f}%"
@@ -115,12 +118,16 @@ def export(
     ] = None,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Write the trained SVM, and features, in LIBSVM's own formats."""
     from visctx.extraction.engine import Engine
-    from visctx.models.libsvm import export_libsvm
+    from visctx.models.libsvm import KIND, export_libsvm
+    from visctx.storage.atomic import claim_folder
 
+    if force:
+        claim_folder(out, KIND, force=True)
     written = export_libsvm(model, out, dataset, Engine(device.value, jobs))
     files = [str(path) for path in written]
     summary = {"files": files, "visctx_version": __version__}

@@ -1,5 +1,6 @@
 """``visctx predict``."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from visctx.cli import options
 from visctx.cli.options import DeviceName, Json, ModelFile
 from visctx.cli.output import print_json, print_table
 from visctx.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer()
 
@@ -28,6 +31,10 @@ def predict(
         float | None,
         typer.Option(min=1, help="Pixels across an attended object.  [default: as in training]"),
     ] = None,
+    crops: Annotated[
+        bool, typer.Option("--crops", help="Each image is cropped to one object.")
+    ] = False,
+    boxes_on: options.BoxesOn = None,
     out: Annotated[
         Path | None, typer.Option(help="Folder for each image with its answers and its saliency.")
     ] = None,
@@ -36,6 +43,7 @@ def predict(
     ] = False,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
+    force: options.Force = False,
     as_json: Json = False,
 ) -> None:
     """Classify whole images, given boxes, or the places that draw attention."""
@@ -47,10 +55,22 @@ def predict(
     if explain and not out:
         raise InputError("--explain draws figures. Give a folder for them with --out.")
     opened, engine = Model.load(model), Engine(device.value, jobs, cache=None)
+    if opened.object_size and not (boxes or attend or crops):
+        raise InputError(
+            f"{model} classifies objects in boxes, and none are given. Give --boxes FILE, or "
+            "--attend N to look for objects, or --crops if each image is cropped to one object."
+        )
     if out:
-        claim_folder(out, prediction.KIND)
+        claim_folder(out, prediction.KIND, force=force)
     result = prediction.predict(
-        opened, images, boxes=boxes, attend=attend, object_size=object_size, engine=engine
+        opened,
+        images,
+        boxes=boxes,
+        attend=attend,
+        object_size=object_size,
+        crops=crops,
+        boxes_on=boxes_on and boxes_on.value,
+        engine=engine,
     )
     if out:
         from visctx.report.explanation import write_explanations
@@ -66,4 +86,14 @@ def predict(
         + [round(r[axis]) for axis in where]
         for r in records
     ]
-    print_table(["image", "label", "probability", *where], rows, left=(0, 1))
+    header = ["image", "label", "probability", *where]
+    if unfamiliar := sum(bool(record["unfamiliar"]) for record in records):
+        header.append("note")
+        for row, record in zip(rows, records, strict=True):
+            row.append("unfamiliar" if record["unfamiliar"] else "")
+    print_table(header, rows, left=(0, 1))
+    if unfamiliar:
+        logger.warning(
+            f"{unfamiliar} of {len(rows)} are unfamiliar: they are unlike the training images, so "
+            "their labels and probabilities mean little."
+        )

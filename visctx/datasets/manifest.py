@@ -26,7 +26,16 @@ _SCENE = ("item", "background", "background_kind", "view")
 GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
 DETAILS = ("split", *_SCENE, "background_group", *GROUP_NAMES)
-_READ_ORDER: tuple[str, ...] = ("label", "group", "split", "image", *_SCENE, "background_group", "mask", *CORNERS)
+_READ_ORDER: tuple[str, ...] = (
+    "label",
+    "group",
+    "split",
+    "image",
+    *_SCENE,
+    "background_group",
+    "mask",
+    *CORNERS,
+)
 _READ_ORDER += GROUP_NAMES
 _WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask", *GROUP_NAMES)
 _CHOICES = {"split": SPLITS, "background_kind": (CONTEXT, UNIFORM)}

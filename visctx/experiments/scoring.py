@@ -102,7 +102,9 @@ class Scores:
             resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
         return Estimate(float(np.mean(self.draws(training, test))), resamples)
 
-    def accuracy_summary(self, training: TrainingCondition, test: TestCondition) -> dict[str, float]:
+    def accuracy_summary(
+        self, training: TrainingCondition, test: TestCondition
+    ) -> dict[str, float]:
         """Return the accuracy, and an interval that allows for classes with few groups."""
         estimate, labels = self.accuracy(training, test), self.labels(test)
         hits = (np.array(self._predicted(training, test)) == labels).mean(axis=0)

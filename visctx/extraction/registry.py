@@ -17,6 +17,7 @@ BUILT_IN = {
     "gist": "visctx.features.gist:Gist",
     "hmax": "visctx.features.hmax:Hmax",
     "hog": "visctx.features.hog:Hog",
+    "statistics": "visctx.features.statistics:Statistics",
     "size": "visctx.features.box_size:BoxSize",
 }
 

@@ -1,4 +1,4 @@
-"""A few statistics that tell one kind of image from another, whatever it shows."""
+"""A few statistics that tell kinds of image apart: photographs, text, noise and blank frames."""
 
 from itertools import pairwise
 
@@ -8,34 +8,31 @@ import numpy as np
 from visctx.backend import Backend
 from visctx.features.extractor import Extractor, Layer
 
-_LEVELS = 7
-_SPARSE_LEVELS = (0, 2)
-_CONTRAST_FLOOR = 0.5  # grey levels; fainter detail is rounding
+_OCTAVES = 6
+_CONTRAST_FLOOR, _COLOUR_FLOOR = 0.5, 4.0  # grey levels; less than this is rounding or tint
 
 
 def _statistics(image: np.ndarray) -> np.ndarray:
     rgb = image if image.ndim == 3 else np.dstack([image] * 3)
-    pyramid = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)]
-    for _ in range(_LEVELS - 1):
+    pyramid: list[np.ndarray] = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)]
+    for _ in range(_OCTAVES):
         pyramid.append(cv2.pyrDown(pyramid[-1]))
-    bands = [
-        np.abs(fine - cv2.pyrUp(coarse, dstsize=fine.shape[::-1]))
-        for fine, coarse in pairwise(pyramid)
-    ]
-    rms = np.array([np.sqrt(np.mean(band**2)) for band in bands]) + _CONTRAST_FLOOR
-    # Edges are rare and strong in a photograph, and everywhere alike in noise.
-    sparsity = [rms[k] / (bands[k].mean() + _CONTRAST_FLOOR) for k in _SPARSE_LEVELS]
+    bands = [fine - cv2.pyrUp(low, dstsize=fine.shape[::-1]) for fine, low in pairwise(pyramid)]
+    contrast = np.array([np.sqrt(np.mean(band * band)) for band in bands]) + _CONTRAST_FLOOR
+    # A photograph's edges are rare and strong, whereas noise is the same everywhere.
+    sparsity = [contrast[k] / (np.abs(bands[k]).mean() + _CONTRAST_FLOOR) for k in (0, 2)]
+    # Print has thin strokes that are all darker, or all lighter, than the paper.
+    strokes = (bands[1] + cv2.pyrUp(bands[2], dstsize=bands[1].shape[::-1])) / contrast[1:3].sum()
     mean, deviation = cv2.meanStdDev(cv2.cvtColor(cv2.pyrDown(rgb), cv2.COLOR_RGB2YCrCb))
-    colourfulness = np.hypot(*deviation[1:, 0]) + 4
-    return np.array(
-        [
-            *np.log(rms),
-            *2 * np.diff(np.log(rms)),
-            *3 * np.log(sparsity),
-            np.log(colourfulness),
-            *mean[:, 0] / 100,
-        ]
+    parts = (
+        np.log(contrast),
+        2 * np.diff(np.log(contrast)),
+        3 * np.log(sparsity),
+        [5 * (np.mean(strokes > 0.1) - np.mean(strokes < -0.1))],
+        np.log([np.hypot(*deviation[1:, 0]) + _COLOUR_FLOOR]),
+        mean[:, 0] / 100,
     )
+    return np.concatenate(parts)
 
 
 def image_statistics(images: np.ndarray, backend: Backend) -> np.ndarray:
@@ -44,8 +41,14 @@ def image_statistics(images: np.ndarray, backend: Backend) -> np.ndarray:
 
 
 class Statistics(Extractor):
-    least_side = 64
-    n_features = 2 * _LEVELS - 3 + len(_SPARSE_LEVELS) + 4
+    """Contrast per octave, its slope and sparsity, the polarity of strokes, and colour.
+
+    Each value is scaled so that a difference of 1 is plain to see. `visctx.predict` marks input
+    whose statistics are far from those of every training row.
+    """
+
+    least_side = 2**_OCTAVES
+    n_features = 2 * _OCTAVES + 6
 
     def __init__(self, *, jobs: int | None = None) -> None:
         super().__init__(device="cpu", jobs=jobs)

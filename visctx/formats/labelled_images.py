@@ -1,12 +1,12 @@
 """Objects together with their image files, from a source in any supported layout."""
 
 import logging
-import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -66,14 +66,15 @@ def _with_subfolders(boxes: Boxes, root: Path) -> Boxes:
             below_class[image] = folders[named[-1] + 1 :]
             siblings[label].add(image)
     for images in siblings.values():
-        shared = len(os.path.commonprefix([below_class[image] for image in images]))
+        levels = zip(*{below_class[image] for image in images}, strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
         below_class |= {image: below_class[image][shared:] for image in images}
     paths = [below_class.get(image, ()) for image in range(len(boxes.image_names))]
-    levels = {
+    columns = {
         f"{SUBFOLDER} {depth}": np.array(["/".join(path[:depth]) for path in paths], dtype=object)
         for depth in range(1, max(map(len, paths)) + 1)
     }
-    return replace(boxes, image_columns={**boxes.image_columns, **levels})
+    return replace(boxes, image_columns={**boxes.image_columns, **columns})
 
 
 def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
@@ -85,7 +86,9 @@ def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
     return replace(boxes, masks=tuple(find_masks(files_of(boxes), root, masks))) if masks else boxes
 
 
-def _read_annotations(source: Path, images: Path | None, boxes_on: str | None, *, own_split: bool) -> Boxes:
+def _read_annotations(
+    source: Path, images: Path | None, boxes_on: str | None, *, own_split: bool
+) -> Boxes:
     boxes = read_truth(source)
     if boxes.crowd.any():
         logger.info(f"{boxes.crowd.sum()} crowd or DontCare regions are left out.")

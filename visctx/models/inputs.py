@@ -28,7 +28,8 @@ def as_samples(given: Iterable[Any], framing: str) -> Samples:
     for k, sample in enumerate(given):
         is_pair = isinstance(sample, tuple | list) and len(sample) == 2
         image, box = sample if is_pair else (sample, None)
-        key = Path(image) if isinstance(image, str | Path) else id(image) if is_lasting else None
+        key: Any = id(image) if is_lasting else None
+        key = Path(image) if isinstance(image, str | Path) else key
         if key not in sources:
             source = _source(image, f"Image {k}", is_lasting=is_lasting)
             key = key or source.digest()

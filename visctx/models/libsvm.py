@@ -16,6 +16,8 @@ from visctx.formats.tables import write_csv
 from visctx.models.adapters import VisctxModel, as_model
 from visctx.storage.atomic import claim_folder, replacing
 
+KIND = "export"  # marks an output folder as holding one
+
 
 def export_libsvm(
     model: VisctxModel,
@@ -45,7 +47,7 @@ def export_libsvm(
             f"This model is a {classifier.route}, which LIBSVM cannot express. Train on fewer rows "
             "to get an exact SVM, or take the features from 'visctx extract'."
         )
-    claim_folder(folder, "export")
+    claim_folder(folder, KIND)
     numbers = range(1, len(model.classes) + 1)
     header = [
         "svm_type c_svc",

@@ -19,7 +19,7 @@ from visctx.extraction.dictionary import pack, unpack
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature
 from visctx.formats.images import RANGE_BY_BIT_DEPTH, IntensityRange
-from visctx.models.familiarity import Familiarity
+from visctx.models.familiarity import STATISTICS, Familiarity
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.predictor import Predictor
 from visctx.models.training_record import TrainingRecord
@@ -109,9 +109,20 @@ class Model(Predictor):
         values = self.feature_values(samples, engine)
         return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
 
-    def feature_values(self, samples: Samples, engine: Engine) -> FeatureValues:
-        blocks = engine.extract(samples.with_intensity_range(self.intensity_range), self.features)
-        return dict(zip(self.features, blocks, strict=True))
+    def probabilities_and_unfamiliar(
+        self, samples: Samples, engine: Engine
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Also mark the rows that are unlike the training images, in the same pass over them."""
+        if not (self.familiarity and len(samples)):
+            return self.probabilities(samples, engine), None
+        values = self.feature_values(samples, engine, STATISTICS)
+        (probabilities,) = class_probabilities([self.classifier], values, jobs=engine.jobs)
+        return probabilities, self.familiarity.unfamiliar(values[STATISTICS])
+
+    def feature_values(self, samples: Samples, engine: Engine, *more: Feature) -> FeatureValues:
+        features = [*self.features, *more]
+        blocks = engine.extract(samples.with_intensity_range(self.intensity_range), features)
+        return dict(zip(features, blocks, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx train --json`` prints about the model."""

@@ -138,7 +138,7 @@ def predict(
             "This model classifies objects in boxes, so each image is taken as one object's crop. "
             "Give boxes= or attend= for a scene, or crops=True."
         )
-    probabilities, unfamiliar = model.probabilities_and_novelty(samples, engine)
+    probabilities, unfamiliar = model.probabilities_and_unfamiliar(samples, engine)
     return Predictions(model.classes, samples, probabilities, unfamiliar)
 
 
@@ -147,7 +147,12 @@ def _listed(images: Any) -> list[Any]:
     shape = list(getattr(images, "shape", ()))
     is_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
     single = is_array or isinstance(images, str) or not isinstance(images, Iterable)
-    given, listed = [images] if single else list(map(_kept, images) if isinstance(images, Iterator) else images), list[Any]()
+    given, listed = (
+        [images]
+        if single
+        else list(map(_kept, images) if isinstance(images, Iterator) else images),
+        list[Any](),
+    )
     for image in given:
         path = Path(image) if isinstance(image, str | Path) else None
         listed += [image] if path is None else list_images(path) if path.is_dir() else [path]
@@ -161,7 +166,9 @@ def _kept(image: Any) -> Any:
     return image if isinstance(image, str | Path) else copy.deepcopy(image)
 
 
-def _at_boxes_in_file(source: Path, images: list[Any], framing: str, boxes_on: str | None) -> Samples:
+def _at_boxes_in_file(
+    source: Path, images: list[Any], framing: str, boxes_on: str | None
+) -> Samples:
     from visctx.formats.image_files import files_of
     from visctx.formats.labelled_images import read_boxes_in
 

@@ -158,7 +158,7 @@ def fit_model(
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
         intensity_range=samples.intensity_range,
         training=training,
-        familiarity=Familiarity.fit(samples, seed, engine),
+        familiarity=Familiarity.fit(samples, numbers, seed, engine),
         settings=settings,
     )
 
@@ -167,10 +167,12 @@ def _with_copies_joined(samples: Samples, training: TrainingRecord, jobs: int | 
     boxes = samples.boxes
     entry = np.empty(len(boxes.image_names), int)  # each image's place in the record
     entry[boxes.image] = np.searchsorted(training.digests, np.array(samples.digests(), "S32"))
-    images = boxes.image.tolist()
-    joined = np.concatenate([links_by_key(entry.tolist()), links_by_key(boxes.groups.tolist(), images)])
+    known = {
+        "identical images": links_by_key(entry.tolist()),
+        "members of a given group": links_by_key(boxes.groups.tolist(), boxes.image.tolist()),
+    }
     thumbnails = [training.thumbnails[k] for k in entry]
-    grouping = find_groups(boxes, identical=joined, thumbnails=thumbnails, jobs=jobs)
+    grouping = find_groups(boxes, known=known, thumbnails=thumbnails, jobs=jobs)
     return replace(samples, boxes=replace(boxes, image_groups=grouping.of_image))
 
 

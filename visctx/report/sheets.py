@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from visctx.datasets.dataset import Dataset
 from visctx.datasets.samples import Windows
-from visctx.formats.images import write_image
+from visctx.datasets.windows import BOX_SIDE
+from visctx.formats.images import read_image, write_image
 from visctx.models.evaluation import Evaluation
 from visctx.report.fonts import KEY_NOTE, Font, Key, Lettering, base_font, write_key
 
-_GAP, _LINE = 4, 15  # pixels
+_GAP, _LINE, _EXAMPLE_SIDE = 4, 15, 128  # pixels
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,19 @@ def contact_sheet(
     return Sheet(np.asarray(sheet), lettering.key)
 
 
-def write_dataset_sheet(dataset: Dataset, path: Path, **options: Any) -> None:
-    """Write the sheet that `dataset_sheet` draws with these options, together with its key."""
-    write_sheet(path, _examples_sheet(dataset, **options))
+def is_dataset_sheet(path: Path) -> bool:
+    """Recognise the output of `write_dataset_sheet`, by its grid of white gaps between windows."""
+    pixels, across = read_image(path), _EXAMPLE_SIDE + _GAP
+    height, width = pixels.shape[:2]
+    if width % across != _GAP or height < across + _LINE:
+        return False
+    gaps = pixels[:, 1::across], pixels[:, 2::across], pixels[1:3]
+    return all(gap.mean() > 240 for gap in gaps)
 
 
-def dataset_sheet(dataset: Dataset, **options: Any) -> np.ndarray:
-    """Return the pixels of a sheet of random windows."""
-    return _examples_sheet(dataset, **options).pixels
-
-
-def _examples_sheet(
-    dataset: Dataset, *, split: str = "all", per_class: int = 8, window: int = 320, seed: int = 0
-) -> Sheet:
+def write_dataset_sheet(
+    dataset: Dataset, path: Path, *, split: str, per_class: int, window: int, seed: int
+) -> None:
     """Show random windows, with a column per class. Many classes take several blocks of rows."""
     rng, labels, rows = np.random.default_rng(seed), dataset.column("label"), dataset.rows(split)
     classes = list(dict.fromkeys(labels[rows]))[:400]
@@ -83,8 +84,8 @@ def _examples_sheet(
         for line, row in enumerate(rng.permutation(rows[labels[rows] == name])[:depth]):
             place = (k // columns * depth + line) * columns + k % columns
             places[place] = windows[row].copy(), name
-    cells = [places.get(place, (None, "")) for place in range(max(places) + 1)]
-    return contact_sheet([cell[0] for cell in cells], [cell[1] for cell in cells], columns, 128)
+    images, names = zip(*(places.get(k, (None, "")) for k in range(max(places) + 1)), strict=True)
+    write_sheet(path, contact_sheet(images, names, columns, _EXAMPLE_SIDE))
 
 
 def mistakes_sheet(evaluation: Evaluation, count: int = 32, *, numbers: Key | None = None) -> Sheet:
@@ -100,11 +101,15 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32, *, numbers: Key | No
     worst = wrong[np.argsort(scores[wrong, labels[wrong]] - offsets, kind="stable")][:count]
     windows = Windows(evaluation.samples, 320)
     captions = [
-        f"is: {classes[labels[row]]}\n{best[row]:{form}} {classes[scores[row].argmax()]}\n"
-        f"{Path(evaluation.samples.images[row].name).name}"
+        f"true: {classes[labels[row]]}\npredicted: {classes[scores[row].argmax()]}\n"
+        f"{best[row]:{form}}, {Path(evaluation.samples.images[row].name).name}"
         for row in worst
     ]
     images = [windows[row].copy() for row in worst]
+    for image, extent in zip(images, evaluation.samples.boxes.extent[worst], strict=True):
+        if evaluation.samples.framing == "box" and np.isfinite(extent).all():
+            half = np.rint(BOX_SIDE / 2 * extent / extent.max()).astype(int)
+            cv2.rectangle(image, (160 - half).tolist(), (160 + half).tolist(), (240, 228, 66), 2)
     return contact_sheet(images, captions, min(len(worst), 8), numbers=numbers)
 
 

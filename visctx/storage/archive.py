@@ -55,12 +55,6 @@ def kind_of(path: Path) -> str | None:
         return None
 
 
-def check_target(path: Path, kind: str) -> None:
-    """Refuse to replace anything but an earlier file of the same kind. Call before long work."""
-    if path.is_dir() or (path.is_file() and path.stat().st_size and kind_of(path) != kind):
-        raise InputError(f"{path} exists and is not a visctx {kind}. Choose another name.")
-
-
 def check_version(path: Path, found: int, known: int) -> None:
     if found > known:
         raise InputError(

@@ -52,20 +52,21 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"{output} is an input of this command. Choose another output name.")
 
 
-def claim_folder(folder: Path, kind: str) -> None:
+def claim_folder(folder: Path, kind: str, *, force: bool = False) -> None:
     """Create an output folder, or accept an empty one or one that an earlier `kind` of run made.
 
-    Call this before the work starts, so that a refusal costs no time.
+    With `force`, any folder is accepted, and from then on counts as such a run's. Call this
+    before the work starts, so that a refusal costs no time.
     """
     marker = folder / f".visctx-{kind}"
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a new or empty folder.")
-    if folder.is_dir() and not marker.exists():
+    if folder.is_dir() and not marker.exists() and not force:
         visible = sorted(p.name for p in folder.iterdir() if not p.name.startswith("."))
         if visible:
             raise InputError(
                 f"{folder} holds files that are not a visctx {kind} (such as {visible[0]}). "
-                "Give a new or empty folder."
+                "Give a new or empty folder, or --force to write among them."
             )
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()

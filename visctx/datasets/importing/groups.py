@@ -27,7 +27,7 @@ def with_groups(
 
     A study's design says what is new, so nothing is searched there.
     """
-    search = str(groups).lower() != NO_SEARCH or Path(str(groups)).is_file()
+    search = groups is None or str(groups).lower() != NO_SEARCH or Path(groups).is_file()
     boxes = boxes.with_images(np.unique(boxes.image))
     files, columns = [file for file in boxes.image_files if file], boxes.image_columns
     stated = next((columns[name] for name in LOOSE_COLUMNS if name in columns and search), None)
@@ -38,13 +38,16 @@ def with_groups(
     else:
         given = _groups_from_file(Path(groups), files)
 
-    binding = ["digest", "item"] if "item" in boxes.columns and (search or is_study) else ["digest"]
-    identical = [links_by_key(boxes.columns[name], boxes.image.tolist()) for name in binding]
-    identical += [links_by_key(stated)] if is_study and stated is not None else []
+    images = boxes.image.tolist()
+    known = {"identical files": links_by_key(boxes.columns["digest"], images)}
+    if "item" in boxes.columns and (search or is_study):
+        known["views of one item"] = links_by_key(boxes.columns["item"], images)
+    if is_study and stated is not None:
+        known["members of one group"] = links_by_key(stated)
     search = search and not is_study
     grouping = find_groups(
         boxes,
-        identical=np.concatenate(identical),
+        known=known,
         given=given,
         thumbnails=make_thumbnails(read_image, files, jobs) if search else None,
         search=search,
@@ -61,7 +64,9 @@ def with_groups(
 def _groups_from_file(path: Path, files: Sequence[Path]) -> np.ndarray:
     """Return each file's group, or the empty text where the table does not list it."""
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Give --groups a CSV file, a column's name, or none.")
+        raise InputError(
+            f"{path} is not a file. Give --groups a CSV file, a column's name, or none."
+        )
     listed, distinct = read_groups(path), list(dict.fromkeys(files))
     index, found = ImageIndex([file.absolute().as_posix() for file in distinct]), {}
     for name, group in listed.items():

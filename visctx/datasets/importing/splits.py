@@ -14,8 +14,6 @@ from visctx.datasets.design import CONTEXT, UNIFORM, split_of
 from visctx.errors import InputError, some
 from visctx.formats.image_files import files_of
 from visctx.formats.images import read_image
-from visctx.formats.names import ImageIndex, folders_agree
-from visctx.formats.tables import read_groups
 from visctx.metrics.folds import assign_parts
 
 logger = logging.getLogger(__name__)

@@ -117,7 +117,7 @@ def _descriptors(thumbnails: Sequence[Thumbnail]) -> list[np.ndarray]:
     return [np.array(own) for own in zip(*map(_describe, thumbnails), strict=True)]
 
 
-def _describe(thumbnail: Thumbnail) -> tuple[np.ndarray, np.ndarray]:
+def _describe(thumbnail: Thumbnail) -> list[np.ndarray]:
     """Return the coarse layout, which resizing keeps, and the spectrum, which a shift keeps too."""
     luma, red, blue = cv2.split(cv2.cvtColor(thumbnail.decoded(), cv2.COLOR_BGR2YCrCb))
     planes = [plane - plane.mean() for plane in (luma, red, blue)]
@@ -126,8 +126,8 @@ def _describe(thumbnail: Thumbnail) -> tuple[np.ndarray, np.ndarray]:
     spectrum = np.roll(magnitudes, _FREQUENCIES, axis=1)[:, : 2 * _FREQUENCIES + 1]
     # The mean colour is appended, since it alone tells flat backgrounds apart.
     colour = [luma.mean() / 500, red.mean() / 100, blue.mean() / 100]
-    layout, spectrum = (np.append(_unit(np.ravel(v)), colour) for v in (layout, np.sqrt(spectrum)))
-    return layout.astype(np.float32), spectrum.astype(np.float32)
+    vectors = _unit(np.ravel(layout)), _unit(np.sqrt(spectrum).ravel())
+    return [np.append(vector, colour).astype(np.float32) for vector in vectors]
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Finding the groups of a table's images, for datasets, models and detectors alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +46,7 @@ class Grouping:
 def find_groups(
     boxes: Boxes,
     *,
-    identical: np.ndarray = NO_LINKS,
+    known: Mapping[str, np.ndarray] | None = None,
     given: np.ndarray | None = None,
     thumbnails: "Sequence[Thumbnail] | None" = None,
     search: bool = True,
@@ -57,26 +57,26 @@ def find_groups(
 
     Parameters
     ----------
-    identical : int array of shape (links, 2)
-        Pairs of images that are one file, or one item of a study.
+    known : dict of int arrays of shape (links, 2), optional
+        By cause, pairs of images that the caller knows to belong together.
     given : array of shape (images,), optional
         The user's own name of each image's group, or "". These replace the videos, places and
         subfolders in `boxes.image_columns`, though not a column called `group`.
     thumbnails
         One per image, in which copies are searched.
     search
-        If False, only `identical` and `given` join images.
+        If False, only `known` and `given` join images.
     adjacent_frames
         Where no groups are named, also join neighbours whose boxes nearly coincide.
     """
     count, columns = len(boxes.image_names), boxes.image_columns
-    links = {"identical files": identical}
+    links = dict(known or {})
     named_by, too_coarse = choose_columns(boxes) if search and given is None else ([], [])
     if given is not None:
         links["members of a given group"] = named_links(given)
     for column in [c for c in LOOSE_COLUMNS if c in columns and search] + named_by[:1]:
         links[f"members of one {column}"] = named_links(columns[column])
-    is_named = len(links) > 1
+    is_named = len(links) > len(known or {})
     if search:
         links["Roboflow siblings"] = links_by_key(map(_roboflow_source, boxes.image_names))
     if search and thumbnails:

@@ -1,7 +1,5 @@
 """Groups that the source names: its videos, places and cameras, and a class's subfolders."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from visctx.annotations.boxes import Boxes
@@ -31,8 +29,11 @@ def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
         The first is empty if even the finest column is too coarse to split by.
     """
     columns = {k: v for k, v in boxes.image_columns.items() if k not in LOOSE_COLUMNS and any(v)}
-    counts = _groups_per_class(boxes, columns)
-    order = sorted(counts, key=lambda column: counts[column].sum())
+    groups = {
+        column: components(len(names), named_links(names)) for column, names in columns.items()
+    }
+    counts = {column: _groups_per_class(boxes, group) for column, group in groups.items()}
+    order = sorted(groups, key=lambda column: groups[column].max())
     # One video to learn from and one to test on are a fair split. Two cameras or two subfolders
     # are more likely to be a condition, such as day and night.
     usable = [c for c in order if np.median(counts[c]) >= (2 if c.startswith(_RECORDINGS) else 3)]
@@ -43,11 +44,7 @@ def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
     return order[order.index(chosen) :], order[: order.index(chosen)]
 
 
-def _groups_per_class(boxes: Boxes, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Count, for each column, the groups of every class that has boxes."""
-    counts = {}
-    for column, names in columns.items() if len(boxes) else ():
-        group = components(len(names), named_links(names))[boxes.image]
-        labels = np.unique(boxes.label * len(names) + group) // len(names)
-        counts[column] = np.unique(labels, return_counts=True)[1]
-    return counts
+def _groups_per_class(boxes: Boxes, of_image: np.ndarray) -> np.ndarray:
+    """Count the groups of every class that has boxes."""
+    labels = np.unique(boxes.label * len(of_image) + of_image[boxes.image]) // len(of_image)
+    return np.unique(labels, return_counts=True)[1]

@@ -1,0 +1,65 @@
+"""A command replaces only files that visctx wrote, unless it is given ``--force``.
+
+A file is recognised by its content, so that the output of any release counts. Python's writers
+have no such guard: they replace the path that they are given.
+"""
+
+import csv
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from visctx.errors import InputError
+from visctx.storage.atomic import refuse_overwriting
+
+
+def check_output(
+    path: Path,
+    what: str,
+    is_ours: Callable[[Path], bool],
+    *,
+    force: bool,
+    inputs: Iterable[Path | None] = (),
+) -> None:
+    """Refuse, before any work, to replace an input, or a file that is not `what` visctx writes."""
+    refuse_overwriting(path, inputs)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if force or not path.exists() or not path.stat().st_size:
+        return
+    try:
+        if is_ours(path):
+            return
+    except (ValueError, KeyError, TypeError, csv.Error, zipfile.BadZipFile):
+        pass  # it cannot be read as ours
+    raise InputError(
+        f"{path} exists and is not {what}. Choose another name, or give --force to replace it."
+    )
+
+
+def check_archive(
+    path: Path, kind: str, *, force: bool, inputs: Iterable[Path | None] = ()
+) -> None:
+    """Guard a model, a dictionary or a rescorer."""
+    from visctx.storage.archive import kind_of
+
+    what = f"a visctx {kind}"
+    check_output(path, what, lambda file: kind_of(file) == kind, force=force, inputs=inputs)
+
+
+def is_settings(path: Path) -> bool:
+    """Recognise the JSON file beside a table of features."""
+    return "visctx_version" in json.loads(path.read_bytes())
+
+
+def is_features(path: Path) -> bool:
+    """Recognise what ``extract --out`` writes."""
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return {"features.npy", "files.npy", "settings.npy"} <= set(archive.namelist())
+    with path.open(encoding="utf-8", newline="") as file:
+        header = next(csv.reader(file))
+    # A column that the user has added at the end makes the table theirs.
+    return header[:1] == ["file"] and bool(re.fullmatch(r"[a-z].*\d_\d+|size_1", header[-1]))
