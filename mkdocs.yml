@@ -40,6 +40,7 @@ nav:
   - Methods:
       - methods/features.md
       - methods/classifier.md
+      - methods/groups.md
       - methods/databases.md
       - methods/study.md
       - methods/bounds.md

@@ -38,7 +38,7 @@ def folder(count, side, classes=1):
 
 def labelled(count, classes):
     images = folder(count, 128, classes)
-    return visctx.import_dataset(images, WORK / f"set-{count}-{classes}").folder
+    return visctx.import_dataset(images, WORK / f"set-{count}-{classes}", groups="none").folder
 
 
 def annotated(images, objects):
@@ -48,7 +48,7 @@ def annotated(images, objects):
         lines += [f"{path},{k % 2},{x},{y},150,100" for k, (x, y) in enumerate(corners)]
     (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
     target = WORK / f"boxes-{objects}"
-    return visctx.import_dataset(WORK / "boxes.csv", target, test_fraction=0).folder
+    return visctx.import_dataset(WORK / "boxes.csv", target, test_fraction=0, groups="none").folder
 
 
 def outlined(images):
@@ -62,7 +62,9 @@ def outlined(images):
         ],
     }
     (WORK / "outlines.json").write_text(json.dumps(content), encoding="utf-8")
-    return visctx.import_dataset(WORK / "outlines.json", WORK / f"outlined-{images}").folder
+    return visctx.import_dataset(
+        WORK / "outlines.json", WORK / f"outlined-{images}", groups="none"
+    ).folder
 
 
 def model():

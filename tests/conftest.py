@@ -3,10 +3,13 @@ import os
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+import visctx
+from tests.images import scenes, write_manifest
 from visctx.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -64,3 +67,14 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def job(tmp_path_factory):
+    """Annotated images, their dataset and a small model of the paper's kind. Read only."""
+    root = tmp_path_factory.mktemp("job")
+    rows = scenes(root / "images", 15)
+    dataset = visctx.import_dataset(write_manifest(root / "objects.csv", rows), root / "set")
+    model = visctx.train(dataset, preset="paper", patches=16, engine=visctx.Engine(cache=None))
+    model.save(root / "model")
+    return SimpleNamespace(root=root, rows=rows, dataset=root / "set", model=root / "model")

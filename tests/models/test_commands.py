@@ -228,7 +228,7 @@ def test_mistakes_get_one_message_and_overwrite_nothing(job, cli, tmp_path):
         ("evaluate", job.model, job.dataset, "--out", job.root / "images"): "new or empty folder",
         ("evaluate", image, job.dataset): "not a visctx file",
         ("evaluate", job.dataset, job.model): str(job.dataset),
-        ("predict", job.model, tmp_path / "absent.jpg"): "absent.jpg does not exist",
+        ("predict", job.model, tmp_path / "absent.jpg", "--crops"): "absent.jpg does not exist",
         ("extract", job.dataset, "--out", manifest): "is an input",
         ("extract", job.dataset, "--out", tmp_path / "f.xls"): ".npz or .csv",
         ("extract", job.dataset, "--shard", "2/2"): "count from 0",

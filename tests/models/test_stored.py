@@ -53,7 +53,7 @@ def rewritten(source, target, change=None, member=None):
 def test_newer_versions_are_refused_and_no_code_is_loaded(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([print], object))
     faults = {
-        "Upgrade visctx": {"change": (b'"format_version": 1', b'"format_version": 2')},
+        "Upgrade visctx": {"change": (b'"format_version": 1', b'"format_version": 99')},
         "is a plug-in": {"change": (b'"kind": "hmax"', b'"kind": "os:system"')},
         "damaged": {"member": (tmp_path / "objects.npy").read_bytes()},
     }

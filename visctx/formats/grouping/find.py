@@ -75,7 +75,7 @@ def find_groups(
     if given is not None:
         links["members of a given group"] = named_links(given)
     for column in [c for c in LOOSE_COLUMNS if c in columns and search] + named_by[:1]:
-        links[f"members of one {column}"] = named_links(columns[column])
+        links[f"members of one {column.removesuffix(' 1')}"] = named_links(columns[column])
     is_named = len(links) > len(known or {})
     if search:
         links["Roboflow siblings"] = links_by_key(map(_roboflow_source, boxes.image_names))

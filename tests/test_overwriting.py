@@ -1,0 +1,83 @@
+"""No command replaces a file that visctx did not write, and each can run again onto its output."""
+
+import numpy as np
+import pytest
+
+import visctx
+from tests.images import save, texture
+
+GIST = "--features", "gist64"
+FILES = {
+    "model": lambda job, out: ("train", job.dataset, out, *GIST),
+    "f.csv": lambda job, out: ("extract", job.dataset, *GIST, "--out", out),
+    "f.npz": lambda job, out: ("extract", job.dataset, *GIST, "--out", out),
+    "sheet.png": lambda job, out: ("dataset", "show", job.dataset, "--out", out),
+    "sheet.jpg": lambda job, out: ("dataset", "show", job.dataset, "--out", out),
+}
+FOLDERS = {
+    "import": lambda job, out: ("dataset", "import", job.root / "objects.csv", out),
+    "render": lambda job, out: ("dataset", "render", out, "--classes", 2, "--views", 1),
+    "evaluate": lambda job, out: ("evaluate", job.model, job.dataset, "--out", out),
+    "export": lambda job, out: ("export", job.model, "--out", out),
+    "predict": lambda job, out: (
+        *("predict", job.model, job.root / "images/s0.png", "--crops", "--out", out),
+    ),
+    "experiment": lambda job, out: ("experiment", "window", job.dataset, *GIST, "--out", out),
+}
+
+
+def users_file(path):
+    if path.suffix in (".png", ".jpg"):
+        save(path, texture(0, 400))  # as wide as a sheet of three classes
+    elif path.suffix == ".npz":
+        np.savez(path, features=np.ones(3))
+    else:
+        path.write_text("file,label\na.png,cat_1\n")
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_users_file_is_replaced_only_by_force(job, cli, tmp_path, name):
+    out = tmp_path / name
+    content, command = users_file(out), FILES[name](job, out)
+
+    refused = cli(*command)
+
+    assert refused.status == 1 and "--force" in refused.err and out.read_bytes() == content
+    assert cli(*command, "--force").status == 0 and out.read_bytes() != content
+    assert cli(*command, "--seed", 1).status == 0
+
+
+@pytest.mark.parametrize("beside", ["f.visctx.json", "f.dictionary"])
+def test_the_files_beside_the_features_are_guarded_too(job, cli, tmp_path, beside):
+    content = users_file(tmp_path / beside)
+
+    refused = cli("extract", job.dataset, "--patches", 8, "--out", tmp_path / "f.csv")
+
+    assert beside in refused.err and (tmp_path / beside).read_bytes() == content
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_a_users_folder_is_written_into_only_by_force(job, cli, tmp_path, name):
+    (out := tmp_path / "out").mkdir()
+    content, command = users_file(out / "mine.libsvm"), FOLDERS[name](job, out)
+
+    refused = cli(*command)
+
+    assert refused.status == 1 and "--force" in refused.err and len(list(out.iterdir())) == 1
+    assert cli(*command, "--force").status == cli(*command).status == 0
+    assert (out / "mine.libsvm").read_bytes() == content
+
+
+def test_force_never_replaces_an_input(job, cli):
+    manifest = job.dataset / "manifest.csv"
+
+    assert "is an input" in cli("extract", job.dataset, "--out", manifest, "--force").err
+
+
+def test_pythons_writers_replace_their_path(job, tmp_path):
+    users_file(tmp_path / "model")
+
+    visctx.Model.load(job.model).save(tmp_path / "model")
+
+    assert (tmp_path / "model").read_bytes() == job.model.read_bytes()
