@@ -4,13 +4,17 @@
 kernels.
 """
 
+import time
 from functools import cache
 from importlib.util import find_spec
 
+from visctx.backend.compiling import PLAIN_FORMS, report_failure
 from visctx.backend.plain import Array, Backend
 from visctx.errors import InputError
 
 __all__ = ["Array", "Backend", "select"]
+
+IMPORT_TIME = time.time()  # a source file that changed later may differ from the code in memory
 
 
 @cache
@@ -28,6 +32,9 @@ def select(device: str | Backend = "auto") -> Backend:
 
         if gpu := open_gpu(required=device == "cuda"):
             return gpu
-    from visctx.backend.cpu import CpuBackend
-
+    try:
+        from visctx.backend.cpu import CpuBackend
+    except Exception as error:  # the kernels use parts of Numba that any release may change
+        report_failure(error, outcome=PLAIN_FORMS)
+        return Backend()
     return CpuBackend()

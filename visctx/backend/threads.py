@@ -15,13 +15,19 @@ Result = TypeVar("Result")
 
 
 def core_count(jobs: int | None) -> int:
-    """Return the number of threads for `jobs`. None and -1 mean every core available."""
-    if jobs is None or jobs == -1:
+    """Return the number of threads for `jobs`.
+
+    None means every core available. Negative numbers count back from there, as scikit-learn's
+    ``n_jobs`` does: -1 is every core, -2 all but one, and there is always at least one thread.
+    """
+    if jobs == 0:
+        raise InputError(
+            "jobs is 0. Give a number of cores, -1 for all of them, or -2 for all but one."
+        )
+    if jobs is None or jobs < 0:
         from joblib import cpu_count
 
-        return cpu_count()
-    if jobs < 1:
-        raise InputError(f"jobs is {jobs}. Give a number from 1 up, or None for all cores.")
+        return max(cpu_count() + 1 + (jobs or -1), 1)
     return jobs
 
 

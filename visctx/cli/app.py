@@ -65,11 +65,9 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         _fail("out of memory. Close other programs, or use a smaller input.")
     except Exception as error:
-        # Ctrl-C inside a Numba kernel or an extension's import arrives wrapped in another error.
-        cause: BaseException | None = error
-        while isinstance(cause, Exception):
-            cause = cause.__cause__ or cause.__context__
-        if not isinstance(cause, KeyboardInterrupt):
+        from visctx.backend.interruption import is_interruption
+
+        if not is_interruption(error):
             raise
         sys.exit(130)
     finally:

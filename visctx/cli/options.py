@@ -13,8 +13,17 @@ class DeviceName(StrEnum):
     cuda = "cuda"
 
 
+def _check_jobs(jobs: int | None) -> int | None:
+    if jobs == 0:
+        raise typer.BadParameter("give a number of cores, -1 for all, or -2 for all but one.")
+    return jobs
+
+
 Device = Annotated[DeviceName, typer.Option(help="Where features are computed.")]
-Jobs = Annotated[int | None, typer.Option(min=1, help="CPU cores to use.  [default: all]")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(callback=_check_jobs, help="CPU cores to use; -2 is all but one.  [default: all]"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of every random draw.")]
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]

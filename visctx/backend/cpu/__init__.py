@@ -1,10 +1,12 @@
 """The CPU backend, which arranges arrays for the Numba kernels of this package and calls them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from visctx.backend.compiling import PLAIN_FORMS, CompileError, report_failure
 from visctx.backend.cpu import distances, gabor, oriented, pyramid
 from visctx.backend.folding import fold_bank
 from visctx.backend.plain import GRID, Backend
@@ -13,6 +15,35 @@ from visctx.backend.plain import GRID, Backend
 def _planes(array: np.ndarray) -> np.ndarray:
     """Merge the batch axes into one, as the kernels expect."""
     return np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
+
+
+def _or_plain(method: Callable) -> Any:
+    """Let the plain form of a method take over if one of its kernels does not compile."""
+
+    @wraps(method)
+    def guarded(self: Backend, *arguments: Any, **named: Any) -> Any:
+        try:
+            return method(self, *arguments, **named)
+        except CompileError as error:
+            report_failure(error, outcome=PLAIN_FORMS)
+        return getattr(Backend, method.__name__)(self, *arguments, **named)
+
+    return guarded
+
+
+class _Filters(list):
+    """The plain form's filters, which also carry their folded form."""
+
+    def __init__(self, filters: Sequence[np.ndarray]) -> None:
+        super().__init__(filters)
+        self.folded = fold_bank(filters)
+
+
+class _Patches(NamedTuple):
+    """Patches of one size, as the kernels take them."""
+
+    channels_last: np.ndarray
+    spectra: np.ndarray
 
 
 class CpuBackend(Backend):
@@ -32,8 +63,9 @@ class CpuBackend(Backend):
         return max(1, 2**19 // pixels)
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
-        return fold_bank(filters)
+        return _Filters(filters)
 
+    @_or_plain
     def pooled_correlation(
         self, grey: np.ndarray, bank: Any, strides: Sequence[int]
     ) -> list[np.ndarray]:
@@ -43,33 +75,40 @@ class CpuBackend(Backend):
         # The kernels keep the cells of all bands in one array, with the orientation last.
         cells = np.empty((len(grey), ends[-1], 4), np.float32)
         for image, out in zip(np.ascontiguousarray(grey), cells, strict=True):
-            gabor.pooled_correlation(image, bank, steps, out)
+            gabor.pooled_correlation(image, bank.folded, steps, out)
         return [
             band.reshape(len(grey), *shape, 4).transpose(0, 3, 1, 2)
             for band, shape in zip(np.split(cells, ends[:-1], axis=1), shapes, strict=True)
         ]
 
+    @_or_plain
     def prepare_patches(self, patches: np.ndarray) -> Any:
         if patches.shape[-1] > distances.LARGEST_PATCH:
-            return patches, None  # without spectra, `min_distances` uses the plain form
-        return patches.transpose(0, 2, 3, 1).copy(), distances.patch_spectra(patches)
+            return super().prepare_patches(patches)
+        return _Patches(patches.transpose(0, 2, 3, 1).copy(), distances.patch_spectra(patches))
 
     def min_distances(self, bands: Sequence[np.ndarray], patch_sets: Sequence[Any]) -> np.ndarray:
         shapes = np.array([band.shape[2:] for band in bands], np.int64)
         flat = [band.transpose(0, 2, 3, 1).reshape(len(band), -1, 4) for band in bands]
         cells = np.ascontiguousarray(np.concatenate(flat, axis=1), np.float32)
-        parts = [
-            self._match_set(bands, patches)
-            if spectra is None
-            else [distances.min_distances(image, shapes, patches, spectra) for image in cells]
-            for patches, spectra in patch_sets
-        ]
-        return np.concatenate(parts, axis=1)
 
+        def match(patches: Any) -> Any:
+            if isinstance(patches, _Patches):
+                try:
+                    return [distances.min_distances(image, shapes, *patches) for image in cells]
+                except CompileError as error:
+                    report_failure(error, outcome=PLAIN_FORMS)
+                patches = patches.channels_last.transpose(0, 3, 1, 2)
+            return self._match_set(bands, patches)
+
+        return np.concatenate([match(patches) for patches in patch_sets], axis=1)
+
+    @_or_plain
     def reduce(self, planes: np.ndarray) -> np.ndarray:
         reduced = pyramid.reduce(_planes(planes))
         return reduced.reshape(*planes.shape[:-2], *reduced.shape[1:])
 
+    @_or_plain
     def opponent_levels(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, height, width, _ = rgb.shape
         intensity = np.empty((count, height, width), np.float32)
@@ -78,13 +117,16 @@ class CpuBackend(Backend):
             pyramid.opponent_levels(*arrays)
         return intensity, reduced
 
+    @_or_plain
     def centre_surround(self, centre: np.ndarray, surround: np.ndarray, factor: int) -> np.ndarray:
         difference = pyramid.centre_surround(_planes(centre), _planes(surround), factor)
         return difference.reshape(centre.shape)
 
+    @_or_plain
     def cell_means(self, maps: np.ndarray) -> np.ndarray:
         return pyramid.cell_means(_planes(maps)).reshape(*maps.shape[:-2], GRID, GRID)
 
+    @_or_plain
     def oriented_cell_means(self, planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
         means, halves = np.empty((len(planes), 4, GRID, GRID), np.float32), oriented.half_taps(taps)
         for plane, out in zip(_planes(planes), means, strict=True):

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visctx.backend.compiling import kernel
+from visctx.backend.compiling import tuned
 from visctx.backend.cpu.dft import POINTS, dft
 from visctx.backend.cpu.simd import (
     LANES,
@@ -59,7 +59,7 @@ def patch_spectra(patches: np.ndarray) -> np.ndarray:
     return _patch_spectra(padded.reshape(blocks, _BLOCK, CHANNELS, side, side))
 
 
-@kernel
+@tuned
 def _patch_spectra(patches: np.ndarray) -> np.ndarray:
     blocks, _, _, side, _ = patches.shape
     spectra = aligned_zeros(blocks * _AREA * CHANNELS * _BLOCK)
@@ -80,7 +80,7 @@ def _patch_spectra(patches: np.ndarray) -> np.ndarray:
     return spectra
 
 
-@kernel
+@tuned
 def min_distances(
     cells: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
 ) -> np.ndarray:
@@ -128,7 +128,7 @@ def min_distances(
     return distances
 
 
-@kernel
+@tuned
 def _list_tiles(shapes: np.ndarray, step: int) -> list[_Tile]:
     tiles, band_start = [], 0
     for band in range(len(shapes)):
@@ -140,7 +140,7 @@ def _list_tiles(shapes: np.ndarray, step: int) -> list[_Tile]:
     return tiles
 
 
-@kernel
+@tuned
 def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> bool:
     """Copy a tile out of its band, extended by zeros. Return whether it is all zero."""
     first, height, width = tile.band_start, tile.band_rows, tile.band_columns
@@ -155,7 +155,7 @@ def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> 
     return lane_sum(largest) == 0
 
 
-@kernel
+@tuned
 def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: np.ndarray) -> None:
     """Fill `energies` with ``|Z|^2`` at each position of a tile, by a separable box filter."""
     for cell in range(_AREA):
@@ -173,7 +173,7 @@ def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: 
         store(energies, y * POINTS, total)
 
 
-@kernel
+@tuned
 def _tile_spectrum(
     values: np.ndarray, spectrum: np.ndarray, line: np.ndarray, work: np.ndarray
 ) -> None:
@@ -187,7 +187,7 @@ def _tile_spectrum(
         dft(work, kx * _CELL, (POINTS + 1) * _CELL, spectrum, kx * POINTS * _CELL, CHANNELS)
 
 
-@kernel
+@tuned
 def _correlate_columns(
     spectra: np.ndarray, block: int, tile: np.ndarray, line: np.ndarray, work: np.ndarray
 ) -> None:
@@ -209,7 +209,7 @@ def _correlate_columns(
         dft(line, 0, _BLOCK, work, kx * _COLUMN, LANES)
 
 
-@kernel
+@tuned
 def _keep_nearest(
     work: np.ndarray,
     energies: np.ndarray,
@@ -232,7 +232,7 @@ def _keep_nearest(
     store(positions, block * _BLOCK, where)
 
 
-@kernel
+@tuned
 def _distance(values: np.ndarray, position: int, patch: np.ndarray) -> float:
     """Return the sum of squared differences between a patch and the window at one position."""
     side = len(patch)

@@ -17,7 +17,7 @@ import math
 
 import numpy as np
 
-from visctx.backend.compiling import inlined, kernel
+from visctx.backend.compiling import inlined, tuned
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
@@ -33,7 +33,7 @@ from visctx.backend.folding import FoldedBank
 _WIDTH = 2 * LANES if LANES == 16 else LANES  # pixels at once, as many as the registers allow
 
 
-@kernel
+@tuned
 def pooled_correlation(
     grey: np.ndarray, bank: FoldedBank, strides: np.ndarray, cells: np.ndarray
 ) -> None:
@@ -70,7 +70,7 @@ def pooled_correlation(
             first += math.ceil(height / stride) * math.ceil(width / stride)
 
 
-@kernel
+@tuned
 def _pad_and_integrate(grey: np.ndarray, margin: int, pitch: int) -> tuple:
     """Return the image with its edges repeated, and integral images of its levels and squares.
 
@@ -94,7 +94,7 @@ def _pad_and_integrate(grey: np.ndarray, margin: int, pitch: int) -> tuple:
     return pixels, sums, squares
 
 
-@kernel
+@tuned
 def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int) -> bool:
     """Return whether all pixels within `margin` of this vector are equal: their variance is 0."""
     rows, columns = 2 * margin + 1, 2 * margin + _WIDTH
@@ -104,7 +104,7 @@ def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int)
     return total * total == rows * columns * squared
 
 
-@kernel
+@tuned
 def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: np.ndarray) -> None:
     """Store the total, axial and diagonal folds of each offset around the flat index `at`."""
     for point in range(len(offsets)):
@@ -188,7 +188,7 @@ def _window_sum(table: np.ndarray, at: int, radius: int, pitch: int) -> np.ndarr
     return to_float(right - left)
 
 
-@kernel
+@tuned
 def _pool(
     maxima: np.ndarray, span: int, width: int, stride: int, row: int, cells: np.ndarray
 ) -> None:

@@ -17,7 +17,7 @@ import math
 
 import numpy as np
 
-from visctx.backend.compiling import inlined, kernel
+from visctx.backend.compiling import inlined, tuned
 from visctx.backend.cpu.pyramid import blur_across, blur_down, cell_start, finish_cell_row
 from visctx.backend.cpu.simd import LANES, aligned_zeros, fma, load, store
 from visctx.backend.plain import GRID
@@ -32,7 +32,7 @@ def half_taps(taps: np.ndarray) -> np.ndarray:
     return np.stack([distinct.real, distinct.imag], axis=1).astype(np.float32)
 
 
-@kernel
+@tuned
 def oriented_cell_means(plane: np.ndarray, taps: np.ndarray, means: np.ndarray) -> None:
     """Fill `means`, (4 angles, 4, 4), for one plane."""
     height, width = plane.shape
@@ -78,7 +78,7 @@ def oriented_cell_means(plane: np.ndarray, taps: np.ndarray, means: np.ndarray) 
             finish_cell_row(totals[angle], width, stop - start, means[angle, cell])
 
 
-@kernel
+@tuned
 def _high_pass_row(plane: np.ndarray, y: int, line: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with row `y` of the plane minus its blur, or with zeros below the image."""
     if y >= len(plane):

@@ -8,7 +8,7 @@ Every kernel works on one row at a time, so that intermediate values stay in the
 import numpy as np
 
 from visctx.backend import plain
-from visctx.backend.compiling import inlined, kernel
+from visctx.backend.compiling import inlined, tuned
 from visctx.backend.plain import GRID
 
 _opponent_colours = inlined(plain.opponent_colours)
@@ -50,14 +50,14 @@ def blur_across(line: np.ndarray, x: int) -> float:
     return _binomial(line[x], line[x + 1], line[x + 2], line[x + 3], line[x + 4])
 
 
-@kernel
+@tuned
 def _reduce_row(rows: np.ndarray, y: int, height: int, line: np.ndarray, out: np.ndarray) -> None:
     blur_down(rows, y, height, line)
     for x in range(len(out)):
         out[x] = blur_across(line, np.uint32(2 * x))
 
 
-@kernel
+@tuned
 def reduce(planes: np.ndarray) -> np.ndarray:
     """Compute `Backend.reduce`, blurring only the rows and columns that are kept."""
     count, height, width = planes.shape
@@ -69,7 +69,7 @@ def reduce(planes: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@tuned
 def opponent_levels(rgb: np.ndarray, intensity: np.ndarray, reduced: np.ndarray) -> None:
     """Compute `Backend.opponent_levels` of one image, into `intensity` and `reduced`.
 
@@ -89,7 +89,7 @@ def opponent_levels(rgb: np.ndarray, intensity: np.ndarray, reduced: np.ndarray)
         _reduce_row(intensity, y, height, line, reduced[2, y // 2])
 
 
-@kernel
+@tuned
 def _opponent_row(
     rgb: np.ndarray, red_green: np.ndarray, blue_yellow: np.ndarray, intensity: np.ndarray
 ) -> None:
@@ -102,7 +102,7 @@ def _opponent_row(
         )
 
 
-@kernel
+@tuned
 def centre_surround(centre: np.ndarray, surround: np.ndarray, factor: int) -> np.ndarray:
     """Compute `Backend.centre_surround`, enlarging along x first, and along y while subtracting."""
     count, height, width = centre.shape
@@ -136,7 +136,7 @@ def cell_start(cell: int, length: int) -> int:
     return (cell * length + GRID - 1) // GRID
 
 
-@kernel
+@tuned
 def finish_cell_row(totals: np.ndarray, width: int, rows: int, means: np.ndarray) -> None:
     """Turn the column totals of one row of cells into its means, and clear them."""
     for cell in range(GRID):
@@ -148,7 +148,7 @@ def finish_cell_row(totals: np.ndarray, width: int, rows: int, means: np.ndarray
     totals[:] = 0
 
 
-@kernel
+@tuned
 def cell_means(maps: np.ndarray) -> np.ndarray:
     """Compute `Backend.cell_means`, summing down the columns first since that vectorises."""
     count, height, width = maps.shape

@@ -20,9 +20,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from visctx.backend.compiling import announce_compiling, kernel
-
-announce_compiling()
+from visctx.backend.compiling import tuned
 
 intrinsic: Any = extending.intrinsic  # type checkers cannot follow what it does to a function
 
@@ -200,7 +198,7 @@ _overload_binary((operator.truediv,), ir.IRBuilder.fdiv)
 _overload_binary((np.maximum,), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 
 
-@kernel
+@tuned
 def aligned_zeros(size):
     """Return flat float32 zeros that start on a cache line, so that no vector straddles two."""
     spare = np.zeros(size + 16, np.float32)

@@ -1,9 +1,9 @@
 """Draw a model as a sprite: a depth buffer, a shadow map and Blinn-Phong shading."""
 
 import cv2
-import numba
 import numpy as np
 
+from visctx.backend.compiling import kernel
 from visctx.datasets.rendered import camera
 from visctx.datasets.rendered.models import Mesh
 from visctx.datasets.rendered.paint import BANDS, BLOTCHES, GLOSS, PAINTS, STRIPES
@@ -48,7 +48,7 @@ def _ambient_occlusion(depth: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return 1 - np.clip((around * alpha - depth) * 0.11, 0, 0.4)
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@kernel(inline=True)
 def _barycentric(t: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
     """Return the barycentric coordinates of a point in the triangle `t`, (3 corners, 3)."""
     ux, uy, vx, vy = t[1, 0] - t[0, 0], t[1, 1] - t[0, 1], t[2, 0] - t[0, 0], t[2, 1] - t[0, 1]
@@ -57,7 +57,7 @@ def _barycentric(t: np.ndarray, x: float, y: float) -> tuple[float, float, float
     return 1 - b - c, b, c
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def rasterise(triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Scan-convert (n, 3, 3) triangles into a depth buffer of `size` x `size` pixels.
 
@@ -89,7 +89,7 @@ def rasterise(triangles: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]
     return nearest, owner
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@kernel(inline=True)
 def _interpolate(t: np.ndarray, a: float, b: float, c: float) -> tuple[float, float, float]:
     """Interpolate the three vectors of `t` at the barycentric coordinates (a, b, c)."""
     return (
@@ -99,7 +99,7 @@ def _interpolate(t: np.ndarray, a: float, b: float, c: float) -> tuple[float, fl
     )
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@kernel(inline=True)
 def _in_pattern(pattern: int, layout: np.ndarray, x: float, y: float, z: float) -> bool:
     """Return whether a paint scheme's pattern covers this point of the body."""
     p, q, r = layout[0], layout[1], layout[2]
@@ -113,7 +113,7 @@ def _in_pattern(pattern: int, layout: np.ndarray, x: float, y: float, z: float) 
     return False
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@kernel(inline=True)
 def _light_visibility(
     heights: np.ndarray, light: np.ndarray, x: float, y: float, z: float
 ) -> float:
@@ -126,7 +126,7 @@ def _light_visibility(
     return (i + 1 - v) * upper + (v - i) * lower
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _shade(mesh: Mesh, raster: tuple, lighting: tuple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Shade every sample, and return each pixel's mean colour, coverage and nearness."""
     screen, nearness, owner = raster
