@@ -2,7 +2,7 @@
 
 Device arrays refuse to meet host arrays or those of another device, only names that CuPy also has
 are allowed (if it is installed to ask), and CUDA kernels are compiled as C++ and run thread by
-thread.
+thread. It notes which CUDA library CuPy would call for each operation, and can lack one.
 """
 
 import contextlib
@@ -29,6 +29,7 @@ class Device(contextlib.AbstractContextManager):
     """As in CuPy, each thread has its own current device, which starts as 0."""
 
     def __init__(self, number=None):
+        self.compute_capability = "90"
         self.id = getattr(_THREAD, "device", 0) if number is None else number
 
     def __enter__(self):
@@ -64,8 +65,27 @@ def to_device(value):
     return value
 
 
+# The operations for which CuPy calls a library. It compiles all others with NVRTC, or uses CUB.
+_LIBRARIES = {
+    "cuBLAS": {"matmul", "dot", "tensordot", "inner", "vdot"},
+    "cuFFT": set(np.fft.__all__),
+    "cuSOLVER": set(np.linalg.__all__) - {"matmul", "tensordot", "outer", "norm"},
+    "Thrust": {"sort", "argsort", "lexsort", "unique", "median", "partition", "argpartition"},
+}
+#: Functions that see (library, operation, dtype) for each operation, and may raise.
+OBSERVERS = []
+
+
+def _observe(operation, arguments):
+    library = next((name for name, own in _LIBRARIES.items() if operation in own), "NVRTC")
+    dtypes = [value.data.dtype.name for value in arguments if isinstance(value, DeviceArray)]
+    for observer in OBSERVERS:
+        observer(library, operation, dtypes[0] if dtypes else None)
+
+
 def on_device(function):
     def call(*args, **kwargs):
+        _observe(getattr(function, "__name__", ""), args)
         return to_device(function(*to_host(args), **{k: to_host(v) for k, v in kwargs.items()}))
 
     return call
@@ -145,6 +165,7 @@ def _library(code):
 
 def _kernel(code, name):
     def launch(grid, block, arguments):
+        _observe(name, ())
         cells = []
         for value in to_host(arguments):
             if isinstance(value, np.ndarray):
@@ -179,7 +200,12 @@ def stand_in(free_bytes=2**28):
         Device=Device,
         Stream=Stream,
         get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
-        runtime=Namespace(None, CUPY and CUPY.cuda.runtime, memGetInfo=lambda: (free_bytes, 2**33)),
+        runtime=Namespace(
+            None,
+            CUPY and CUPY.cuda.runtime,
+            memGetInfo=lambda: (free_bytes, 2**33),
+            getDeviceProperties=lambda number: {"name": b"Stand-in"},
+        ),
     )
     return Namespace(
         asarray=lambda value: (
@@ -187,6 +213,8 @@ def stand_in(free_bytes=2**28):
         ),
         asnumpy=lambda value: np.array(value.data),
         cuda=cuda,
-        get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
+        get_default_memory_pool=lambda: Namespace(
+            None, CUPY and CUPY.cuda.MemoryPool, free_bytes=lambda: 0, free_all_blocks=lambda: None
+        ),
         RawModule=lambda code: SimpleNamespace(get_function=lambda name: _kernel(code, name)),
     )

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import maximum_filter
 
 import visctx
 from tests.backend.stand_in import CUPY, Device, stand_in
 from tests.devices import TUNED, backend_named
-from visctx.backend import Backend
+from visctx.backend import Backend, compiling
 from visctx.backend.cuda import check_against_plain
 from visctx.backend.cuda.backend import CudaBackend, kernel_source
 from visctx.backend.threads import process_wide
@@ -28,6 +29,7 @@ def assert_same(device, compute, tolerance):
     """Check that ``compute(backend)`` gives the same arrays on `device` as in the plain form."""
     backends = backend_named(device), Backend()
     found, expected = ([on.download(array) for array in compute(on)] for on in backends)
+    assert not compiling._reported, "the plain form has taken over, so nothing is compared"
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
 
@@ -96,6 +98,15 @@ def test_pyramid_steps(device, height, width):
         return results
 
     assert_same(device, compute, 2e-4)
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 45))
+def test_max_filter_is_scipys(rows, columns, radius):
+    maps = np.random.default_rng(rows).random((2, rows, columns), np.float32)
+
+    expected = maximum_filter(maps, size=(1, 2 * radius + 1, 2 * radius + 1), mode="nearest")
+
+    np.testing.assert_array_equal(Backend().max_filter(maps, radius), expected)
 
 
 @tuned

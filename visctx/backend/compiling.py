@@ -124,7 +124,7 @@ def _compiled(
 
 @cache
 def announce_compiling() -> None:
-    """Log one notice when the first kernel starts to compile, so that it does not look like a hang."""
+    """Log one notice when the first kernel starts to compile, which could look like a hang."""
     try:
         from numba.core import event
     except ImportError:

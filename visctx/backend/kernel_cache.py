@@ -83,7 +83,7 @@ class KernelCache(NullCache):
         return f"{self._name}-{self._digest}-{variant.hexdigest()[:16]}.nbc"
 
     def _folders(self) -> Iterator[Path]:
-        """Yield the folders in order of preference. All are read, and the first possible written."""
+        """Yield the folders to read from. The first that allows it is also written to."""
         if not self._digest:
             return
         if chosen := os.environ.get("NUMBA_CACHE_DIR"):
@@ -120,7 +120,7 @@ def _write_whole(path: Path, content: bytes) -> None:
 
 
 def _private_temporary_folder() -> Path | None:
-    """Return a temporary folder that no other user can write to, since its files are run as code."""
+    """Return a temporary folder that no other user can write to, since its files are code."""
     if sys.platform == "win32":
         return Path(tempfile.gettempdir(), "visctx-kernels")  # each user has a temporary folder
     try:

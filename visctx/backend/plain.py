@@ -5,18 +5,31 @@ tests compare each override with the form here. Leading axes are batch axes, and
 [y, x]. The models that are built from these primitives are in `visctx.features`.
 """
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from visctx.backend.memory import Budget
+
+logger = logging.getLogger(__name__)
+
 Array: TypeAlias = Any  # an array of the backend's namespace
+# A function of a batch of images on a device: uint8, (n, H, W) if grey or (n, H, W, 3) if RGB.
+Layer: TypeAlias = Callable[[Array, "Backend"], Any]
+Views: TypeAlias = Sequence[Sequence[np.ndarray]]
+Items = TypeVar("Items", Sequence, np.ndarray)
+Result = TypeVar("Result")
 
 GRID = 4  # cells per side in `cell_means`
 BINOMIAL = tuple(weight / 16 for weight in (1, 4, 6, 4, 1))  # the blur of the pyramids
+
+_HOST_MEMORY = Budget()
+_LUMA_PIXELS = 2**22  # at once, since the sums take eight times the image's memory
 
 # Numba also compiles `opponent_colours`, and would widen to float64 beside a Python number.
 _ONE, _THIRD, _DARK, _GAIN = (np.float32(value) for value in (1, 1 / 3, 77, 255 / 4))
@@ -44,10 +57,58 @@ class Backend:
     """An array namespace, `xp`, and the primitives that the features are made of."""
 
     name = "plain"
+    description = "the CPU, in plain NumPy"
+    bytes_per_pixel = 160  # the most that a feature's temporary arrays take, which is for S1
     work_bytes = 2**26  # the limit on a temporary array in `min_distances`
 
     def __init__(self, xp: ModuleType = np) -> None:
         self.xp = xp
+        self._unannounced = iter([True])  # threads can take from an iterator without a lock
+
+    def announce(self) -> None:
+        """Log that features are computed on this device, the first time only."""
+        if next(self._unannounced, False):
+            logger.info(f"Computing features on {self.description}.")
+
+    # Running work within the device's memory
+
+    def run(self, layer: Layer, views: Views, *, bytes_per_pixel: int | None = None) -> np.ndarray:
+        """Return ``layer(batch, self)`` on the host, with one row for each entry of `views`.
+
+        An entry holds the arrays that stand for one image. `bytes_per_pixel` is the memory that
+        the layer takes, if that is not the backend's usual amount.
+        """
+        with self._room_for(views, bytes_per_pixel):
+            return self._run_batch(layer, views)
+
+    def maps(
+        self, layer: Layer, image: np.ndarray, *, bytes_per_pixel: int | None = None
+    ) -> list[np.ndarray]:
+        """Run a layer that gives several arrays on one image, and drop their batch axis."""
+
+        def of_image(only: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return [self.download(maps[0]) for maps in layer(self.upload(only), self)]
+
+        with self._room_for([[image]], bytes_per_pixel):
+            return self.in_batches(of_image, [image])[0]
+
+    def _room_for(self, views: Views, bytes_per_pixel: int | None) -> AbstractContextManager:
+        """Make threads take turns with large images, and refuse one too large for the memory."""
+        height, width = views[0][0].shape[:2]
+        need = sum(map(len, views)) * height * width * (bytes_per_pixel or self.bytes_per_pixel)
+        task = f"An image of {width:,} x {height:,} pixels"
+        return _HOST_MEMORY.reserve(need, task=task, fix="shrink the image")
+
+    def _run_batch(self, layer: Layer, views: Views) -> np.ndarray:
+        return self.download(layer(self.upload([array for own in views for array in own]), self))
+
+    def in_batches(self, function: Callable[[Items], Result], items: Items) -> list[Result]:
+        """Call `function` in a `lane`, and return its result for each batch of the `items`.
+
+        There is one batch unless a GPU runs out of memory, which halves the batch.
+        """
+        with self.lane():
+            return [function(items)]
 
     # Moving arrays to and from the device
 
@@ -60,7 +121,8 @@ class Backend:
 
     def upload(self, arrays: Sequence[np.ndarray]) -> Array:
         """Stack host arrays of one shape into one array on the device."""
-        return self.xp.asarray(np.stack(arrays))
+        alone = len(arrays) == 1 and arrays[0].flags.carray  # a large image is then not copied
+        return self.xp.asarray(arrays[0][None] if alone else np.stack(arrays))
 
     def download(self, array: Array) -> np.ndarray:
         """Return a device array as a host array."""
@@ -74,8 +136,12 @@ class Backend:
 
     def luma(self, rgb: Array) -> Array:
         """Return the grey levels of (..., 3) uint8 colours, rounded in integer arithmetic."""
-        r, g, b = (rgb[..., channel].astype(np.int32) for channel in range(3))
-        return ((298936 * r + 587043 * g + 114021 * b + 500000) // 1000000).astype(np.uint8)
+        colours, grey = rgb.reshape(-1, 3), self.xp.empty(rgb.size // 3, np.uint8)
+        for start in range(0, len(grey), _LUMA_PIXELS):
+            part = slice(start, start + _LUMA_PIXELS)
+            r, g, b = (colours[part, channel].astype(np.int32) for channel in range(3))
+            grey[part] = (298936 * r + 587043 * g + 114021 * b + 500000) // 1000000
+        return grey.reshape(rgb.shape[:-1])
 
     def normalised_correlation(self, grey: Array, filters: np.ndarray) -> Array:
         """Return ``|filter . window| / |window|`` for the window around every pixel.
@@ -229,11 +295,32 @@ class Backend:
 
     def max_filter(self, maps: Array, radius: int) -> Array:
         """Return the maximum within `radius` cells along each of the last two axes."""
-        xp, offsets = self.xp, np.arange(-radius, radius + 1)[:, None]
+        xp = self.xp
         for axis in (-2, -1):
-            neighbours = np.clip(np.arange(maps.shape[axis]) + offsets, 0, maps.shape[axis] - 1)
-            maps = xp.take(maps, xp.asarray(neighbours), axis=axis).max(axis=axis - 1)
+            cells, reach = np.arange(maps.shape[axis]), 0
+            # Two maxima that overlap give a wider one, so each pass about doubles the reach.
+            while reach < radius:
+                step = min(max(reach, 1), radius - reach)
+                before, after = (
+                    xp.take(maps, xp.asarray(np.clip(cells + shift, 0, cells[-1])), axis=axis)
+                    for shift in (-step, step)
+                )
+                maps = xp.maximum(before, after if reach else xp.maximum(maps, after))
+                reach += step
         return maps
+
+    # Distances, for the classifier's kernel
+
+    def squared_norms(self, rows: Array) -> Array:
+        """Return the squared length of each row."""
+        return self.xp.einsum("ij,ij->i", rows, rows)
+
+    def squared_distances(self, rows: Array, points: Array, point_norms: Array) -> Array:
+        """Return ``|row - point|^2`` for each pair, given the points' `squared_norms`."""
+        distances = (-2 * rows) @ points.T
+        distances += point_norms
+        distances += self.squared_norms(rows)[:, None]
+        return self.xp.maximum(distances, 0, out=distances)
 
 
 def _cell_weights(length: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from visctx.backend.memory import threads_that_fit
 from visctx.errors import InputError
 
 Item = TypeVar("Item")
@@ -32,10 +33,17 @@ def core_count(jobs: int | None) -> int:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    jobs: int | None,
+    *,
+    bytes_each: int = 0,
 ) -> Iterator[Result]:
-    """Like `map`, on a pool of threads. It reads only a few items ahead, so memory is bounded."""
-    threads = core_count(jobs)
+    """Like `map`, on a pool of threads. It reads only a few items ahead, so memory is bounded.
+
+    There are fewer threads than `jobs` if that many calls of `bytes_each` would not fit in memory.
+    """
+    threads = threads_that_fit(core_count(jobs), bytes_each)
     if threads == 1:
         yield from map(function, items)
         return

@@ -5,25 +5,39 @@ classifiers that are fitted or scored together compute each block's distances on
 relies on this to try many feature sets; `visctx.train` is the case of one classifier and one block.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import reduce
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from visctx.backend import Backend
+from visctx.backend import Backend, memory
+from visctx.backend.recent import Recent
 from visctx.backend.threads import ordered_map
-from visctx.classify.kernel import HOST, DistancesTo, by_rows, gaussian, pairwise_distances
+from visctx.classify.decomposition import fit_svm_in_parts
+from visctx.classify.kernel import (
+    HOST,
+    ROWS_AT_ONCE,
+    DistancesTo,
+    by_rows,
+    gaussian,
+    pairwise_distances,
+)
+from visctx.classify.limits import (
+    EXACT_ROWS,
+    WHOLE_ROWS,
+    fitting_bytes,
+    fold_threads,
+    require_training,
+)
 from visctx.classify.probabilities import softmax
 from visctx.classify.ridge import Ridge, fit_ridge
 from visctx.classify.scaling import Scaling, join
 from visctx.classify.search import Folds, Hyperparameters, grid_search, search_rows
-from visctx.classify.svm import Svm, fit_svm
-
-EXACT_ROWS = 20_000  # the exact SVM's kernel matrix takes 12 bytes per pair of rows
-_ROWS_FOR_THREADS = 6000  # above this, SVMs train one at a time, since each holds a kernel matrix
+from visctx.classify.svm import Svm, fit_svm, svm_bytes
 
 FeatureValues = Mapping[Any, np.ndarray]  # a (rows, values) array for each feature, under any key
 
@@ -64,6 +78,29 @@ class Classifier:
         return replace(self, blocks=blocks, support=np.arange(len(self.support)))
 
 
+class _SharedDistances:
+    """Squared distances among some training rows, for classifiers that have blocks in common.
+
+    It keeps as many blocks' matrices as fit beside the `reserved` bytes. Any other is computed
+    again when it is needed, to the same bits.
+    """
+
+    def __init__(self, rows: np.ndarray, reserved: int, jobs: int | None, backend: Backend) -> None:
+        self._kept = max((memory.allowance() - reserved) // (4 * len(rows) ** 2), 1)
+        self._of_block = Recent(
+            lambda block: pairwise_distances(block.vectors[rows], jobs, backend), self._kept
+        )
+
+    def prepare(self, blocks: set[Block]) -> None:
+        """Compute the matrices now, so that the classifiers' threads do not each start a pool."""
+        if len(blocks) <= self._kept:
+            for block in blocks:
+                self._of_block(block)
+
+    def of(self, blocks: tuple[Block, ...]) -> np.ndarray:
+        return reduce(np.add, map(self._of_block, blocks))
+
+
 def fit_classifiers(
     inputs: Sequence[tuple[Block, ...]],
     labels: np.ndarray,
@@ -88,41 +125,48 @@ def fit_classifiers(
     exact_rows
         With more rows than this, kernel ridge regression takes the place of the SVM.
     """
+    width = max(sum(block.vectors.shape[1] for block in blocks) for blocks in inputs)
+    need = fitting_bytes(labels, width, exact_rows)
+    require_training(labels, width, need)
     searched = search_rows(labels, seed)
-
-    @cache
-    def block_distances(block: Block, *, all_rows: bool) -> np.ndarray:
-        vectors = block.vectors if all_rows else block.vectors[searched]
-        return pairwise_distances(vectors, jobs, backend)
-
-    def distances(blocks: tuple[Block, ...], *, all_rows: bool = True) -> np.ndarray:
-        return reduce(np.add, (block_distances(block, all_rows=all_rows) for block in blocks))
+    shared = _SharedDistances(searched, need, jobs, backend)
 
     def search(blocks: tuple[Block, ...]) -> Hyperparameters:
         folds = Folds.over_groups(labels[searched], groups[searched], seed)
-        among_searched = distances(blocks, all_rows=len(searched) == len(labels))
-        return grid_search(among_searched, labels[searched], folds, jobs)
+        distances = shared.of(blocks)
+        return grid_search(distances, labels[searched], folds, fold_threads(labels[searched], jobs))
 
-    def fit_exact(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
-        kernel = gaussian(distances(blocks), chosen.gamma, np.float64)
+    def fit_whole(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
+        kernel = gaussian(shared.of(blocks), chosen.gamma, np.float64)
         svm, support = fit_svm(kernel, labels, chosen.cost)
         return Classifier(blocks, support, svm, chosen)
 
+    def fit_in_parts(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
+        svm, support = fit_svm_in_parts(_joined(blocks), labels, chosen, jobs=jobs, backend=backend)
+        return Classifier(blocks, support, svm, chosen)
+
     def fit_approximate(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
-        vectors = reduce(lambda *pair: np.hstack(pair), (block.vectors for block in blocks))
         folds = Folds.over_groups(labels, groups, seed)
         ridge, landmarks, chosen = fit_ridge(
-            vectors, labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
+            _joined(blocks), labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
         )
         return Classifier(blocks, landmarks, ridge, chosen)
 
     tasks = [(blocks, chosen or search(blocks)) for blocks, chosen in zip_longest(inputs, known)]
+    if len(searched) < len(labels):  # this frees the search's distances
+        shared = _SharedDistances(np.arange(len(labels)), need, jobs, backend)
     if len(labels) > exact_rows:
         return [fit_approximate(*task) for task in tasks]
-    for block in {block for blocks in inputs for block in blocks}:
-        block_distances(block, all_rows=True)  # now, on all cores, and not again in each thread
-    threads = jobs if len(labels) <= _ROWS_FOR_THREADS and len(tasks) > 1 else 1
-    return list(ordered_map(lambda task: fit_exact(*task), tasks, threads))
+    if len(labels) > WHOLE_ROWS:
+        return [fit_in_parts(*task) for task in tasks]
+    shared.prepare({block for blocks in inputs for block in blocks})
+    each = 4 * len(labels) ** 2 + svm_bytes(len(labels), int(labels.max()) + 1)
+    threads = jobs if len(tasks) > 1 else 1
+    return list(ordered_map(lambda task: fit_whole(*task), tasks, threads, bytes_each=each))
+
+
+def _joined(blocks: tuple[Block, ...]) -> np.ndarray:
+    return np.hstack([block.vectors for block in blocks]) if blocks[1:] else blocks[0].vectors
 
 
 def class_probabilities(
@@ -138,18 +182,27 @@ def class_probabilities(
     In float64, a row's result does not depend on the rows that come with it. float32 is faster.
     """
     blocks = {block for classifier in classifiers for block in classifier.blocks}
+    count, size = len(next(iter(values.values()))), np.dtype(dtype).itemsize
+    # A row has its distances to each block, and for one classifier their sum and its kernel.
+    row_bytes = size * (len(blocks) + 2) * max(len(block.vectors) for block in blocks)
+    shapes = [(count, classifier.solution.classes) for classifier in classifiers]
+    cast = sum(size * block.vectors.size for block in blocks if block.vectors.dtype != dtype)
+    memory.require(
+        cast + min(count, ROWS_AT_ONCE) * row_bytes + size * sum(map(math.prod, shapes)),
+        task=f"Scoring {count:,} rows",
+        fix="score fewer rows at a time",
+    )
+    results: list[np.ndarray] = [np.empty(shape, dtype) for shape in shapes]
     to_vectors = {b: DistancesTo(b.vectors.astype(dtype, copy=False), backend) for b in blocks}
 
-    def of_rows(rows: slice) -> list[np.ndarray]:
+    def fill(rows: slice) -> None:
         parts = {b: to_vectors[b](b.scale(values, rows).astype(dtype, copy=False)) for b in blocks}
-        results = list[np.ndarray]()
-        for classifier in classifiers:
+        for classifier, result in zip(classifiers, results, strict=True):
             chosen = classifier.hyperparameters
             distances = reduce(np.add, (parts[block] for block in classifier.blocks))
             kernel = gaussian(distances.take(classifier.support, axis=1), chosen.gamma, dtype)
             scores = classifier.solution.scores(kernel)
-            results.append(softmax(scores, chosen.inverse_temperature).astype(dtype))
-        return results
+            result[rows] = softmax(scores, chosen.inverse_temperature)
 
-    chunks = by_rows(of_rows, len(next(iter(values.values()))), jobs)
-    return [np.concatenate(own) for own in zip(*chunks, strict=True)]
+    list(by_rows(fill, count, jobs, row_bytes=row_bytes))
+    return results

@@ -10,7 +10,7 @@ from visctx.backend import Backend
 from visctx.classify.kernel import DistancesTo, by_rows, gaussian
 from visctx.classify.probabilities import fit_inverse_temperature
 from visctx.classify.scaling import chunks
-from visctx.classify.search import Folds, Hyperparameters
+from visctx.classify.search import FOLDS, Folds, Hyperparameters
 from visctx.metrics.accuracy import mean_class_accuracy
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,19 @@ _PENALTIES = (0.1, 1.0, 0.01, 0.001)
 class Ridge:
     coefficients: np.ndarray  # (classes, landmarks)
 
+    @property
+    def classes(self) -> int:
+        return len(self.coefficients)
+
     def scores(self, kernel: np.ndarray) -> np.ndarray:
         return kernel @ self.coefficients.T
+
+
+def ridge_bytes(rows: int, classes: int, width: int) -> int:
+    """Return the memory that `fit_ridge` takes: two square matrices, and the held-out scores."""
+    landmarks = min(LANDMARKS, rows)
+    scores = 2 * 8 * len(_PENALTIES) * (rows // FOLDS + landmarks) * classes
+    return 16 * landmarks**2 + 4 * landmarks * width + scores
 
 
 def fit_ridge(
@@ -57,25 +68,31 @@ def fit_ridge(
     to_landmarks = DistancesTo(values[landmarks], backend)
 
     def kernel_of(rows: np.ndarray) -> np.ndarray:
-        def part(chunk: slice) -> np.ndarray:
-            return gaussian(to_landmarks(values[rows[chunk]]), chosen.gamma, np.float64)
+        kernel = np.empty((len(rows), count))
 
-        return np.concatenate(list(by_rows(part, len(rows), jobs)))
+        def fill(part: slice) -> None:
+            gaussian(to_landmarks(values[rows[part]]), chosen.gamma, np.float64, out=kernel[part])
+
+        list(by_rows(fill, len(rows), jobs, row_bytes=4 * count))
+        return kernel
 
     normal, moments = np.zeros((count, count), order="F"), np.zeros((count, labels.max() + 1))
-    among_landmarks = kernel_of(landmarks)
-    among_landmarks[np.diag_indices(count)] += 1e-3  # repeated rows would make it singular
 
     def add(rows: np.ndarray) -> None:
         for chunk in chunks(rows):
             root = np.sqrt(weight[chunk])[:, None]
-            kernel = kernel_of(chunk) * root
+            kernel = kernel_of(chunk)
+            kernel *= root
             blas.dsyrk(1.0, kernel.T, beta=1.0, c=normal, overwrite_c=True)
             moments[:] += kernel.T @ (root * (labels[chunk, None] == np.arange(moments.shape[1])))
             advance(len(chunk))
 
     def solve(penalty: float) -> np.ndarray:
-        matrix = normal + penalty * among_landmarks.T
+        # L is computed again for each penalty, in the place of the sum, to save a third matrix.
+        matrix = kernel_of(landmarks).T
+        matrix[np.diag_indices(count)] += 1e-3  # repeated rows would make it singular
+        matrix *= penalty
+        matrix += normal
         factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
         return cho_solve(factor, moments, check_finite=False).T
 

@@ -1,12 +1,15 @@
 """Which feature blocks to use, how much each weighs, and which to take square roots of."""
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import compress
 
 import numpy as np
 
 from visctx import progress
 from visctx.backend import Backend
 from visctx.classify.kernel import gaussian, pairwise_distances
+from visctx.classify.limits import fold_threads
 from visctx.classify.probabilities import fit_inverse_temperature, softmax
 from visctx.classify.scaling import standardise
 from visctx.classify.search import COSTS, GAMMAS, Folds, held_out_scores
@@ -38,7 +41,7 @@ def weigh_blocks(
 
     def loss(distances: np.ndarray) -> float:
         kernel = gaussian(distances, GAMMAS[0] / (float(distances.mean(dtype=float)) or 1))
-        scores = held_out_scores(kernel, labels, folds, [COSTS[0]], jobs)[0]
+        scores = held_out_scores(kernel, labels, folds, [COSTS[0]], fold_threads(labels, jobs))[0]
         probabilities = softmax(scores, fit_inverse_temperature(scores, expected))
         of_true_class = probabilities[np.arange(len(expected)), expected]
         advance(1)
@@ -59,7 +62,7 @@ def weigh_blocks(
             losses_alone.append(min(losses))
 
         counts = np.ones(len(blocks)) if keep_all else np.eye(len(blocks))[np.argmin(losses_alone)]
-        total = np.sum([part for part, count in zip(parts, counts, strict=True) if count], axis=0)
+        total = reduce(np.add, compress(parts, counts), np.zeros_like(parts[0]))
         best, taken = loss(total) if keep_all else min(losses_alone), 0
         while taken < STEPS and len(blocks) > 1:
             losses, taken = [loss(total + part) for part in parts], taken + 1

@@ -63,7 +63,13 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except MemoryError:
-        _fail("out of memory. Close other programs, or use a smaller input.")
+        from visctx.backend.memory import in_words, tightest_limit
+
+        limit = tightest_limit()
+        _fail(
+            f"out of memory, with {limit.name} of {in_words(limit.total)}. Allow more memory, "
+            "close other programs, or use a smaller input."
+        )
     except Exception as error:
         from visctx.backend.interruption import is_interruption
 

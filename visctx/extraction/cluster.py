@@ -17,7 +17,7 @@ import numpy as np
 from visctx import __version__
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError
-from visctx.extraction.compute import Batch, compute
+from visctx.extraction.compute import Batch, backend_in_use, compute
 from visctx.extraction.feature import Feature
 
 logger = logging.getLogger(__name__)
@@ -108,9 +108,14 @@ def _results(
         client.submit(_work, samples.take(rows), shared, needed[:, rows], rows, device)
         for rows in _tasks(samples, np.flatnonzero(needed.any(axis=0)))
     )
+    announced = set()
     for future in as_completed(futures, loop=client.loop):
-        version, batches = future.result()
+        version, *result = future.result()
         _check_version("A worker that joined later", version)
+        description, batches = result
+        if description and description not in announced:
+            announced.add(description)
+            logger.info(f"Workers are computing features on {description}.")
         yield from batches
 
 
@@ -138,6 +143,9 @@ def _tasks(samples: Samples, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 def _work(
     samples: Samples, shared: _Parcel, needed: np.ndarray, rows: np.ndarray, device: str
-) -> tuple[str, list[Batch]]:
+) -> tuple[str, str | None, list[Batch]]:
+    """Return this worker's version of visctx, its device, and the values."""
+    backend = backend_in_use(shared.features, device)
     batches = compute(samples, shared.features, needed, device, jobs=1)
-    return __version__, [replace(b, rows=[rows[own] for own in b.rows]) for b in batches]
+    renumbered = [replace(batch, rows=[rows[own] for own in batch.rows]) for batch in batches]
+    return __version__, backend.description if backend else None, renumbered

@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,23 +11,28 @@ from typing import Any
 import cv2
 import numpy as np
 
-from visctx.backend import select
+from visctx.backend import Backend, select
 from visctx.backend.recent import Recent
 from visctx.backend.threads import core_count, ordered_map, process_wide
-from visctx.datasets.samples import Samples, load_checked
+from visctx.datasets.decoding import check_decodable, room_to_decode
+from visctx.datasets.samples import ImageSource, Samples, load_checked
 from visctx.errors import InputError
 from visctx.extraction.feature import Feature
+from visctx.features.box_size import BoxSize
 from visctx.features.extractor import Extractor
 
 _ROWS_PER_TASK = 16
 _PIXELS_PER_TASK = 2**26
+_ROWS_FOR_A_NOTICE = 10  # fewer are done before a notice that the CPU is in use could be read
 
-Task = list[tuple[Callable[[], np.ndarray], list[int]]]  # an image's loader, and some of its rows
+# Each entry is an image, its loader, and some of its rows.
+Task = list[tuple[ImageSource, Callable[[], np.ndarray], list[int]]]
+_Windows = dict[int, np.ndarray]  # one row's windows, by size
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The result of one task."""
+    """The result of one task, or of a part of it."""
 
     rows: list[np.ndarray]  # for each feature, the rows that were computed
     values: list[np.ndarray | None]  # for each feature, their values, or None if there are none
@@ -46,19 +51,44 @@ def compute(
     # Nothing says that someone else's transformer may be called from two threads.
     guards = [nullcontext() if isinstance(e, Extractor) else threading.Lock() for e in extractors]
     sizes = np.array([feature.window for feature in features])
+    # BoxSize reads only a window's shape, so its windows need no pixels.
+    seen = {feature.window for feature in features if not isinstance(feature.extractor, BoxSize)}
 
-    def run(task: Task) -> Batch:
-        windows, problems = {}, []
-        for load, rows in task:
+    def cut(row: int, pixels: np.ndarray, size: int) -> np.ndarray:
+        window = samples.window(row, pixels, size)
+        if size not in seen:
+            return np.broadcast_to(np.uint8(0), window.shape)
+        # A view would keep the whole image in memory.
+        return np.require(window, requirements=["C_CONTIGUOUS", "OWNDATA"])
+
+    def windows_of(
+        task: Task, problems: list[InputError]
+    ) -> Generator[tuple[int, _Windows], None, None]:
+        while task:
+            image, load, rows = task.pop(0)  # a loader that is shared holds its image
             try:
-                pixels = load()
-                for row in rows:
-                    windows[row] = {
-                        size: np.ascontiguousarray(samples.window(row, pixels, size))
-                        for size in set(sizes[needed[:, row]].tolist())
-                    }
+                with room_to_decode(image):
+                    pixels = load()
+                    for row in rows:
+                        wanted = set(sizes[needed[:, row]].tolist())
+                        yield row, {size: cut(row, pixels, size) for size in wanted}
+                    del pixels
             except InputError as error:
-                problems.append(error)
+                problems.append(InputError(str(error)))  # a traceback would hold the image
+
+    def run(task: Task) -> list[Batch]:
+        batches, windows, problems, held = [], {}, list[InputError](), 0
+        with closing(windows_of(task, problems)) as stream:
+            for row, own in stream:
+                windows[row] = own
+                # Windows of size 0 are as large as their boxes, so the rows do not bound them.
+                held += own[0].size if 0 in own and 0 in seen else 0
+                if held > 3 * _PIXELS_PER_TASK:
+                    batches.append(describe(windows, []))
+                    windows, held = {}, 0
+        return [*batches, describe(windows, problems)]
+
+    def describe(windows: dict[int, _Windows], problems: list[InputError]) -> Batch:
         done = np.array(list(windows), int)
         result = Batch([done[wanted[done]] for wanted in needed], [], problems)
         for k, (feature, own) in enumerate(zip(features, result.rows, strict=True)):
@@ -68,14 +98,29 @@ def compute(
         return result
 
     rows = np.flatnonzero(needed.any(axis=0))
+    check_decodable(samples.rows_by_image(rows))
+    if (backend := backend_in_use(features, device)) and len(rows) >= _ROWS_FOR_A_NOTICE:
+        backend.announce()  # a GPU announces itself for any number of rows
     pixels = max(int((np.unique(sizes) ** 2).sum()), 256**2)
     rows_per_task = min(
         max(_ROWS_PER_TASK, select(device).batch_size(pixels)),
         _PIXELS_PER_TASK // pixels,
         math.ceil(len(rows) / core_count(jobs)),
     )
+    tasks = _tasks(samples, rows, max(rows_per_task, 1))
     with _one_opencv_thread():
-        yield from ordered_map(run, _tasks(samples, rows, max(rows_per_task, 1)), jobs)
+        for batches in ordered_map(run, tasks, jobs, bytes_each=3 * pixels * rows_per_task):
+            yield from batches
+
+
+def backend_in_use(features: Sequence[Feature], device: str) -> Backend | None:
+    """Return the backend that computes the features, or None if all are plug-ins.
+
+    Some extractors always use the CPU. If only some use a GPU, this is the GPU.
+    """
+    extractors = (feature.running_on(device, 1) for feature in features)
+    backends = [select(own.device) for own in extractors if isinstance(own, Extractor)]
+    return max(backends, key=lambda backend: backend.name == "cuda", default=None)
 
 
 @process_wide
@@ -97,8 +142,8 @@ def _tasks(samples: Samples, rows: np.ndarray, size: int) -> Iterator[Task]:
         if len(own) > size:
             load = Recent(load, 1)  # several tasks share the decoded image
         for start in range(0, len(own), size):
-            task.append((load, own[start : start + size]))
-            if sum(len(some) for _, some in task) >= size:
+            task.append((image, load, own[start : start + size]))
+            if sum(len(some) for *_, some in task) >= size:
                 yield task
                 task = []
     if task:

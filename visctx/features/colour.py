@@ -11,15 +11,14 @@ _SIDE = 64  # pixels, after resizing
 _RING = np.minimum(np.hypot(*np.mgrid[:_SIDE, :_SIDE] - (_SIDE - 1) / 2) // 8, 3).ravel()
 
 
-def _lab_pixels(image: np.ndarray) -> np.ndarray:
-    """Return L*, a* and b* of the resized image, (3, pixels)."""
-    small = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+def _lab_pixels(small: np.ndarray) -> np.ndarray:
+    """Return L*, a* and b* of a resized image, (3, pixels)."""
     rgb = small if small.ndim == 3 else np.dstack([small] * 3)
     return cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab).reshape(-1, 3).T
 
 
 def ring_statistics(images: np.ndarray, backend: Backend) -> np.ndarray:
-    """Return the features of `Colour` for a batch of images."""
+    """Return the features of `Colour` for a batch of resized images."""
     pixels, parts = np.array([_lab_pixels(image) for image in images], float), []
     for ring in range(4):
         lab = pixels.compress(ring == _RING, axis=2)
@@ -63,6 +62,9 @@ class Colour(Extractor):
 
     def __init__(self, *, jobs: int | None = None) -> None:
         super().__init__(device="cpu", jobs=jobs)
+
+    def _preprocess(self, image: np.ndarray) -> list[np.ndarray]:
+        return [cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)]
 
     def _feature_layer(self) -> Layer:
         return ring_statistics

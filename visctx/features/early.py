@@ -5,6 +5,9 @@
 Every function takes and returns batches: the first axis runs over images.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from visctx.backend import Array, Backend
@@ -15,6 +18,9 @@ CENTRE_SURROUND = ((2, 5), (2, 6), (3, 6), (3, 7), (4, 7), (4, 8))  # pairs of l
 MAP_LEVEL = 4  # the coarsest centre, at which maps of all scales can be combined
 RED_GREEN, BLUE_YELLOW, INTENSITY = range(3)  # the channels of `pyramids`
 ANGLES = (0, 45, 90, 135)  # degrees; 0 prefers horizontal lines
+
+_STRIP_PIXELS = 2**20
+_OVERLAP = 8  # rows; two reductions reach 6, and so does an orientation filter with its blur
 
 
 def pyramids(images: Array, backend: Backend) -> tuple[list[Array], dict[int, Array]]:
@@ -36,12 +42,16 @@ def pyramids(images: Array, backend: Backend) -> tuple[list[Array], dict[int, Ar
     channels : dict of arrays of shape (n, 3, h, w)
         Levels 1 to 8 of RG, BY and I.
     """
-    rgb = images if images.ndim == 4 else backend.xp.stack([images] * 3, axis=-1)
-    full_size, half_size = backend.opponent_levels(rgb)
+    full_size, half_size = _first_levels(images, backend)
     channels = {1: half_size}
     for level in range(2, LEVELS):
         channels[level] = backend.reduce(channels[level - 1])
     return [full_size, *(planes[:, INTENSITY] for planes in channels.values())], channels
+
+
+def _first_levels(images: Array, backend: Backend) -> tuple[Array, Array]:
+    rgb = images if images.ndim == 4 else backend.xp.stack([images] * 3, axis=-1)
+    return backend.opponent_levels(rgb)
 
 
 def _orientation_taps() -> np.ndarray:
@@ -80,18 +90,50 @@ def centre_surround_maps(pyramid: dict[int, Array], backend: Backend) -> list[Ar
     ]
 
 
-def feature_contrasts(images: Array, backend: Backend) -> list[Array]:
-    """Return the six `centre_surround_maps` of RG, BY, I and the four orientations.
+def feature_pyramid(images: Array, backend: Backend) -> dict[int, Array]:
+    """Return levels 2 to 8 of RG, BY, I and the four orientations, each (n, 7, h, w).
 
-    Each has the shape (n, 7, h, w). These are the 42 feature maps of Itti et al. (1998), with
-    their signs.
+    Their `centre_surround_maps` are the 42 feature maps of Itti et al. (1998), with their signs.
+    The finer levels, which no map needs, are made a strip at a time and never held whole.
     """
-    intensity, channels = pyramids(images, backend)
-    features = {
-        k: backend.xp.concatenate([channels[k], orientation_maps(intensity[k], backend)], axis=1)
-        for k in range(CENTRE_SURROUND[0][0], LEVELS)
-    }
-    return centre_surround_maps(features, backend)
+
+    def finest_centre(strip: Array) -> Array:
+        return backend.reduce(_first_levels(strip, backend)[1])
+
+    def with_orientations(strip: Array) -> Array:
+        maps = orientation_maps(strip[:, INTENSITY], backend)
+        return backend.xp.concatenate([strip, maps], axis=1)
+
+    channels = _in_strips(finest_centre, images, backend, axis=1, shrink=4)
+    pyramid = {}
+    for level in range(2, LEVELS):
+        pyramid[level] = _in_strips(with_orientations, channels, backend, axis=2, shrink=1)
+        channels = backend.reduce(channels)
+    return pyramid
+
+
+def _in_strips(
+    function: Callable[[Array], Array], planes: Array, backend: Backend, *, axis: int, shrink: int
+) -> Array:
+    """Return ``function(planes)``, computed on overlapping strips of the rows along `axis`.
+
+    `function` gives (n, channels, h, w) maps that are `shrink` times smaller, and in which each
+    value depends only on rows within `_OVERLAP`. The result is then the same as without strips.
+    """
+    height, width = planes.shape[axis : axis + 2]
+    step = _OVERLAP * max(_STRIP_PIXELS // width // _OVERLAP, 4)
+    if height <= step:
+        return function(planes)
+    whole = None
+    for top in range(0, height, step):
+        first = max(top - _OVERLAP, 0)
+        strip = function(planes[(slice(None),) * axis + (slice(first, top + step + _OVERLAP),)])
+        if whole is None:
+            shape = *strip.shape[:2], math.ceil(height / shrink), strip.shape[3]
+            whole = backend.xp.empty(shape, strip.dtype)
+        own = slice((top - first) // shrink, (top - first + step) // shrink)
+        whole[:, :, top // shrink : (top + step) // shrink] = strip[:, :, own]
+    return whole
 
 
 def to_map_level(maps: Array, backend: Backend, *, level: int) -> Array:

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from visctx.backend import Array, Backend
+from visctx.backend import Array, Backend, select
 from visctx.features import early
-from visctx.features.extractor import Extractor, Layer, layer_maps
+from visctx.features.extractor import Extractor, Layer
 
 _ORIENTATION_LEVELS = 4
+_MAP_BYTES = 72  # per pixel, to compute and keep all the maps
 _NOISE_FLOOR = 5e-4  # a mean below this is rounding error in a flat region
 
 MAP_NAMES = (
@@ -98,7 +99,8 @@ class Gist(Extractor):
 
     def maps(self, image: np.ndarray) -> dict[str, np.ndarray]:
         """Return the 34 maps of one image by name, each at the size of its pyramid level."""
-        maps = layer_maps(feature_maps, self._check(image), self.device)
+        backend = select(self.device)
+        maps = backend.maps(feature_maps, self._check(image), bytes_per_pixel=_MAP_BYTES)
         return dict(zip(MAP_NAMES, maps, strict=True))
 
     def _feature_layer(self) -> Layer:

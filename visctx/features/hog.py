@@ -53,11 +53,13 @@ class Hog(Extractor):
         blocks_per_side = _SIDE // (_SIDE // self.cells) - 1
         return 4 * self.orientations * blocks_per_side**2
 
+    def _preprocess(self, image: np.ndarray) -> list[np.ndarray]:
+        return [cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)]
+
     def _feature_layer(self) -> Layer:
         from skimage.feature import hog
 
-        def describe(image: np.ndarray, backend: Backend) -> np.ndarray:
-            small = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        def describe(small: np.ndarray, backend: Backend) -> np.ndarray:
             return hog(
                 backend.luma(small) if small.ndim == 3 else small,
                 orientations=self.orientations,

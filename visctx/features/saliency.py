@@ -9,12 +9,14 @@ import math
 
 import numpy as np
 
-from visctx.backend import Array, Backend
+from visctx.backend import Array, Backend, select
 from visctx.features import early
-from visctx.features.extractor import check_image, layer_maps
+from visctx.features.extractor import check_image
 
 CELL = 2**early.MAP_LEVEL  # pixels per cell of the saliency map
 _FLOOR = 0.1  # of the normalisation, wherever it is applied to sums of maps
+_LARGE_IMAGE = 2**21  # pixels; above this, the channels are summed one at a time
+_BYTES_PER_PIXEL = 5  # of all temporary arrays, for such an image
 
 
 def normalise(maps: Array, backend: Backend, *, floor: Array) -> Array:
@@ -72,7 +74,15 @@ def saliency_maps(images: Array, backend: Backend) -> Array:
 
     The result has the shape (n, rows, columns).
     """
-    sums = across_scale_sums(early.feature_contrasts(images, backend), backend)
+    pyramid = early.feature_pyramid(images, backend)
+
+    def sums_of(channels: slice) -> Array:
+        own = {level: maps[:, channels] for level, maps in pyramid.items()}
+        return across_scale_sums(early.centre_surround_maps(own, backend), backend)
+
+    count = pyramid[early.MAP_LEVEL].shape[1]
+    step = 1 if math.prod(images.shape[:3]) > _LARGE_IMAGE else count
+    sums = backend.xp.concatenate([sums_of(slice(k, k + step)) for k in range(0, count, step)], 1)
     colour = sums[:, early.RED_GREEN] + sums[:, early.BLUE_YELLOW]
     orientation = normalise(sums[:, -len(early.ANGLES) :], backend, floor=_FLOOR).sum(axis=1)
     conspicuity = backend.xp.stack([sums[:, early.INTENSITY], colour, orientation])
@@ -112,7 +122,7 @@ def saliency(image: np.ndarray, *, device: str = "auto") -> np.ndarray:
     [[4, 12]]
     """
     checked = check_image(image, early.LEAST_SIDE, needed_by="the saliency map")
-    return layer_maps(lambda images, backend: [saliency_maps(images, backend)], checked, device)[0]
+    return select(device).run(saliency_maps, [[checked]], bytes_per_pixel=_BYTES_PER_PIXEL)[0]
 
 
 def fixations(saliency_map: np.ndarray, count: int) -> np.ndarray:

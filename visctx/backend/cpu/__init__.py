@@ -50,6 +50,8 @@ class CpuBackend(Backend):
     """NumPy with Numba kernels. `Backend` documents each method and gives its plain form."""
 
     name = "cpu"
+    description = "the CPU"
+    bytes_per_pixel = 16
 
     def __init__(self) -> None:
         super().__init__(np)

@@ -4,9 +4,12 @@ A primitive has a kernel if its plain form would pass over memory many times. Th
 their plain forms, on CuPy.
 """
 
+import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from importlib.resources import files
 from queue import SimpleQueue
@@ -16,13 +19,17 @@ from typing import Any
 import numpy as np
 
 from visctx.backend.folding import FoldedBank, fold_bank
-from visctx.backend.plain import Array, Backend
+from visctx.backend.plain import Array, Backend, Items, Layer, Result, Views
+from visctx.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _STREAMS = 3  # batches in flight: one uploads and one downloads while another computes
-_BYTES_PER_PIXEL = 128  # the memory of all temporary arrays, with room to spare
 _LARGEST_BATCH = 2**24  # pixels; a limit for GPUs with much free memory
 _THREADS_PER_BLOCK = 256
 _RUN = 8  # adjacent cells that one thread of `min_distance` matches at once
+# CuPy's own pool raises a MemoryError. The runtime, the driver, cuBLAS and cuFFT report a status.
+_OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED")
 
 
 def kernel_source(patch_side: int = 1) -> str:
@@ -35,11 +42,17 @@ class CudaBackend(Backend):
     """CuPy with CUDA kernels. `Backend` documents each method and gives its plain form."""
 
     name = "cuda"
+    bytes_per_pixel = 128  # with room to spare
 
     def __init__(self, xp: ModuleType) -> None:
         super().__init__(xp)
         # CuPy's current device is per thread, and a new thread starts on device 0.
-        self._device = partial(xp.cuda.Device, xp.cuda.Device().id)
+        number = xp.cuda.Device().id
+        self._device = partial(xp.cuda.Device, number)
+        model = xp.cuda.runtime.getDeviceProperties(number)["name"].decode(errors="replace")
+        self.description = f"GPU {number} ({model})"
+        self._largest_batch = _LARGEST_BATCH
+        self._gathering_streams, self._unreported = threading.Lock(), iter([True])
         self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
         self._streams: SimpleQueue[Any] = SimpleQueue()
         for _ in range(_STREAMS):
@@ -55,6 +68,54 @@ class CudaBackend(Backend):
         finally:
             self._streams.put(stream)
 
+    def in_batches(self, function: Callable[[Items], Result], items: Items) -> list[Result]:
+        if results := self._attempt(function, items):
+            return results
+        if next(self._unreported, False):
+            logger.info(f"{self.description} ran out of memory. Going on with smaller batches.")
+        if len(items) > 1:
+            half = len(items) // 2
+            return self.in_batches(function, items[:half]) + self.in_batches(function, items[half:])
+        with self._other_lanes_idle():
+            if results := self._attempt(function, items):
+                return results
+        raise InputError(
+            f"{self.description} has too little free memory even for a batch of one. Close other "
+            "programs that use it, or use --device cpu."
+        )
+
+    def _attempt(self, function: Callable[[Items], Result], items: Items) -> list[Result]:
+        """Return a list of the one result, or an empty list if the GPU runs out of memory."""
+        try:
+            with self.lane():
+                return [function(items)]
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+                raise
+        # Only now is the traceback gone, and with it the arrays. Libraries allocate outside the
+        # pool, so it must give their memory back.
+        with self._device():
+            self.xp.get_default_memory_pool().free_all_blocks()
+        return []
+
+    @contextmanager
+    def _other_lanes_idle(self) -> Iterator[None]:
+        """Hold all streams but one, so that batches run one at a time."""
+        with self._gathering_streams, ExitStack() as held:
+            for _ in range(_STREAMS - 1):
+                held.callback(self._streams.put, self._streams.get())
+            yield
+
+    def run(self, layer: Layer, views: Views, *, bytes_per_pixel: int | None = None) -> np.ndarray:
+        self.announce()
+        parts = self.in_batches(partial(self._run_batch, layer), views)
+        if len(parts) > 1:  # later batches start at the size that fitted
+            self._largest_batch = max(map(len, parts)) * math.prod(views[0][0].shape[:2])
+        return np.concatenate(parts)
+
+    def _room_for(self, views: Views, bytes_per_pixel: int | None) -> AbstractContextManager:
+        return nullcontext()  # the GPU's memory is the limit, and `in_batches` keeps to it
+
     def download(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
 
@@ -62,7 +123,7 @@ class CudaBackend(Backend):
         with self._device():
             free = self.xp.cuda.runtime.memGetInfo()[0]
             free += self.xp.get_default_memory_pool().free_bytes()
-        return max(1, min(free // (_STREAMS * _BYTES_PER_PIXEL), _LARGEST_BATCH) // pixels)
+        return max(1, min(free // (_STREAMS * self.bytes_per_pixel), self._largest_batch) // pixels)
 
     def _launch(self, name: str, threads: int, *arguments: Any, side: int = 1) -> None:
         """Run the kernel `name` on `threads` threads, compiled for patches of this `side`.

@@ -1,0 +1,44 @@
+"""Memory for decoding image files, which threads share."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from PIL import Image
+
+from visctx.backend import memory
+from visctx.formats.images import FORMATS, MAX_PIXELS
+
+_BYTES_PER_PIXEL = 10  # Pillow's four, and two copies of three on the way to an array
+_BUDGET = memory.Budget()
+
+
+def room_to_decode(image: Any) -> AbstractContextManager:
+    """Return the context in which a thread loads an `ImageSource` and uses its pixels.
+
+    Threads wait their turn with images too large to decode side by side.
+    """
+    need, words = _need(image)
+    return _BUDGET.reserve(need, **words)
+
+
+def check_decodable(images: Iterable[Any]) -> None:
+    """Refuse, before any work starts, an `ImageSource` too large for the memory."""
+    if memory.tightest_limit().spare < _BYTES_PER_PIXEL * MAX_PIXELS:
+        for image in images:
+            need, words = _need(image)
+            memory.require(need, **words)
+
+
+def _need(image: Any) -> tuple[int, dict[str, str]]:
+    """Return the bytes that decoding takes, from the file's header, and the words of a refusal."""
+    width = height = 0
+    if path := getattr(image, "path", None):
+        Image.init()
+        known = [name for name in FORMATS if name in Image.OPEN]
+        # Whatever is wrong with the file is reported when it is loaded.
+        with suppress(Exception), Image.open(path, formats=known) as header:
+            width, height = header.size
+    task = f"Decoding {image.name}, of {width:,} x {height:,} pixels,"
+    need = _BYTES_PER_PIXEL * width * height if width * height <= MAX_PIXELS else 0
+    return need, {"task": task, "fix": "shrink the image or cut it into tiles"}
