@@ -156,6 +156,7 @@ def test_large_images_are_decoded_in_turn_and_not_kept(large_files, rows_per_ima
     boxes = np.tile([0.0, 0, 2000, 2000], (len(images), 1))
     samples, features = Samples.of(images, boxes, framing="native"), parse_features("colour32,size")
     limit(100 * MB)
+    visctx.Engine("cpu", cache=None).extract(samples.take(np.arange(1)), features)  # imports
 
     with traced() as peak:
         colours, sizes = visctx.Engine("cpu", jobs=6, cache=None).extract(samples, features)

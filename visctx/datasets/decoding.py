@@ -10,6 +10,7 @@ from visctx.backend import memory
 from visctx.formats.images import FORMATS, MAX_PIXELS
 
 _BYTES_PER_PIXEL = 10  # Pillow's four, and two copies of three on the way to an array
+_FIX = "shrink the image or cut it into tiles"
 _BUDGET = memory.Budget()
 
 
@@ -18,20 +19,24 @@ def room_to_decode(image: Any) -> AbstractContextManager:
 
     Threads wait their turn with images too large to decode side by side.
     """
-    need, words = _need(image)
-    return _BUDGET.reserve(need, **words)
+    need, task = _need(image)
+    return _BUDGET.reserve(need, task=task, fix=_FIX)
 
 
 def check_decodable(images: Iterable[Any]) -> None:
     """Refuse, before any work starts, an `ImageSource` too large for the memory."""
     if memory.tightest_limit().spare < _BYTES_PER_PIXEL * MAX_PIXELS:
-        for image in images:
-            need, words = _need(image)
-            memory.require(need, **words)
+        for need, task in map(_need, images):
+            memory.require(need, task=task, fix=_FIX)
 
 
-def _need(image: Any) -> tuple[int, dict[str, str]]:
-    """Return the bytes that decoding takes, from the file's header, and the words of a refusal."""
+def most_decoding_bytes(images: Iterable[Any]) -> int:
+    """Return the memory that decoding the largest of these images takes."""
+    return max((need for need, _ in map(_need, images)), default=0)
+
+
+def _need(image: Any) -> tuple[int, str]:
+    """Return the bytes that decoding takes, from the file's header, and the task in words."""
     width = height = 0
     if path := getattr(image, "path", None):
         Image.init()
@@ -39,6 +44,5 @@ def _need(image: Any) -> tuple[int, dict[str, str]]:
         # Whatever is wrong with the file is reported when it is loaded.
         with suppress(Exception), Image.open(path, formats=known) as header:
             width, height = header.size
-    task = f"Decoding {image.name}, of {width:,} x {height:,} pixels,"
     need = _BYTES_PER_PIXEL * width * height if width * height <= MAX_PIXELS else 0
-    return need, {"task": task, "fix": "shrink the image or cut it into tiles"}
+    return need, f"Decoding {image.name}, of {width:,} x {height:,} pixels,"

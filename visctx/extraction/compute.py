@@ -14,7 +14,7 @@ import numpy as np
 from visctx.backend import Backend, select
 from visctx.backend.recent import Recent
 from visctx.backend.threads import core_count, ordered_map, process_wide
-from visctx.datasets.decoding import check_decodable, room_to_decode
+from visctx.datasets.decoding import check_decodable, most_decoding_bytes, room_to_decode
 from visctx.datasets.samples import ImageSource, Samples, load_checked
 from visctx.errors import InputError
 from visctx.extraction.feature import Feature
@@ -98,7 +98,8 @@ def compute(
         return result
 
     rows = np.flatnonzero(needed.any(axis=0))
-    check_decodable(samples.rows_by_image(rows))
+    rows_of = samples.rows_by_image(rows)
+    check_decodable(rows_of)
     if (backend := backend_in_use(features, device)) and len(rows) >= _ROWS_FOR_A_NOTICE:
         backend.announce()  # a GPU announces itself for any number of rows
     pixels = max(int((np.unique(sizes) ** 2).sum()), 256**2)
@@ -107,9 +108,14 @@ def compute(
         _PIXELS_PER_TASK // pixels,
         math.ceil(len(rows) / core_count(jobs)),
     )
-    tasks = _tasks(samples, rows, max(rows_per_task, 1))
+    rows_per_task = max(rows_per_task, 1)
+    # An image that several tasks share stays in memory between their turns.
+    shared = (image for image, own in rows_of.items() if len(own) > rows_per_task)
+    bytes_each = 3 * pixels * rows_per_task + most_decoding_bytes(shared)
     with _one_opencv_thread():
-        for batches in ordered_map(run, tasks, jobs, bytes_each=3 * pixels * rows_per_task):
+        for batches in ordered_map(
+            run, _tasks(rows_of, rows_per_task), jobs, bytes_each=bytes_each
+        ):
             yield from batches
 
 
@@ -134,10 +140,10 @@ def _one_opencv_thread() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
-def _tasks(samples: Samples, rows: np.ndarray, size: int) -> Iterator[Task]:
+def _tasks(rows_of: dict[ImageSource, list[int]], size: int) -> Iterator[Task]:
     """Divide the rows into tasks of about `size`, so that each image is decoded once."""
     task: Task = []
-    for image, own in samples.rows_by_image(rows).items():
+    for image, own in rows_of.items():
         load: Callable[[], np.ndarray] = partial(load_checked, image)
         if len(own) > size:
             load = Recent(load, 1)  # several tasks share the decoded image
