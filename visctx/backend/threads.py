@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from visctx.backend.memory import threads_that_fit
 from visctx.errors import InputError
 
 Item = TypeVar("Item")
@@ -15,21 +16,34 @@ Result = TypeVar("Result")
 
 
 def core_count(jobs: int | None) -> int:
-    """Return the number of threads for `jobs`. None and -1 mean every core available."""
-    if jobs is None or jobs == -1:
+    """Return the number of threads for `jobs`.
+
+    None means every core available. Negative numbers count back from there, as scikit-learn's
+    ``n_jobs`` does: -1 is every core, -2 all but one, and there is always at least one thread.
+    """
+    if jobs == 0:
+        raise InputError(
+            "jobs is 0. Give a number of cores, -1 for all of them, or -2 for all but one."
+        )
+    if jobs is None or jobs < 0:
         from joblib import cpu_count
 
-        return cpu_count()
-    if jobs < 1:
-        raise InputError(f"jobs is {jobs}. Give a number from 1 up, or None for all cores.")
+        return max(cpu_count() + 1 + (jobs or -1), 1)
     return jobs
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    jobs: int | None,
+    *,
+    bytes_each: int = 0,
 ) -> Iterator[Result]:
-    """Like `map`, on a pool of threads. It reads only a few items ahead, so memory is bounded."""
-    threads = core_count(jobs)
+    """Like `map`, on a pool of threads. It reads only a few items ahead, so memory is bounded.
+
+    There are fewer threads than `jobs` if that many calls of `bytes_each` would not fit in memory.
+    """
+    threads = threads_that_fit(core_count(jobs), bytes_each)
     if threads == 1:
         yield from map(function, items)
         return

@@ -63,13 +63,17 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except MemoryError:
-        _fail("out of memory. Close other programs, or use a smaller input.")
+        from visctx.backend.memory import in_words, tightest_limit
+
+        limit = tightest_limit()
+        _fail(
+            f"out of memory, with {limit.name} of {in_words(limit.total)}. Allow more memory, "
+            "close other programs, or use a smaller input."
+        )
     except Exception as error:
-        # Ctrl-C inside a Numba kernel or an extension's import arrives wrapped in another error.
-        cause: BaseException | None = error
-        while isinstance(cause, Exception):
-            cause = cause.__cause__ or cause.__context__
-        if not isinstance(cause, KeyboardInterrupt):
+        from visctx.backend.interruption import is_interruption
+
+        if not is_interruption(error):
             raise
         sys.exit(130)
     finally:
