@@ -1,9 +1,11 @@
 """Time `visctx bound` and `visctx rescore`, each in a new process, at one and ten times the size.
 
 python benchmarks/bounds.py [--voc FOLDER] [--tenfold]
+python benchmarks/bounds.py --stopping TRUTH DETECTIONS
 
 FOLDER holds VOC2007's test `Annotations` and `results/<detector>`. The baseline for each ratio is
-pycocotools, which only matches and scores, on the same generated files.
+pycocotools, which only matches and scores, on the same generated files. `--stopping` compares the
+default permutation test with one that runs to its limit for every class.
 """
 
 import argparse
@@ -63,7 +65,8 @@ def generated(folder: Path, images: int, *, compare: bool) -> None:
     base = run(f"{size}: pycocotools", PYCOCOTOOLS, *files) if compare else None
     for label, arguments in (
         ("bound, no permutations", ["bound", *files, "--permutations", 0]),
-        ("bound, 99 permutations", ["bound", *files]),
+        ("bound, 99 permutations", ["bound", *files, "--permutations", 99]),
+        ("bound, default permutations", ["bound", *files]),
         ("rescore validate", ["rescore", "validate", *files]),
         ("rescore fit", ["rescore", "fit", *files, folder / "rescorer"]),
         ("rescore apply", ["rescore", "apply", folder / "rescorer", files[1], folder / "new.json"]),
@@ -80,8 +83,29 @@ def voc(folder: Path) -> None:
         times = f"{time.perf_counter() - start:8.2f}{time.process_time() - cpu:8.2f}"
         print(f"{results.name + ': matching and searches, in memory':<56}{times}")
         run(f"{results.name}: bound, no permutations", VISCTX, "bound", *files, "--permutations", 0)
-        run(f"{results.name}: bound, 99 permutations", VISCTX, "bound", *files)
+        run(
+            f"{results.name}: bound, 99 permutations", VISCTX, "bound", *files, "--permutations", 99
+        )
+        run(f"{results.name}: bound, default permutations", VISCTX, "bound", *files)
         run(f"{results.name}: rescore validate", VISCTX, "rescore", "validate", *files)
+
+
+def stopping(truth: Path, detections: Path) -> None:
+    boxes = read_truth(truth), read_detections(detections)
+    limit, significant = None, []
+    context_bound(*boxes, permutations=1)  # compiles
+    for _ in range(2):
+        start = time.process_time()
+        result = context_bound(*boxes, permutations=limit)
+        seconds = time.process_time() - start
+        significant.append([
+            {row.name for row in result.classes if getattr(row, search).is_significant}
+            for search in ("best", "other_classes")
+        ])  # fmt: skip
+        counts = " and ".join(str(len(names)) for names in significant[-1])
+        print(f"{limit or 'default'} permutations: {seconds:.1f} CPU s, {counts} significant")
+        limit = result.settings["max_permutations"]
+    print("in both:", " and ".join(str(len(a & b)) for a, b in zip(*significant, strict=True)))
 
 
 def main() -> None:
@@ -89,7 +113,11 @@ def main() -> None:
     parser.add_argument("--voc", type=Path)
     parser.add_argument("--tenfold", action="store_true", help="also 5 million detections")
     parser.add_argument("--no-baseline", action="store_true", help="skip pycocotools")
+    parser.add_argument("--stopping", type=Path, nargs=2, metavar=("TRUTH", "DETECTIONS"))
     arguments = parser.parse_args()
+    if arguments.stopping:
+        stopping(*arguments.stopping)
+        return
     print(f"{'':<56}{'wall s':>8}{'CPU s':>8}{'MiB':>8}{'ratio':>8}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

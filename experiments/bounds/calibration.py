@@ -1,6 +1,8 @@
 """How often the permutation tests find a class significant, in simulations with a known answer.
 
-python experiments/bounds/calibration.py [--sets N] [--out FILE.csv]
+python experiments/bounds/calibration.py [--default-test] [--sets N] [--out FILE.csv]
+
+`--default-test` checks the test that goes on while a class is undecided, with 20 classes.
 """
 
 import argparse
@@ -63,6 +65,44 @@ def trials(seed: int) -> Iterator[tuple[str, Finding]]:
     yield "planted relation: other classes", planted.classes[0].other_classes
 
 
+def default_test_trials(seed: int) -> Iterator[tuple[str, float, bool]]:
+    """Yield the case, p-value and significance of each class that has no context."""
+    planted = seed % 2  # real context in other classes makes the test stop earlier
+    scene = simulate(150, 20, objects=6, strays=8, planted=planted, seed=seed)
+    for row in context_bound(*scene, seed=seed, jobs=1).classes:
+        if not (planted and row.name in ("cup", "plate")):
+            case = "two other classes have context" if planted else "no class has context"
+            for search, found in (("all objects", row.best), ("other classes", row.other_classes)):
+                yield f"{case}: {search}", found.p_value, found.is_significant
+
+
+def default_test_table(sets: int) -> pd.DataFrame:
+    rows = [(seed, *trial) for seed in range(sets) for trial in default_test_trials(seed)]
+    trials = pd.DataFrame(rows, columns=["set", "case", "p", "significant"])
+    cases = trials.groupby("case", sort=False)
+    by_set = trials.groupby(["case", "set"], sort=False)["significant"].any().groupby("case")
+    columns = {
+        "percent_p_5": cases["p"].agg(lambda p: 100 * (p <= 0.05).mean()),
+        "percent_p_1": cases["p"].agg(lambda p: 100 * (p <= 0.01).mean()),
+        "tests": cases.size(),
+        "false_discoveries": cases["significant"].sum(),
+        "sets_with_one": by_set.sum(),
+        "sets": by_set.size(),
+    }
+    return pd.DataFrame(columns).round(2).reset_index()
+
+
+def fixed_test_table(sets: int) -> pd.DataFrame:
+    rows = [
+        (case, 100.0 * (finding.p_value <= 0.05), finding.search_gain, finding.gain_beyond_chance)
+        for seed in range(sets)
+        for case, finding in trials(seed)
+    ]
+    columns = ["case", "percent_passing", "search_gain", "gain_beyond_chance"]
+    cases = pd.DataFrame(rows, columns=columns).groupby("case", sort=False)
+    return cases.mean().round(2).assign(tests=cases.size()).reset_index()
+
+
 def one_cup_per_image(truth: Boxes, found: Boxes) -> tuple[Boxes, Boxes]:
     """Keep the images that have one cup, so that "another cup" holds only for false positives."""
     single = np.bincount(truth.image[truth.label == 0], minlength=len(truth.image_names)) == 1
@@ -90,17 +130,12 @@ def as_videos(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=200, help="simulated data sets")
-    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("calibration.csv"))
+    parser.add_argument("--default-test", action="store_true")
+    parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
-    rows = [
-        (case, 100.0 * (finding.p_value <= 0.05), finding.search_gain, finding.gain_beyond_chance)
-        for seed in range(arguments.sets)
-        for case, finding in trials(seed)
-    ]
-    columns = ["case", "percent_passing", "search_gain", "gain_beyond_chance"]
-    cases = pd.DataFrame(rows, columns=columns).groupby("case", sort=False)
-    table = cases.mean().round(2).assign(tests=cases.size()).reset_index()
-    write_csv(arguments.out, table)
+    table = (default_test_table if arguments.default_test else fixed_test_table)(arguments.sets)
+    name = "calibration-default-test.csv" if arguments.default_test else "calibration.csv"
+    write_csv(arguments.out or Path(__file__).with_name(name), table)
     print(table.to_string(index=False))
 
 

@@ -49,7 +49,9 @@ def test_a_group_has_one_spelling_and_an_image_one_group(tmp_path):
     spelt = read_groups(write(tmp_path / "g.csv", "image,group\na,North\nb,north\nc,1\nd,1.0"))
     assert list(spelt.values()) == ["North", "North", "1", "1"]
     with pytest.raises(InputError, match="line 3"):
-        read_groups(write(tmp_path / "g.csv", "image,video\na,1\na,2"))
+        read_groups(write(tmp_path / "g.csv", "image,group\na,1\na,2"))
+    frames = read_groups(write(tmp_path / "g.csv", "image,video\na,1\na,2"))
+    assert frames == {"1/a": "1", "2/a": "2"}
 
 
 @given(st.lists(st.text("=+-@'\" \t\r\n,;aé1", max_size=5), min_size=1, max_size=8))

@@ -12,9 +12,9 @@ from visctx.annotations.boxes import Boxes
 from visctx.annotations.overlap import packed
 from visctx.backend.threads import ordered_map
 from visctx.bounds.chance import Draws, benjamini_hochberg
-from visctx.bounds.class_searches import ClassSearches
+from visctx.bounds.class_searches import BOTH_RUNS, ClassSearches
 from visctx.bounds.notes import notes_on
-from visctx.bounds.permutation_test import shuffled_values
+from visctx.bounds.permutation_test import Run, shuffled_values
 from visctx.bounds.quantity import Quantities, QuantitySearch, check_counts, collect_quantities
 from visctx.bounds.relations import Context
 from visctx.bounds.results import BoundResult, ClassResult
@@ -208,9 +208,10 @@ class _Analysis:
         """Run every class's searches in the real context, and again in each shuffled one."""
         real = list(ordered_map(lambda c: c.winners(context), self.classes.values(), self.jobs))
         values = {
-            (label, key): [winner.value for winner in both_winners]
+            Run(label, key, own_class): winner.value
             for label, winners in zip(self.classes, real, strict=True)
             for key, both_winners in winners.items()
+            for own_class, winner in zip(BOTH_RUNS, both_winners, strict=True)
         }
         shuffled = shuffled_values(
             self.classes,
@@ -225,7 +226,8 @@ class _Analysis:
         for (label, searches), winners in zip(self.classes.items(), real, strict=True):
             for key, both_winners in winners.items():
                 # The search over all objects comes first, then that over the other classes.
-                both = zip(both_winners, shuffled[label, key], strict=True)
+                nulls = (shuffled[Run(label, key, own_class)] for own_class in BOTH_RUNS)
+                both = zip(both_winners, nulls, strict=True)
                 if isinstance(key, str):
                     capacity, other = (searches.capacity(key, *each, context) for each in both)
                     capacity.other_classes = other

@@ -11,6 +11,8 @@ FIRST_DRAWS = 99
 # A test ends once this many permutations have reached the real figure. Its p-value then has a
 # relative standard error of 22 percent.
 _ENOUGH_REACHED = 20
+# It also ends when this many would have reached it, were the class just on the threshold.
+_REACHED_AT_THRESHOLD = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +43,7 @@ class Draws:
     def test(self, real: float, shuffled: np.ndarray) -> tuple[float | None, float | None, int]:
         """Return a figure's mean in shuffled context, its p-value, and the permutations behind it.
 
-        Results beyond the one that decided the test are not used. For a test that was broken off
-        undecided, the p-value is the largest that going on could have given.
+        Results beyond the one that decided the test are not used.
         """
         if not self.first:
             return None, None, 0
@@ -52,20 +53,22 @@ class Draws:
             return chance, (1 + int(reached[self.first - 1])) / (1 + self.first), self.first
         if used <= len(shuffled):
             return chance, _ENOUGH_REACHED / used, used
-        used, so_far = len(shuffled), int(reached[-1])
-        # At worst, every further permutation reaches the real figure.
-        further = _ENOUGH_REACHED - so_far
-        if used + further <= self.limit:
-            return chance, _ENOUGH_REACHED / (used + further), used
-        return chance, (1 + so_far + self.limit - used) / (1 + self.limit), used
+        return chance, (1 + int(reached[-1])) / (1 + len(shuffled)), len(shuffled)
 
 
 def _reached(real: float, shuffled: np.ndarray) -> np.ndarray:
     return np.round(shuffled - real, DECIMALS - 1) >= 0
 
 
-def is_significant(q_value: float) -> bool:
-    return q_value <= FALSE_DISCOVERY_RATE + 1e-12
+def draws_needed(other_p_values: np.ndarray) -> float:
+    """Return how many permutations place a class's p-value well enough against its threshold.
+
+    The more classes are significant, the higher that threshold is, and the fewer it takes. The
+    class's own results take no part in this, so stopping there leaves its p-value valid.
+    """
+    q_values = benjamini_hochberg(np.append(other_p_values, 0.0))
+    significant = np.count_nonzero(q_values <= FALSE_DISCOVERY_RATE + 1e-12)
+    return _REACHED_AT_THRESHOLD * len(q_values) / (FALSE_DISCOVERY_RATE * int(significant))
 
 
 def donors(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:

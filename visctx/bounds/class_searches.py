@@ -1,6 +1,6 @@
 """All the searches for one class, in real or in shuffled context."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,6 +15,8 @@ from visctx.metrics.error_types import ERROR_TYPES
 from visctx.metrics.rules import FP, IGNORED, TP
 
 RANDOM_CONTEXTS = 10
+#: Whether a search's first and second run have the detection's own class as context.
+BOTH_RUNS = (True, False)
 
 #: A search is known by its IoU threshold (for bin-AP) or by its error type (for capacity).
 SearchKey = float | str
@@ -56,12 +58,18 @@ class ClassSearches:
         return Cells.ordered(counts[:, ::2], counts[:, 1::2], self.positives)
 
     def winners(
-        self, context: Context, keys: Iterable[SearchKey] | None = None
-    ) -> dict[SearchKey, tuple[Winner, Winner]]:
-        """Run every search, or those of `keys`, twice: with all objects and with other classes."""
+        self, context: Context, wanted: Mapping[SearchKey, Sequence[bool]] | None = None
+    ) -> dict[SearchKey, list[Winner]]:
+        """Run every search twice: with all objects, and with the other classes only.
+
+        `wanted` picks searches, and says for each of their runs whether it has the own class.
+        """
         lists = context.relations_of(self.boxes, self.image)
         others = (np.array(context.class_names) != self.name)[context.class_of(lists.candidates)]
-        return {key: self.searches[key].winners(lists, others) for key in keys or self.searches}
+        return {
+            key: self.searches[key].winners(lists, [others | own_class for own_class in runs])
+            for key, runs in (wanted or dict.fromkeys(self.searches, BOTH_RUNS)).items()
+        }
 
     def finding(self, iou: float, winner: Winner, null: np.ndarray, context: Context) -> Finding:
         """Describe a bin-AP search's winner. `null` has the winners' values when shuffled."""

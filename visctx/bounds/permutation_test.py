@@ -1,85 +1,86 @@
 """Running the classes' searches in shuffled context, until each class is decided."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from visctx import progress
 from visctx.backend.threads import ordered_map
-from visctx.bounds.chance import Draws, benjamini_hochberg, donors, is_significant
+from visctx.bounds.chance import Draws, donors, draws_needed
 from visctx.bounds.class_searches import ClassSearches, SearchKey
 from visctx.bounds.relations import Context
 
-#: A search is known by its class's label and its key.
-SearchId = tuple[int, SearchKey]
-
 _ROUND = 50  # how many permutations run between two looks at which classes are undecided
-# From this many permutations on, a class also stops once it is certain to be significant. Going on
-# would only refine its p-value, and with the 1,203 classes of LVIS would take ten times as long.
-_REFINED_UP_TO = 1999
+
+
+class Run(NamedTuple):
+    """One of a class's searches, with or without objects of that class as context."""
+
+    label: int
+    key: SearchKey
+    own_class: bool
 
 
 def shuffled_values(
     classes: Mapping[int, ClassSearches],
-    real: Mapping[SearchId, Sequence[float]],
+    real: Mapping[Run, float],
     context: Context,
     *,
     units: np.ndarray,
     draws: Draws,
     seed: int,
     jobs: int | None,
-) -> dict[SearchId, np.ndarray]:
-    """Return each search's values in shuffled context, of shape (2, permutations).
+) -> dict[Run, np.ndarray]:
+    """Return the winner's value in each shuffled context, for every run that has a `real` one.
 
-    The two rows, like the two `real` values, are for all objects and for the other classes. All
-    classes get the same permutations, and only searches for bin-AP go beyond the first ones.
+    All classes get the same permutations. Only searches for bin-AP go beyond the first ones.
     """
 
-    def search_again(wanted: Mapping[int, list[SearchKey]], draw: int) -> list[list[float]]:
+    def search_again(runs: Sequence[Run], draw: int) -> list[float]:
         shuffled = context.taken_from(donors(units, np.random.default_rng([seed, draw])))
-        found = (classes[label].winners(shuffled, keys) for label, keys in wanted.items())
-        return [[a.value, b.value] for winners in found for a, b in winners.values()]
+        wanted: dict[int, dict[SearchKey, list[bool]]] = defaultdict(lambda: defaultdict(list))
+        for run in runs:
+            wanted[run.label][run.key].append(run.own_class)
+        found = {label: classes[label].winners(shuffled, own) for label, own in wanted.items()}
+        return [found[run.label][run.key].pop(0).value for run in runs]
 
-    values = {search: np.empty((2, 0)) for search in real}
+    values = {run: np.empty(0) for run in real}
     running, done = list(real), 0
     with progress.task("Shuffling context", draws.limit) as advance:
         while running and done < draws.limit:
             stop = min(done + _ROUND, draws.limit) if done else draws.first
-            wanted: dict[int, list[SearchKey]] = {}
-            for label, key in running:
-                wanted.setdefault(label, []).append(key)
-            new = np.empty((len(running), 2, stop - done))
-            results = ordered_map(partial(search_again, wanted), range(done, stop), jobs)
+            new = np.empty((len(running), stop - done))
+            results = ordered_map(partial(search_again, running), range(done, stop), jobs)
             for column, found in enumerate(results):
-                new[..., column] = found
+                new[:, column] = found
                 advance(1)
-            for search, more in zip(running, new, strict=True):
-                values[search] = np.hstack([values[search], more])
-            done = stop
-            undecided = _undecided(real, values, draws, settle=done >= _REFINED_UP_TO)
-            running = [search for search in running if search in undecided]
+            for run, more in zip(running, new, strict=True):
+                values[run] = np.append(values[run], more)
+            running, done = _undecided(running, real, values, draws), stop
         advance(draws.limit - done)
     return values
 
 
 def _undecided(
-    real: Mapping[SearchId, Sequence[float]],
-    values: Mapping[SearchId, np.ndarray],
+    running: Sequence[Run],
+    real: Mapping[Run, float],
+    values: Mapping[Run, np.ndarray],
     draws: Draws,
-    *,
-    settle: bool,
-) -> set[SearchId]:
-    """Return the searches that need more permutations. With `settle`, significant ones do not."""
-    ious = {key for _, key in real if not isinstance(key, str)}
-    undecided = set()
-    for iou, row in product(ious, range(2)):
-        tests = {s: (real[s][row], values[s][row]) for s in real if s[1] == iou}
-        q_values = np.ones(len(tests))
-        if settle:
-            q_values = benjamini_hochberg(np.array([draws.test(*t)[1] for t in tests.values()]))
-        for (search, test), q_value in zip(tests.items(), q_values, strict=True):
-            if draws.is_undecided(*test) and not is_significant(q_value):
-                undecided.add(search)
-    return undecided
+) -> list[Run]:
+    """Return those of the `running` searches for bin-AP that need more permutations."""
+    # The p-values of one IoU threshold and one kind of run are adjusted together.
+    families: dict[tuple[SearchKey, bool], list[Run]] = defaultdict(list)
+    for run in real:
+        if not isinstance(run.key, str):
+            families[run.key, run.own_class].append(run)
+    undecided = {run for run in running if draws.is_undecided(real[run], values[run])}
+    kept = set()
+    for family in families.values():
+        p_values = np.array([draws.test(real[run], values[run])[1] for run in family])
+        for index, run in enumerate(family):
+            if run in undecided and 1 + len(values[run]) < draws_needed(np.delete(p_values, index)):
+                kept.add(run)
+    return [run for run in running if run in kept]

@@ -8,7 +8,7 @@ import numpy as np
 
 from visctx import __version__
 from visctx.bounds.cells import Cells
-from visctx.bounds.chance import Draws, is_significant
+from visctx.bounds.chance import FALSE_DISCOVERY_RATE, Draws
 from visctx.bounds.relations import Relation
 from visctx.metrics.average_precision import APResult, ClassAP
 from visctx.metrics.tabular import Tabular
@@ -106,7 +106,7 @@ class Finding(Tabular):
     @property
     def is_significant(self) -> bool:
         """Whether `q_value` is known and at most 0.05."""
-        return self.q_value is not None and is_significant(self.q_value)
+        return self.q_value is not None and self.q_value <= FALSE_DISCOVERY_RATE + 1e-12
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as JSON values."""

@@ -6,7 +6,7 @@ The plain form of this module is `test_the_search_equals_a_plain_one` in
 ``tests/bounds/test_search.py``, which keeps one boolean array per relation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -56,14 +56,15 @@ class Search:
         _count(self._rows, self._category, lists, counts)
         return counts, self.values(counts)
 
-    def winners(self, lists: RelationLists, others: np.ndarray) -> tuple[Winner, Winner]:
-        """Return the best of all relations, and the best of those that the mask `others` picks."""
+    def winners(self, lists: RelationLists, allowed: Sequence[np.ndarray]) -> list[Winner]:
+        """Return, for each mask over ``lists.candidates``, the best of the relations it picks."""
         counts, values = self.singles(lists)
-        ranking = np.argsort(-values, kind="stable")
-        top, other_top = ranking[:N_PAIRED], ranking[others[ranking]][:N_PAIRED]
-        best = self._best(lists, top, counts[top])
-        same = np.array_equal(top, other_top)
-        return best, best if same else self._best(lists, other_top, counts[other_top])
+        ranking, found = np.argsort(-values, kind="stable"), dict[bytes, Winner]()
+        tops = [ranking[mask[ranking]][:N_PAIRED] for mask in allowed]
+        for top in tops:
+            if top.tobytes() not in found:
+                found[top.tobytes()] = self._best(lists, top, counts[top])
+        return [found[top.tobytes()] for top in tops]
 
     def _best(self, lists: RelationLists, top: np.ndarray, counts: np.ndarray) -> Winner:
         """Try no context, the best single relation, then all "and" and all "or" pairs of `top`."""

@@ -30,12 +30,15 @@ def check_scale(
     `weights` has each detection's score from 0 to 1, and `largest` the fit's largest x and y.
     """
     n_images = len(np.unique(boxes.image))
-    mean, spread = np.array([fitted["right"], fitted["bottom"]]).T
     # Each image counts once, however many detections it has.
-    share = 1 / np.bincount(boxes.image)[boxes.image]
-    corner = np.average(boxes.xyxy[:, 2:], axis=0, weights=share)
-    position = float(np.sqrt(np.prod(np.maximum(corner, 1e-9) / np.maximum(mean, 1e-9))))
-    shift = float(np.mean(np.abs(corner - mean) / spread))
+    left_top, right_bottom = np.average(
+        boxes.xyxy, axis=0, weights=1 / np.bincount(boxes.image)[boxes.image]
+    ).reshape(2, 2)
+    centre = np.maximum((left_top + right_bottom) / 2, 1e-9)
+    fitted_centre = np.maximum([fitted["centre_x"][0], fitted["centre_y"][0]], 1e-9)
+    position = float(np.sqrt(np.prod(centre / fitted_centre)))
+    mean, spread = np.array([fitted["right"], fitted["bottom"]]).T
+    shift = float(np.mean(np.abs(right_bottom - mean) / spread))  # in standard deviations
     # The fit saw all confident boxes and part of the others, so its mean lies between these two.
     log_area = np.log(np.maximum(boxes.extent, 1e-3 if boxes.relative else 1.0)).sum(axis=1)
     means = np.array([log_area.mean(), np.average(log_area, weights=weights + 1e-9)])

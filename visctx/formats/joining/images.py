@@ -30,11 +30,12 @@ def images_of_detections(truth: Boxes, detections: Boxes) -> np.ndarray:
     unknown = np.flatnonzero((found < 0) & (used > 0))
     if len(unknown):
         known = truth.image_ids if truth.image_ids and ids == names else truth.image_names
+        examples = (_described(detections, int(image)) for image in unknown)
         hint = "" if truth.image_ids else "; if they have no label file, add --images or --sizes"
         raise InputError(
             f"{detections.place(int(np.isin(detections.image, unknown).argmax()))}: "
             f"{used[unknown].sum():,} of {len(detections):,} detections lie on images that the "
-            f"ground truth does not list: {some(_described(detections, i) for i in map(int, unknown))}. It "
+            f"ground truth does not list: {some(examples)}. It "
             f"has {some(known)}. Check that both are the same split{hint}."
         )
     if format_of(detections).file_per_image:

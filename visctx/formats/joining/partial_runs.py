@@ -8,10 +8,12 @@ many others with a single detection. A partial run does neither.
 import numpy as np
 
 from visctx.formats.joining.coverage import MAX_EMPTY_SHARE
+from visctx.formats.joining.evidence import objects_under
 from visctx.formats.joining.join import Joined
 from visctx.formats.registry import format_of
 
 _MIN_IMAGES, _MIN_SHARE = 5, 0.05  # fewer images without results are never called a partial run
+_MIN_HITS = 5  # how many objects of a class show that the detector can find it
 _MIN_RUN_SHARE = 0.02  # how much of the images a stretch without results must span
 _MAX_RUN_CHANCE = 1e-6  # how likely it may be for a detector to miss such a stretch by chance
 _MARGIN = 4  # how many times more images must be empty than a weak detector would leave
@@ -25,12 +27,14 @@ def sign_of_partial_run(joined: Joined) -> str | None:
     if format_of(detections).file_even_if_empty and (~reported).mean() > MAX_EMPTY_SHARE:
         return "its format asks for a result file for every image"
     found = np.bincount(detections.image, minlength=len(reported))
-    # An image proves nothing if it only has objects of classes that the detector does not know.
-    known = objects.image[np.isin(objects.label, detections.label)]
-    n_objects = np.bincount(known, minlength=len(reported))
+    # An image proves nothing if it only has objects of classes that the detector may not find.
+    hit = objects_under(detections, objects, by_class=True)
+    hits = np.bincount(objects.label[np.unique(hit[hit >= 0])], minlength=len(joined.positives))
+    known = hits >= _MIN_HITS
+    n_objects = np.bincount(objects.image[known[objects.label]], minlength=len(reported))
     telling = np.flatnonzero(n_objects)
     missing = ~reported[telling]
-    if missing.sum() < max(_MIN_IMAGES, _MIN_SHARE * len(telling)):
+    if missing.sum() < max(_MIN_IMAGES, _MIN_SHARE * len(np.unique(objects.image))):
         return None
     if (reported & (found == 0)).any():
         return "it lists other images in which it found nothing"
