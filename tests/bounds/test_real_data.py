@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from visctx import average_precision
 from visctx.bounds import context_bound, read_detections, read_truth
 from visctx.errors import InputError
 
@@ -21,7 +22,7 @@ def test_golden_bounds(test_data, real_data, key, truth, detections, mean_ap):
     golden = json.loads((test_data / "golden" / "bounds.json").read_text())[key]["classes"]
     folder = real_data(key.split("/")[0])
 
-    result = context_bound(folder / truth, folder / detections).to_dict()
+    result = context_bound(folder / truth, folder / detections, rule="voc").to_dict()
 
     assert result["map"] == pytest.approx(mean_ap, abs=0.001)
     for row, expected in zip(result["classes"], golden, strict=True):
@@ -78,6 +79,29 @@ def test_every_format_of_the_same_boxes_gives_the_same_result(real_data, rule, m
     assert results[0].map == pytest.approx(mean_ap, abs=0.001)
     for result in results[1:]:
         assert result.to_dict()["classes"] == results[0].to_dict()["classes"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "detections", "mean_ap"),
+    [
+        ("coco-val2017/instances.json", "coco-detectors/faster-rcnn.json", 49.24),
+        ("coco-val2017/instances.json", "coco-detectors/ssd-fpn.json", 55.37),
+        ("camera-traps/truth.json", "camera-traps/yolov8.json", 54.93),
+    ],
+)
+def test_whole_runs_of_real_detectors_raise_no_alarm(real_data, truth, detections, mean_ap):
+    files = (real_data(path.split("/")[0]).parent / path for path in (truth, detections))
+    assert average_precision(*files).map == pytest.approx(mean_ap, abs=0.01)
+
+
+def test_results_with_cocos_ids_join_yolo_labels(real_data):
+    folder = real_data("coco-val2017")
+    listed = read_truth(folder / "instances.json")
+    sizes = dict(zip(listed.image_names, listed.image_sizes, strict=True))
+
+    result = average_precision(folder / "labels", folder / "yolov4.json", sizes=sizes)
+
+    assert (result.map, result.map_50_95) == pytest.approx((33.310, 17.436), abs=0.01)
 
 
 def test_published_misreadings_are_refused(real_data):

@@ -16,6 +16,7 @@ from visctx.bounds import (
 )
 from visctx.bounds.rescoring import network
 from visctx.errors import InputError
+from visctx.formats.class_lists import COCO_IDS
 from visctx.storage import archive
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -106,6 +107,89 @@ def test_another_detectors_output_is_refused_and_a_new_class_keeps_its_scores(re
             rescorer.apply(other)
     scores = rescorer.apply(replace(found, class_names=("cup", "new", "chair")))
     assert ((scores == found.scores)[found.label < 2] == (found.label == 1)[found.label < 2]).all()
+
+
+def scaled(boxes, factor):
+    return replace(boxes, xyxy=boxes.xyxy * factor)
+
+
+@pytest.fixture(params=["new", "version 1"])
+def any_rescorer(request, rescorer):
+    return rescorer if request.param == "new" else Rescorer.load(FIXTURES / "rescorer-v1.npz")
+
+
+@pytest.mark.parametrize("factor", [4, 2, 0.25])
+def test_boxes_from_images_of_another_size_are_refused_until_scaled(any_rescorer, factor):
+    found = scene(60, seed=3)[1]
+
+    with pytest.raises(InputError, match=r"times as large.*--box-scale"):
+        any_rescorer.apply(scaled(found, factor))
+    scores = any_rescorer.apply(scaled(found, factor), box_scale=1 / factor)
+    np.testing.assert_allclose(scores, any_rescorer.apply(found))
+
+
+def test_a_file_is_judged_as_a_whole(any_rescorer):
+    found = scene(60, seed=3)[1]
+    any_rescorer.apply(scaled(found, np.where(found.image == found.image[0], 4, 1)[:, None]))
+    grown = found.xyxy + 1.5 * np.hstack([-found.extent, found.extent])
+    with pytest.raises(InputError, match=r"has boxes [34].* times as large"):
+        any_rescorer.apply(replace(found, xyxy=grown))
+
+
+def test_relative_arrays_are_converted_if_sizes_are_known_and_else_refused(any_rescorer):
+    found = scene(20, seed=3)[1]
+    relative = scaled(found, 1 / np.array([640, 480, 640, 480]))
+
+    np.testing.assert_allclose(any_rescorer.apply(relative), any_rescorer.apply(found), rtol=1e-4)
+    with pytest.raises(InputError, match="shares of the image"):
+        any_rescorer.apply(replace(relative, image_sizes=np.empty(0)))
+    with pytest.raises(InputError, match="shares of the image"):
+        any_rescorer.rescore([[0.1, 0.1, 0.2, 0.2]], [0.5], ["cup"])
+
+
+def test_one_image_gets_the_scores_that_it_gets_in_a_file(any_rescorer):
+    found = scene(60, seed=3)[1]
+    expected = any_rescorer.apply(found)
+    for image in range(60):
+        rows = found.image == image
+        scores = any_rescorer.rescore(found.xyxy[rows], found.scores[rows], found.labels[rows])
+        np.testing.assert_allclose(scores, expected[rows], rtol=1e-5)
+
+
+def numbered(boxes, numbers):
+    names = tuple(map(str, numbers))
+    return replace(boxes, class_names=names, class_ids=names)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (COCO_IDS, range(80)),
+        (range(80), COCO_IDS),
+        (range(80), range(1, 81)),
+        (COCO_IDS, range(1, 81)),
+    ],
+)
+def test_another_numbering_of_the_classes_is_refused(fitted, given, monkeypatch):
+    monkeypatch.setattr(network, "_STEPS", 2)
+    truth, found = (numbered(boxes, fitted) for boxes in simulate(100, 80))
+    rescorer = fit_rescorer(truth, found)
+
+    rescorer.apply(found)
+    for other in (numbered(found, given), replace(numbered(found, given), class_ids=None)):
+        with pytest.raises(InputError, match="number its classes differently"):
+            rescorer.apply(other)
+
+
+def test_a_rescorer_remembers_its_class_map(tmp_path):
+    truth, found = scene()
+    label = np.where((found.label == 0) & (found.image % 2 == 0), 3, found.label)
+    split = replace(found, label=label, class_names=("mug", "plate", "chair", "glass"))
+    fit_rescorer(truth, split, class_map={"mug": "cup", "glass": "cup"}).save(tmp_path / "r")
+
+    scores = Rescorer.load(tmp_path / "r").apply(split)
+
+    np.testing.assert_allclose(scores, fit_rescorer(truth, found).apply(found))
 
 
 def test_too_few_images_are_refused():

@@ -23,7 +23,7 @@ def find_score_column(values: np.ndarray, layout: Layout | None) -> int:
         if first or last or layout not in (None, "xyxy"):
             return 6 if last and not first else 2
         before, after = (_share_of_corners(boxes) for boxes in (values[:, :4], values[:, 1:]))
-        return 6 if before == 1 and after < 0.5 and len(values) >= 3 else 2
+        return 6 if before == 1 and after < 0.8 and len(values) >= 3 else 2
     outside = _outside(values[:, :4])
     return 2 if outside >= max(3, len(values) / 10, 10 * _outside(values[:, 1:])) else 6
 

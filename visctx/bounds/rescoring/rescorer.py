@@ -183,7 +183,9 @@ class Rescorer(Tabular):
         class_map = self.settings.get("class_map") or {}
         found = np.full(len(names), -1)
         for key in ("id",) if numbered else ("written", "name", "id"):
-            more = find_classes(names, [str(entry[key]) for entry in self.classes])
+            labels = [k for k, entry in enumerate(self.classes) if entry[key] is not None]
+            known = [str(self.classes[k][key]) for k in labels]
+            more = np.array([*labels, -1])[find_classes(names, known)]
             found = np.where(found < 0, more, found)
         targets = [class_map.get(name, "") for name in names]
         mapped = find_classes(targets, [entry["name"] for entry in self.classes])

@@ -53,7 +53,10 @@ def _are_in_stretches(missing: np.ndarray) -> bool:
     long = lengths[lengths >= max(_MIN_IMAGES, _MIN_RUN_SHARE * len(missing))]
     share = long.sum() / len(missing)
     elsewhere = (missing.sum() - long.sum() + 1) / (len(missing) - long.sum() + 2)
-    by_chance = len(missing) * elsewhere ** long.max(initial=0)
+    longest = long.max(initial=0)
+    # A very weak detector leaves only long stretches, so the others count towards its rate.
+    rate = (missing.sum() - longest + 1) / (len(missing) - longest + 2)
+    by_chance = len(missing) * rate**longest
     return bool(share >= _MIN_SHARE and elsewhere <= share / 2 and by_chance <= _MAX_RUN_CHANCE)
 
 

@@ -23,8 +23,9 @@ def check(truth: Boxes, detections: Boxes, unknown: Collection[int], *, settled:
     names, objects = truth.class_names, truth.select(~truth.crowd)
     counts = np.bincount(objects.label, minlength=len(names))
     missed = (counts > 0) & (np.bincount(detections.label, minlength=len(names)) == 0)
+    candidates = unknown if missed.any() else ()
     covers = {
-        k: _covered(objects, detections.select(detections.label == k), missed) for k in unknown
+        k: _covered(objects, detections.select(detections.label == k), missed) for k in candidates
     }
     total = sum(covers.values(), np.zeros_like(counts))
     pairs, found = [], np.zeros_like(missed)
