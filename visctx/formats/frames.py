@@ -15,6 +15,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
+from visctx.formats.class_lists import class_number
 from visctx.formats.names import ImageIndex, _split, _stem_key, plain_id
 
 Columns = Mapping[str, Sequence[str] | np.ndarray]
@@ -33,7 +34,7 @@ def origin_key(value: str) -> str:
     text = unicodedata.normalize("NFKC", plain_id(value)).casefold()
     if text.endswith(_VIDEO_SUFFIXES):
         text = PurePosixPath(text.replace("\\", "/")).stem
-    return text.lstrip("0") or "0" if text.isdecimal() else text
+    return class_number(text) or text
 
 
 def separate_frames(
@@ -55,14 +56,12 @@ def separate_frames(
         filled = np.flatnonzero(values != "")
         _, first = np.unique(image[filled] * len(values) + code[filled], return_index=True)
         variants = np.bincount(image[filled[first]], minlength=image.max(initial=0) + 1)
-        unplaced = (values == "") & (variants[image] > 1)
-        if unplaced.any() and column in LOOSE_COLUMNS:
-            continue
-        if unplaced.any():
-            row = int(unplaced.argmax())
+        if (variants > 1).any() and len(filled) < len(values):
+            if column == "group_id":
+                continue  # LabelMe fills it only for the parts of one object
             raise InputError(
-                f'{place(row)}: "{column}" is empty, and other rows give {names[row]} several '
-                "values there. Fill it in, so that these images can be told apart."
+                f'{place(int((values == "").argmax()))}: "{column}" is empty, and the table has '
+                "images of one name that only this column tells apart. Fill it in."
             )
         of_image = np.full(len(variants), "", dtype=object)
         of_image[image[filled]] = values[filled]
