@@ -6,14 +6,11 @@ the VOC rule adds to every width and height, or 0.
 """
 
 import numpy as np
-from numba import njit
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.keys import spans
 from visctx.annotations.oriented import polygon_areas
-from visctx.backend.compiling import announce_compiling
-
-announce_compiling()
+from visctx.backend.compiling import kernel
 
 AREA = 4  # the column of a packed box that holds its area
 FIRST_CORNER = 5  # where the corners of a packed oriented box start
@@ -52,14 +49,11 @@ def best_overlap(
     return value, np.append(order, -1)[found]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, pad: float, coverage: bool) -> float:
     """Return the IoU of the packed boxes ``a[i]`` and ``b[j]``, or the share of ``a[i]`` covered.
 
     A box without area overlaps nothing. The plain form is ``pycocotools.mask.iou``.
-
-    Kernels in `metrics` and `bounds` compile this in, and Numba's cache misses edits to another
-    file. After a change here, delete their ``__pycache__`` folders.
     """
     width = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]) + pad
     height = min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1]) + pad
@@ -71,7 +65,7 @@ def overlap(a: np.ndarray, i: int, b: np.ndarray, j: int, pad: float, coverage: 
     return intersection / (a[i, AREA] if coverage else a[i, AREA] + b[j, AREA] - intersection)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _shared_area(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     """Return the area that the packed oriented boxes ``a[i]`` and ``b[j]`` share.
 
@@ -104,7 +98,7 @@ def _shared_area(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     return abs(total)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _best_overlap(
     boxes: np.ndarray,
     others: np.ndarray,

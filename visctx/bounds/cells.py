@@ -8,9 +8,9 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from visctx.backend.compiling import kernel
 from visctx.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -225,7 +225,7 @@ def split_aps(counts: np.ndarray, totals: np.ndarray, positives: int) -> np.ndar
     return np.round(100 / positives * sums, DECIMALS)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _split_sums(counts: np.ndarray, totals: np.ndarray, work: np.ndarray, sums: np.ndarray) -> None:
     """Compute the sum in Eq. 6 for each split, without allocating memory.
 

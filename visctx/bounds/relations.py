@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.overlap import AREA, FIRST_CORNER, SEPARATE_IOU, overlap, packed
+from visctx.backend.compiling import kernel
 
 # Spatial relations use a grid that is centred on the detection (the paper's Figure 4).
 GRID_RADIUS = 3  # cells on each side of the middle one
@@ -141,7 +141,7 @@ class Relation:
         return f"{article} {self.name} {', '.join(places) or 'close by'}"
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _list_relations(
     boxes: np.ndarray,
     image: np.ndarray,

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numba import njit
 
+from visctx.backend.compiling import kernel
 from visctx.bounds.relations import RelationLists
 
 N_PAIRED = 50  # all pairs of this many best relations are tried
@@ -91,7 +91,7 @@ def _pairs(n: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(n, 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count(rows: np.ndarray, category: np.ndarray, lists: RelationLists, out: np.ndarray) -> None:
     """Count all relations in one pass over their lists.
 
@@ -103,7 +103,7 @@ def _count(rows: np.ndarray, category: np.ndarray, lists: RelationLists, out: np
             out[candidate_index[relations[j]], category[k]] += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _set_bits(
     rows: np.ndarray, bit: np.ndarray, lists: RelationLists, rank: np.ndarray, bits: np.ndarray
 ) -> None:
@@ -119,7 +119,7 @@ def _set_bits(
             bits[word, rank[relations[j]]] |= mask
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count_shared(bits: np.ndarray, word_category: np.ndarray, shared: np.ndarray) -> None:
     """Count the detections for which both relations of each pair hold, 64 at a time.
 

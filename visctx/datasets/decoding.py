@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 
 from visctx.backend import memory
-from visctx.formats.images import FORMATS, MAX_PIXELS
+from visctx.formats.image_errors import FORMATS, MAX_PIXELS
 
 _BYTES_PER_PIXEL = 10  # Pillow's four, and two copies of three on the way to an array
 _FIX = "shrink the image or cut it into tiles"

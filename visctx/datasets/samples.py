@@ -12,6 +12,7 @@ from PIL import Image
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.masks import outline_mask
+from visctx.datasets.decoding import room_to_decode
 from visctx.datasets.windows import cut_window
 from visctx.errors import InputError, and_more
 from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, read_image
@@ -272,6 +273,7 @@ class Windows(Sequence[np.ndarray]):
             return [self[k] for k in range(len(self))[row]]
         image, (last, pixels) = self.samples.images[row], self._last_loaded
         if image is not last:
-            pixels = load_checked(image)
+            with room_to_decode(image):
+                pixels = load_checked(image)
             self._last_loaded = image, pixels
-        return self.samples.window(row, pixels, self.size)
+        return self.samples.window(row, pixels, self.size).copy()  # a view would hold the image

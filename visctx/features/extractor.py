@@ -2,22 +2,20 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import groupby, islice
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from visctx.backend import Array, Backend, select
+from visctx.backend import Backend, select
+from visctx.backend.plain import Layer
 from visctx.backend.threads import core_count, ordered_map
 from visctx.errors import InputError
 from visctx.formats.images import read_image
-
-# A function of a batch of images on a device: uint8, (n, H, W) if grey or (n, H, W, 3) if RGB.
-Layer: TypeAlias = Callable[[Array, Backend], Any]
 
 # A PIL image decodes itself on first use, which two threads must not do at once.
 _DECODING = threading.Lock()
@@ -61,11 +59,11 @@ def detached(images: Iterable[Any]) -> Iterator[Any]:
         yield read_image(image) if isinstance(image, Image.Image) else np.array(image)
 
 
-def layer_maps(layer: Layer, image: np.ndarray, device: str) -> list[np.ndarray]:
+def layer_maps(
+    layer: Layer, image: np.ndarray, device: str, bytes_per_pixel: int | None = None
+) -> list[np.ndarray]:
     """Run a layer that gives several arrays on one image, and return them without a batch axis."""
-    backend = select(device)
-    with backend.lane():
-        return [backend.download(maps[0]) for maps in layer(backend.upload([image]), backend)]
+    return select(device).maps(layer, image, bytes_per_pixel=bytes_per_pixel)
 
 
 class Extractor(TransformerMixin, BaseEstimator):
@@ -117,9 +115,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         backend, layer = select(self.device), self._feature_layer()
 
         def run(batch: list[np.ndarray]) -> np.ndarray:
-            arrays = [array for image in batch for array in self._preprocess(image)]
-            with backend.lane():
-                return backend.download(layer(backend.upload(arrays), backend))
+            return backend.run(layer, [self._preprocess(image) for image in batch])
 
         parts = ordered_map(run, self._batches(X, backend), self.jobs)
         return np.concatenate([np.empty((0, self.n_features), np.float32), *parts])

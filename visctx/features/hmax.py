@@ -207,7 +207,8 @@ class Hmax(Extractor):
     def s1(self, image: np.ndarray) -> np.ndarray:
         """Return the S1 maps of one image, (scales, 4, height, width), from 0 to 1."""
         layer = partial(s1, filter_sizes=self._filter_sizes())
-        return np.stack(layer_maps(layer, self._check(image), self.device))
+        need = Backend.bytes_per_pixel + 32 * len(self._filter_sizes())  # the maps, twice
+        return np.stack(layer_maps(layer, self._check(image), self.device, need))
 
     def c1(self, image: np.ndarray) -> list[np.ndarray]:
         """Return the C1 maps of one image: one (4, rows, columns) array per band, from 0 to 1."""
@@ -221,7 +222,8 @@ class Hmax(Extractor):
             for band in self._c1_layer()(images, backend):
                 yield backend.xp.concatenate([s2(band, backend, patches=p) for p in dictionary], 1)
 
-        return layer_maps(layer, self._check(image), self.device)
+        need = int(12 * self.n_features * sum(stride**-2 for stride in self._strides()))
+        return layer_maps(layer, self._check(image), self.device, Backend.bytes_per_pixel + need)
 
     @property
     def least_side(self) -> int:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numba import njit
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.keys import class_keys, spans
 from visctx.annotations.overlap import best_overlap, overlap, packed
+from visctx.backend.compiling import kernel
 
 TP, FP, IGNORED = 1, 0, -1
 
@@ -67,7 +67,7 @@ def _match_coco(
     return np.append(np.where(ignored, IGNORED, TP), FP).astype(np.int8)[match]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _match_greedily(
     boxes: np.ndarray,
     truth: np.ndarray,

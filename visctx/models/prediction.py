@@ -11,6 +11,7 @@ import numpy as np
 
 from visctx import __version__
 from visctx.backend.threads import ordered_map
+from visctx.datasets.decoding import check_decodable, room_to_decode
 from visctx.datasets.samples import ImageSource, Samples, file_images, load_checked
 from visctx.datasets.windows import BOX_SIDE
 from visctx.errors import InputError, some
@@ -184,8 +185,9 @@ def _attended(
     """Return a square box of `size` pixels on each of the `count` most salient places."""
 
     def salient_places(source: ImageSource) -> np.ndarray:
-        image = check_image(load_checked(source), early.LEAST_SIDE, "attention", source.name)
-        places = fixations(saliency(image, device=engine.device), count)
+        with room_to_decode(source):
+            image = check_image(load_checked(source), early.LEAST_SIDE, "attention", source.name)
+            places = fixations(saliency(image, device=engine.device), count)
         if len(places) < count:
             logger.info(f"{source.name} has only {len(places)} salient places.")
         return places[:, ::-1]
@@ -195,6 +197,7 @@ def _attended(
     size = size or model.object_size or (BOX_SIDE if model.framing == "native" else None)
     if size is None:
         raise InputError("This model was trained on whole images. Give --object-size, in pixels.")
+    check_decodable(whole.images)
     places = list(ordered_map(salient_places, whole.images, engine.jobs))
     centres = np.concatenate(places)
     images = [image for image, own in zip(whole.images, places, strict=True) for _ in own]

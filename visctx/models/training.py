@@ -10,6 +10,7 @@ import numpy as np
 
 from visctx.backend import select
 from visctx.classify.classifier import Block, fit_classifiers
+from visctx.classify.limits import check_training_memory
 from visctx.classify.scaling import standardise
 from visctx.classify.search import Folds, search_rows
 from visctx.classify.weighting import weigh_blocks
@@ -130,6 +131,9 @@ def fit_model(
     training = TrainingRecord.of(samples, group_names, engine)
     samples = _with_copies_joined(samples, training, engine.jobs) if join_copies else samples
     fitted, groups = engine.fit(wanted, samples, numbers), samples.boxes.groups
+    widths = [getattr(feature.extractor, "n_features", 1) for feature in fitted]
+    # The preset `tuned` may drop all candidates but one.
+    check_training_memory(numbers, sum(widths) if preset == "paper" or features else min(widths))
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":

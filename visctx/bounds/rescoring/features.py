@@ -9,12 +9,12 @@ from collections import namedtuple
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import expit
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.keys import rank_among_equals, spans
 from visctx.annotations.overlap import SEPARATE_IOU
+from visctx.backend.compiling import kernel
 
 #: The detection by itself. `validate_rescorer` credits to context what the other features add.
 OWN_FEATURES = (
@@ -134,7 +134,7 @@ def compute(
     return features
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _scan_neighbours(
     xyxy: np.ndarray,
     extent: np.ndarray,
