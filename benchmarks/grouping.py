@@ -82,9 +82,8 @@ def timing():
             start, cpu = time.perf_counter(), time.process_time()
             groups = visctx.import_dataset(root, WORK / "set").to_dict()["groups"]
             wall, cpu = time.perf_counter() - start, time.process_time() - cpu
-            print(
-                f"| {name} | {count:,} | {groups:,} | {1e3 * wall / count:.1f} | {1e3 * cpu / count:.1f} |"
-            )
+            per_image = f"{1e3 * wall / count:.1f} | {1e3 * cpu / count:.1f}"
+            print(f"| {name} | {count:,} | {groups:,} | {per_image} |")
 
 
 recall()

@@ -10,6 +10,7 @@ from hypothesis import settings
 
 import visctx
 from tests.images import scenes, write_manifest
+from visctx.backend import compiling
 from visctx.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,6 +20,13 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("VISCTX_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_fell_back():
+    """A kernel that fails to compile runs as Python, and would pass every test unnoticed."""
+    yield
+    assert not compiling._reported
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
 """No command replaces a file that visctx did not write, and each can run again onto its output."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 import visctx
 from tests.images import save, texture
+from visctx.bounds import write_boxes
 
 GIST = "--features", "gist64"
 FILES = {
@@ -81,3 +84,45 @@ def test_pythons_writers_replace_their_path(job, tmp_path):
     visctx.Model.load(job.model).save(tmp_path / "model")
 
     assert (tmp_path / "model").read_bytes() == job.model.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    """A folder with ground truth, two runs of a detector, and a rescorer. Read only."""
+    folder = tmp_path_factory.mktemp("detector")
+    truth, detections = visctx.simulate(images=100, objects=2, strays=4, planted=1)
+    write_boxes(truth, folder / "truth.csv")
+    write_boxes(detections, folder / "first.csv")
+    write_boxes(visctx.simulate(images=50, seed=1)[1], folder / "second.csv")
+    visctx.fit_rescorer(truth, detections).save(folder / "rescorer")
+    return folder
+
+
+@pytest.mark.parametrize("name", ["truth.csv", "first.csv", "second.csv"])
+def test_rescored_detections_replace_no_other_boxes(detector, cli, tmp_path, name):
+    (out := tmp_path / name).write_bytes(content := (detector / name).read_bytes())
+    command = "rescore", "apply", detector / "rescorer", detector / "first.csv", out
+
+    refused = cli(*command)
+
+    assert refused.status == 1 and "--force" in refused.err and out.read_bytes() == content
+    assert cli(*command, "--force").status == 0 and out.read_bytes() != content
+
+
+def test_rescoring_runs_again_onto_its_own_output(detector, cli, tmp_path):
+    def apply(run):
+        return cli("rescore", "apply", detector / "rescorer", detector / run, out).status
+
+    out = tmp_path / "out.csv"
+    assert apply("first.csv") == apply("second.csv") == 0
+    shutil.rmtree(tmp_path / "cache")  # as after an earlier release, which kept no receipts
+    assert apply("first.csv") == 1 and apply("second.csv") == 0
+
+
+def test_a_rescorer_and_a_bound_report_are_guarded(detector, cli, tmp_path):
+    inputs, content = (detector / "truth.csv", detector / "first.csv"), users_file(tmp_path / "a")
+    bound = "bound", *inputs, "--permutations", 0, "--out", tmp_path
+
+    for command in (bound, ("rescore", "fit", *inputs, tmp_path / "a")):
+        assert "--force" in cli(*command).err and (tmp_path / "a").read_bytes() == content
+        assert cli(*command, "--force").status == cli(*command).status == 0

@@ -158,7 +158,9 @@ def test_a_models_dictionary_gives_the_features_that_it_was_trained_on(job, cli)
 
 def test_each_photograph_is_decoded_once(job, monkeypatch, tmp_path):
     reads, read = [], samples.read_image
-    monkeypatch.setattr(samples, "read_image", lambda path: reads.append(path) or read(path))
+    monkeypatch.setattr(
+        samples, "read_image", lambda path, *rule: reads.append(path) or read(path, *rule)
+    )
     crowd = [("s0.png", "bar", (k, 50, k + 40, 90)) for k in range(70)]
     manifest = write_manifest(tmp_path / "m.csv", job.rows + crowd, prefix=f"{job.root}/images/")
 

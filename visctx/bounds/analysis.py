@@ -80,8 +80,8 @@ def context_bound(
     images, sizes : optional
         A folder of the images, or a CSV file or mapping of their (width, height) in pixels.
     groups : optional
-        A CSV file or mapping from image to group. Frames of one video belong in one group.
-        The default is the ground truth's `image_groups`.
+        A CSV file or mapping from image to group, or a column's name. By default, the frames of
+        one video and the copies of one image are found. "none" joins only identical files.
     split : optional
         The images that the detector ran on: "train", "val", "test", "all", "detected" for those
         with results, or a text file with one name per line. The default is the declared splits in
@@ -127,6 +127,8 @@ def context_bound(
             groups=groups,
             split=split,
             class_map=class_map,
+            needs_groups=permutations != 0,
+            jobs=jobs,
         )
         joined = matcher.joined
         quantities = collect_quantities(context, joined) if context else {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visctx.cli import bound_options as shared
-from visctx.cli.options import Json
+from visctx.cli.options import Force, Json
 from visctx.cli.output import print_json, print_table, say
 from visctx.errors import InputError
 
@@ -45,6 +45,7 @@ def bound(
         int, typer.Option(min=2, max=20, help="Cells into which a quantity splits each bin.")
     ] = 2,
     out: Annotated[Path | None, typer.Option(help="Folder for a page, figures and tables.")] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Bound what context could add to a detector, class by class, against chance."""
@@ -55,7 +56,7 @@ def bound(
     if out:
         from visctx.report.bound_report import claim, write_bound_report
 
-        claim(out, [*inputs.paths, *map(Path, context or ())])
+        claim(out, [*inputs.paths, *map(Path, context or ())], force=force)
     result = context_bound(
         **arguments,
         iou=thresholds,

@@ -26,6 +26,7 @@ ScoreColumn = Annotated[int | None, option("Where a six-column text file has its
 _RULE = "Matching rule.  [default: the benchmark's own; coco for YOLO; else voc]"
 _CAP = "Detections that count per image and class (lvis: per image).  [default: by rule]"
 _SPLIT = "The images that the detector ran on.  [default: the declared splits that have results]"
+_GROUPS = "Images that belong together.  [default: found videos, places and copies]"
 _CLASS_MAP = "A detected class and the ground-truth class that it means. Repeatable."
 
 
@@ -39,7 +40,7 @@ class Inputs:
     max_detections: Annotated[int | None, option(_CAP, "N")] = None
     images: Annotated[Path | None, option("Image folder, for sizes and unlabelled images.")] = None
     sizes: Annotated[Path | None, option("CSV with columns image, width, height.")] = None
-    groups: Annotated[Path | None, option("CSV of image and group, such as its video.")] = None
+    groups: Annotated[Path | None, option(_GROUPS, "CSV|COLUMN|none")] = None
     split: Annotated[str | None, option(_SPLIT, "NAME|FILE|all|detected")] = None
     class_map: Annotated[list[str] | None, option(_CLASS_MAP, "DETECTED=TRUE")] = None
     names: Annotated[Path | None, option("data.yaml or names file for numbered classes.")] = None

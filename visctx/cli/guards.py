@@ -1,7 +1,8 @@
 """A command replaces only files that visctx wrote, unless it is given ``--force``.
 
-A file is recognised by its content, so that the output of any release counts. Python's writers
-have no such guard: they replace the path that they are given.
+A file is recognised by its content, so that the output of any release counts. Rescored detections
+look like any others, so they also get a receipt in the cache. Python's writers have no such guard:
+they replace the path that they are given.
 """
 
 import csv
@@ -9,10 +10,17 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from visctx.errors import InputError
-from visctx.storage.atomic import refuse_overwriting
+from visctx.storage.atomic import refuse_overwriting, write_text
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from visctx.annotations.boxes import Boxes
 
 
 def check_output(
@@ -63,3 +71,31 @@ def is_features(path: Path) -> bool:
         header = next(csv.reader(file))
     # A column that the user has added at the end makes the table theirs.
     return header[:1] == ["file"] and bool(re.fullmatch(r"[a-z].*\d_\d+|size_1", header[-1]))
+
+
+def same_detections(found: "Boxes", boxes: "Boxes", scores: "np.ndarray") -> bool:
+    """Whether `found` already holds these boxes with these scores."""
+    if len(found) != len(boxes) or (found.xyxy != boxes.xyxy).any():
+        return False
+    return bool((abs(found.scores - scores) < 1e-5).all())
+
+
+def keep_receipt(path: Path) -> None:
+    """Remember that visctx wrote this file, if the cache can be written."""
+    if path.is_file():
+        with suppress(OSError):
+            write_text(*_receipt(path))
+
+
+def has_receipt(path: Path) -> bool:
+    """Whether visctx wrote this file, and nothing has changed it since."""
+    receipt, content = _receipt(path)
+    return receipt.is_file() and receipt.read_text(encoding="utf-8") == content
+
+
+def _receipt(path: Path) -> tuple[Path, str]:
+    from visctx.extraction.cache import Cache
+    from visctx.formats.images import file_digest
+    from visctx.storage.digests import digest
+
+    return Cache().folder / "receipts" / digest(str(path.resolve())), file_digest(path)

@@ -1,5 +1,6 @@
 """`visctx rescore`: new scores for a detector's boxes, from their context."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,8 @@ import typer
 
 from visctx import __version__
 from visctx.cli import bound_options as shared
-from visctx.cli.options import Json
+from visctx.cli import guards
+from visctx.cli.options import Force, Json
 from visctx.cli.output import print_json, print_table, say
 
 app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
@@ -19,16 +21,17 @@ RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 @app.command()
 @shared.with_inputs
 def fit(
-    inputs: shared.Inputs, rescorer: RescorerFile, iou: Iou = 0.5, as_json: Json = False
+    inputs: shared.Inputs,
+    rescorer: RescorerFile,
+    iou: Iou = 0.5,
+    force: Force = False,
+    as_json: Json = False,
 ) -> None:
     """Learn a rescorer from a detector's output on labelled images that it was not trained on."""
     from visctx.bounds import fit_rescorer
     from visctx.bounds.rescoring.rescorer import KIND
-    from visctx.storage.archive import check_target
-    from visctx.storage.atomic import refuse_overwriting
 
-    refuse_overwriting(rescorer, inputs.paths)
-    check_target(rescorer, KIND)
+    guards.check_archive(rescorer, KIND, force=force, inputs=inputs.paths)
     fitted = fit_rescorer(**inputs.read(), iou=iou)
     fitted.save(rescorer)
     result = fitted.to_dict()
@@ -53,6 +56,7 @@ def apply(
     box_scale: Annotated[
         float | None, typer.Option(help="Factor that brings the boxes to the size of the fit's.")
     ] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write the detections again with new scores. No ground truth is needed."""
@@ -62,10 +66,18 @@ def apply(
 
     refuse_overwriting(output, [rescorer, detections, detection_names])
     fitted, layout = Rescorer.load(rescorer), shared.value_of(detection_layout)
-    boxes = fitted.read(detections, layout=layout, names=detection_names, score_column=score_column)
+    read = partial(fitted.read, layout=layout, names=detection_names, score_column=score_column)
+    boxes = read(detections)
     with notices.collected() as notes:
         scores = fitted.apply(boxes, box_scale=box_scale)
-    write_scores(boxes, scores, output)
+
+    def is_ours(file: Path) -> bool:
+        return guards.has_receipt(file) or guards.same_detections(read(file), boxes, scores)
+
+    if detections.is_file():
+        guards.check_output(output, "the output of `rescore apply`", is_ours, force=force)
+    write_scores(boxes, scores, output, force=force)
+    guards.keep_receipt(output)
     changed = int((scores != boxes.scores).sum())
     if as_json:
         counts = {"output": str(output), "detections": len(boxes), "changed": changed}

@@ -16,7 +16,9 @@ from visctx.formats.registry import format_of
 from visctx.storage.atomic import claim_folder, refuse_overwriting, write_bytes, write_text
 
 
-def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> None:
+def write_scores(
+    detections: Boxes, scores: ArrayLike, output: str | Path, *, force: bool = False
+) -> None:
     """Copy the file or folder that detections were read from, with new scores.
 
     Parameters
@@ -28,6 +30,8 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
     output : str or Path
         The file or folder to write. It has the input's format, and must not be an input.
         A name that ends in ``.gz`` is compressed.
+    force : bool
+        Whether to write into a folder that holds other files.
 
     References
     ----------
@@ -59,7 +63,7 @@ def write_scores(detections: Boxes, scores: ArrayLike, output: str | Path) -> No
         return
     if source.resolve().is_relative_to(target.resolve()):
         raise InputError(f"{target} holds the detections being read. Choose another folder.")
-    claim_folder(target, "rescoring")
+    claim_folder(target, "rescoring", force=force)
     targets = [target / file.relative_to(source) for file in detections.sources]
     if stale := sorted(set(label_files(target, walk(target))) - set(targets)):
         raise InputError(

@@ -52,6 +52,10 @@ def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | No
         raise InputError(f"{both} give one image different sizes. Keep only the annotated one.")
     # COCO lists all its images, so any other image belongs to another split.
     new = np.flatnonzero(index < 0) if boxes.image_ids is None else index[:0]
+    files = np.array([*boxes.image_files, *[None] * len(new)], dtype=object)
+    if images is not None:
+        listed = np.array([Path(images, name) for name in names], dtype=object)
+        files[index[index >= 0]], files[len(known) :] = listed[index >= 0], listed[new]
     groups, unknown = boxes.image_groups, np.full(len(names), "", dtype=object)
     return replace(
         boxes,
@@ -63,7 +67,7 @@ def with_sizes(boxes: Boxes, images: str | Path | None = None, sizes: Sizes | No
         image_names=boxes.image_names + tuple(names[i] for i in new),
         image_sizes=np.vstack([known, values[new]]),
         image_sources=boxes.image_sources + (None,) * len(new),
-        image_files=boxes.image_files + (None,) * len(new),
+        image_files=tuple(files),
     )
 
 

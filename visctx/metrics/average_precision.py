@@ -179,6 +179,7 @@ def average_precision(
             images=images,
             sizes=sizes,
             groups=None,
+            needs_groups=False,
             split=split,
             class_map=class_map,
         )

@@ -26,8 +26,10 @@ def match_inputs(
     groups: Groups | None,
     split: str | Path | None,
     class_map: ClassMap | None,
+    needs_groups: bool = True,
+    jobs: int | None = None,
 ) -> Matcher:
-    """Read, join and rank. The arguments are those of `context_bound`."""
+    """Read, join and rank. The arguments are those of `context_bound` and of `join`."""
     joined = join(
         truth,
         detections,
@@ -37,6 +39,8 @@ def match_inputs(
         split=split,
         class_map=class_map,
         special_classes_of=None if rule is None else rule_named(rule).special_classes_of,
+        needs_groups=needs_groups,
+        jobs=jobs,
     )
     matcher = Matcher(joined, rule, max_detections=max_detections)
     if split is None and (sign := sign_of_partial_run(joined)):

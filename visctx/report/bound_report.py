@@ -19,13 +19,13 @@ _FIGURES = ("beyond_chance", "search_gains", "cells", "frame", "cell_gains", "cu
 _TABLES = ("classes", "cells", "cell_gains", "capacity")
 
 
-def claim(folder: Path, inputs: Iterable[Path | None] = ()) -> None:
+def claim(folder: Path, inputs: Iterable[Path | None] = (), *, force: bool = False) -> None:
     """Refuse a folder that is not a report's own, or in which writing would replace an input."""
     files = [f"{name}.png" for name in _FIGURES] + [f"{name}.csv" for name in _TABLES]
     targets = {(folder / name).resolve() for name in ("index.html", "result.json", *files)}
     if clash := next((path for path in inputs if path and path.resolve() in targets), None):
         raise InputError(f"{clash} is an input, and the report would replace it. Change --out.")
-    claim_folder(folder, "bound-report")
+    claim_folder(folder, "bound-report", force=force)
 
 
 def write_bound_report(result: BoundResult, folder: str | Path) -> Path:

@@ -79,6 +79,7 @@ def fit_rescorer(
             images=images,
             sizes=sizes,
             groups=groups,
+            jobs=jobs,
             split=split,
             class_map=class_map,
         )

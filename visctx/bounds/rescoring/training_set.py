@@ -50,10 +50,12 @@ class TrainingSet:
         self.fold = grouped_folds(labels, units, n_folds, seed)[: len(joined.units)]
         self.n_folds = int(self.fold.max()) + 1
         if self.n_folds < min_folds:
-            unit = "images" if detections.image_groups is None else "groups"
+            unit, fix = "images", "Give more."
+            if detections.image_groups is not None:
+                unit, fix = "groups", "Give more, or --groups none if the images are independent."
             raise InputError(
                 f"Rescoring is judged on held-out {unit}, so it needs at least {min_folds}, "
-                f"and the ground truth has {joined.units.max() + 1}. Give more."
+                f"and the ground truth has {joined.units.max() + 1}. {fix}"
             )
         self.settings = {**matcher.settings, "iou": self.iou, "folds": self.n_folds, "seed": seed}
         self.before = Ranking(matcher, self.iou)

@@ -169,6 +169,7 @@ def validate_rescorer(
             images=images,
             sizes=sizes,
             groups=groups,
+            jobs=jobs,
             split=split,
             class_map=class_map,
         )

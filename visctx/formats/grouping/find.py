@@ -48,7 +48,7 @@ def find_groups(
     *,
     known: Mapping[str, np.ndarray] | None = None,
     given: np.ndarray | None = None,
-    thumbnails: "Sequence[Thumbnail] | None" = None,
+    thumbnails: "Sequence[Thumbnail | None] | None" = None,
     search: bool = True,
     adjacent_frames: bool = False,
     jobs: int | None = None,
@@ -63,7 +63,7 @@ def find_groups(
         The user's own name of each image's group, or "". These replace the videos, places and
         subfolders in `boxes.image_columns`, though not a column called `group`.
     thumbnails
-        One per image, in which copies are searched.
+        One per image, in which copies are searched. An image with None takes no part.
     search
         If False, only `known` and `given` join images.
     adjacent_frames
@@ -79,11 +79,11 @@ def find_groups(
     is_named = len(links) > len(known or {})
     if search:
         links["Roboflow siblings"] = links_by_key(map(_roboflow_source, boxes.image_names))
-    if search and thumbnails:
+    if search and thumbnails and any(thumbnails):
         from visctx.formats.grouping.copies import copy_links
 
-        order = name_order(boxes.image_names)
-        links["copies"] = order[copy_links([thumbnails[k] for k in order], jobs)]
+        shown = {k: small for k in name_order(boxes.image_names) if (small := thumbnails[k])}
+        links["copies"] = np.array(list(shown))[copy_links(list(shown.values()), jobs)]
     if search and adjacent_frames and not is_named:
         from visctx.formats.grouping.adjacent import adjacent_frame_links
 

@@ -44,6 +44,9 @@ class Thumbnail(NamedTuple):
         pixels = cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR)
         return np.asarray(pixels, np.float32)
 
+    def is_blank(self) -> bool:
+        return bool(np.ptp(self.decoded(), axis=(0, 1)).max() <= 2)
+
 
 def same_picture(first: Thumbnail, second: Thumbnail) -> bool:
     """Whether one image is the other, resized, re-encoded, brightened or slightly shifted."""

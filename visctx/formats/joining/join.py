@@ -1,30 +1,28 @@
 """Joining ground truth and detections, so that both refer to the same images and classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from visctx.annotations.boxes import Boxes, number
-from visctx.errors import InputError, some
+from visctx.annotations.boxes import Boxes
+from visctx.errors import InputError
 from visctx.formats import notices
 from visctx.formats.frames import Columns, FrameIndex
 from visctx.formats.joining import coverage, misreads, synonyms
 from visctx.formats.joining.classes import ClassMap, report_classes, same_classes, split_off_regions
 from visctx.formats.joining.geometry import same_shapes, same_units, with_evident_units
+from visctx.formats.joining.groups import Groups, with_groups
 from visctx.formats.joining.images import images_of_detections
 from visctx.formats.names import name_order
 from visctx.formats.reading import read_detections, read_truth
 from visctx.formats.registry import FORMATS, format_of
 from visctx.formats.sizes import Sizes, with_sizes
-from visctx.formats.tables import group_of_each, read_group_table
 
 Source = Boxes | str | Path
-Groups = Mapping[str, object] | str | Path
 
 UNSCORED = -2  # in place of an image's index: it belongs to a split that is not scored
 
@@ -128,11 +126,14 @@ def join(
     split: str | Path | None = None,
     class_map: ClassMap | None = None,
     special_classes_of: str | None = None,
+    needs_groups: bool = True,
+    jobs: int | None = None,
 ) -> Joined:
     """Read and join both sides. Anything that would make the figures wrong is refused here.
 
     `special_classes_of` names the format whose regions and dropped classes apply, if that is not
-    the ground truth's own. The other arguments are those of `context_bound`.
+    the ground truth's own. Without `needs_groups`, none are searched. The other arguments are
+    those of `context_bound`.
     """
     if not isinstance(truth, Boxes):
         truth = read_truth(truth)
@@ -151,7 +152,8 @@ def join(
     whole_split = coverage.option_for(truth, kept) if split is None else str(split)
     truth, find_images = truth.only_images(kept), ImageFinder(index, kept)
     truth = _with_columns_of(as_read, truth, image)
-    truth = _with_numbered_groups(truth, groups, find_images)
+    if needs_groups or groups is not None or truth.image_groups is not None:
+        truth = with_groups(truth, groups, find_images, jobs)
     truth, detections = same_shapes(*same_units(truth, as_read, image))
 
     renamed = {str(old): str(new) for old, new in (class_map or {}).items()}
@@ -226,31 +228,3 @@ def _stand_in_ids(names: Sequence[str]) -> Sequence[str]:
 def _renumbering(kept: np.ndarray) -> np.ndarray:
     """Return each image's index among the `kept` ones. A last entry maps -1 to itself."""
     return np.append(np.where(kept, np.cumsum(kept) - 1, UNSCORED), -1)
-
-
-def _with_numbered_groups(truth: Boxes, groups: Groups | None, find_images: ImageFinder) -> Boxes:
-    """Number `groups`, or else the table's own `image_groups`, in the order of the images."""
-    named = None if truth.image_groups is None else truth.image_groups.tolist()
-    if groups is not None:
-        by_image = _listed_groups(groups, find_images)
-        named = [by_image.get(image) for image in range(len(truth.image_names))]
-    if named is None:
-        return truth
-    origin = groups if isinstance(groups, str | Path) else "groups"
-    if missing := [truth.image_names[i] for i, group in enumerate(named) if group is None]:
-        raise InputError(f"{origin} gives no group for {some(missing)}. List every image.")
-    numbers, distinct = number(named)
-    if len(distinct) < 2:
-        raise InputError(f"{origin} puts every image in one group. At least two are needed.")
-    return replace(truth, image_groups=numbers)
-
-
-def _listed_groups(groups: Groups, find_images: ImageFinder) -> dict[int, str]:
-    """Return the group of each scored image that a mapping or a CSV file lists."""
-    if isinstance(groups, Mapping):
-        images = find_images([str(name) for name in groups]).tolist()
-        return dict(zip(images, map(str, groups.values()), strict=True))
-    table, names = read_group_table(Path(groups))
-    image = find_images(table.text("image"), table.group_columns())
-    scored = image >= 0
-    return group_of_each(image[scored].tolist(), [*compress(names, scored)], table.select(scored))
