@@ -5,6 +5,7 @@ python benchmarks/accuracy.py DATA WORK test       the test rows, with paired in
 python benchmarks/accuracy.py DATA WORK scenes     Gist alone on scenes8
 python benchmarks/accuracy.py DATA WORK dinov2     needs examples/dinov2 installed
 python benchmarks/accuracy.py DATA WORK attention  objects that fixations reach
+python benchmarks/accuracy.py DATA WORK unfamiliar what is marked as unlike the training images
 """
 
 import sys
@@ -12,11 +13,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from skimage import data as pictures
 
 import visctx
 from visctx.metrics.accuracy import mean_class_accuracy
 from visctx.metrics.folds import grouped_folds
 from visctx.metrics.intervals import interval, resampled_means
+from visctx.models.familiarity import STATISTICS
 from visctx.models.training import fit_model
 
 DATA, WORK = Path(sys.argv[1]), Path(sys.argv[2])
@@ -27,6 +30,8 @@ def dataset(name: str, seed: int = 0) -> visctx.Dataset:
     source, options = DATA / name, {"test_fraction": 0.4} if name == "caltech101" else {}
     if name == "vhr10":
         source, options = source / "annotations.json", {"groups": source / "groups.csv"}
+    elif name in ("wildlife", "coco800"):
+        source /= "data.yaml" if name == "wildlife" else "annotations.json"
     return visctx.import_dataset(source, WORK / f"{name}-{seed}", seed=seed, **options)
 
 
@@ -119,4 +124,25 @@ def attention() -> None:
         print(f"{count} places: {found:.1f}% of objects, against {chance:.1f}% at random")
 
 
-{part.__name__: part for part in (presets, test, scenes, dinov2, attention)}[sys.argv[3]]()
+def unfamiliar() -> None:
+    """Print the share of test rows that is marked, and the odd images that pass unmarked."""
+    odd = {
+        "black": np.zeros((256, 256, 3), np.uint8),
+        "white": np.full((256, 256, 3), 255, np.uint8),
+        "noise": np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8),
+        "text": pictures.page(),
+        "astronaut": pictures.astronaut(),
+    }
+    for name in ("vhr10", "scenes8", "caltech101", "wildlife", "coco800"):
+        data = dataset(name)
+        model = visctx.train(data, preset="paper", features="gist128")
+        held_out = data.samples.take(data.rows("test"))
+        (statistics,) = visctx.Engine().extract(held_out, [STATISTICS])
+        marked = visctx.predict(model, list(odd.values()), crops=True).unfamiliar
+        passed = [kind for kind, is_marked in zip(odd, marked, strict=True) if not is_marked]
+        share = model.familiarity.unfamiliar(statistics).mean()
+        print(f"{name}: {100 * share:.1f}% of {len(held_out)} test rows; unmarked: {passed}")
+
+
+PARTS = presets, test, scenes, dinov2, attention, unfamiliar
+{part.__name__: part for part in PARTS}[sys.argv[3]]()

@@ -23,7 +23,7 @@ from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 2  # part of the cache key: raise it when training or the entries change
+_VERSION = 3  # part of the cache key: raise it when training or the entries change
 _LONG_RUN = 2000  # rows from which an estimate is worth its own time
 # A rough price of LIBSVM's work per pair of rows, in operations of a matrix product.
 _FIT_COST, _FITS_PER_SEARCH = 2000, 50
