@@ -42,8 +42,8 @@ def trials(seed: int) -> Iterator[tuple[str, Finding]]:
     yield "one cup per image: all objects", cup.best
     yield "one cup per image: other classes", cup.other_classes
 
-    video, detections, groups = as_videos(*simulate(60, 2, seed=seed), rng)
-    for label, given in (("without groups", None), ("with groups", groups)):
+    video, detections = as_videos(*simulate(60, 2, seed=seed), rng)
+    for label, given in (("without groups", "none"), ("by default", None)):
         for row in context_bound(video, detections, groups=given, **options).classes:
             yield f"repeated frames, {label}: other classes", row.other_classes
 
@@ -111,7 +111,7 @@ def one_cup_per_image(truth: Boxes, found: Boxes) -> tuple[Boxes, Boxes]:
 
 def as_videos(
     truth: Boxes, found: Boxes, rng: np.random.Generator, frames: int = 5
-) -> tuple[Boxes, Boxes, dict[str, int]]:
+) -> tuple[Boxes, Boxes]:
     """Repeat each image as the frames of a still video."""
     scenes = len(truth.image_names)
     names = tuple(f"{scene}_{frame}" for scene in range(scenes) for frame in range(frames))
@@ -124,7 +124,7 @@ def as_videos(
 
     found = repeated(found)
     found = replace(found, score=found.scores + rng.normal(0, 0.02, len(found)))
-    return repeated(truth), found, {name: index // frames for index, name in enumerate(names)}
+    return repeated(truth), found
 
 
 def main() -> None:
