@@ -156,6 +156,8 @@ def main():
             cores: (visctx.Gist(device=args.device).transform, wide),
             "visctx, 1 core": (visctx.Gist(device="cpu", jobs=1).transform, wide[:64]),
             "plain NumPy, 1 thread": (visctx.Gist(device=Backend(), jobs=1).transform, wide[:4]),
+            f"SalGist, {cores}": (visctx.SalGist(device=args.device).transform, wide),
+            "SalGist, 1 core": (visctx.SalGist(device="cpu", jobs=1).transform, wide[:64]),
         },
     )
 

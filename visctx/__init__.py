@@ -19,6 +19,7 @@ _HOMES = {
     "Model": "models.model",
     "Predictor": "models.predictor",
     "Rescorer": "bounds",
+    "SalGist": "features.salgist",
     "Settings": "experiments.settings",
     "Spin": "features.spin",
     "ap_bound": "bounds",

@@ -8,8 +8,9 @@ import pytest
 import visctx
 from tests.devices import DEVICES, backend_named
 
-HMAX, GIST = (
-    np.load(Path(__file__).parent / "golden" / f"{name}.npz") for name in ("hmax", "gist")
+HMAX, GIST, SALGIST = (
+    np.load(Path(__file__).parent / "golden" / f"{name}.npz")
+    for name in ("hmax", "gist", "salgist")
 )
 PATCHES = [HMAX[f"patches_{side}"] for side in (4, 8, 12, 16)]
 POP_OUT = GIST["image_names"].tolist().index("pop_out")
@@ -36,6 +37,12 @@ def test_gist(device, k):
     values = visctx.Gist(device=backend_named(device)).transform([GIST[f"image_{k}"]])
 
     np.testing.assert_allclose(values[0], GIST[f"gist_{k}"], rtol=1e-3, atol=1e-3)
+
+
+def test_salgist(device, k):
+    values = visctx.SalGist(device=backend_named(device)).transform([GIST[f"image_{k}"]])
+
+    np.testing.assert_allclose(values[0], SALGIST[f"salgist_{k}"], rtol=1e-3, atol=1e-3)
 
 
 def test_saliency(device, k):

@@ -106,6 +106,7 @@ def fit_classifiers(
     labels: np.ndarray,
     groups: np.ndarray,
     *,
+    background_fold: np.ndarray | None = None,
     known: Sequence[Hyperparameters | None] = (),
     seed: int = 0,
     jobs: int | None = None,
@@ -120,6 +121,8 @@ def fit_classifiers(
         Classes numbered from 0, with none left out.
     groups : array of shape (rows,)
         Cross-validation keeps the rows of a group in one fold.
+    background_fold : int array of shape (rows,), optional
+        With it, cross-validation also holds out backgrounds; see `Folds.crossed`.
     known
         Each classifier's hyperparameters. Where there are none, they are cross-validated.
     exact_rows
@@ -132,7 +135,11 @@ def fit_classifiers(
     shared = _SharedDistances(searched, need, jobs, backend)
 
     def search(blocks: tuple[Block, ...]) -> Hyperparameters:
-        folds = Folds.over_groups(labels[searched], groups[searched], seed)
+        if background_fold is None or background_fold[searched].max() < 1:
+            folds = Folds.over_groups(labels[searched], groups[searched], seed)
+        else:
+            held = groups[searched], background_fold[searched]
+            folds = Folds.crossed(labels[searched], *held, seed)
         distances = shared.of(blocks)
         return grid_search(distances, labels[searched], folds, fold_threads(labels[searched], jobs))
 

@@ -1,9 +1,11 @@
 """Feature scaling, fitted on training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from visctx.errors import InputError
 
 DEVIATION_FLOOR = 1e-3  # of the mean deviation in the feature's block
 _ROUNDING = 1e-6  # of a feature's size: a smaller spread is float32 noise
@@ -29,6 +31,18 @@ class Scaling:
         return Scaling(self.offset, self.gain * np.sqrt(weight), self.rooted)
 
 
+def by_block(block: np.ndarray, *, root: bool = False) -> Scaling:
+    """Centre each column, and divide all by one number, so that their variances sum to 1.
+
+    Distances within the block keep their proportions. A value that hardly varies in training is
+    not magnified, so it cannot swamp the others on a new kind of background.
+    """
+    mean, deviation, rooted = _moments(block, root)
+    total = np.linalg.norm(deviation)
+    gain = 1 / total if total > _ROUNDING * np.linalg.norm(mean) else 0.0
+    return Scaling(mean, np.full(len(mean), gain), rooted)
+
+
 def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
     """Scale each column to zero mean and unit standard deviation, with a floor under the latter.
 
@@ -36,13 +50,28 @@ def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
     from being magnified. A feature that is constant says nothing, and becomes 0 on all rows: the
     colour of an image must not upset a model that has only seen grey ones.
     """
+    mean, deviation, rooted = _moments(block, root)
+    floored = np.maximum(deviation, DEVIATION_FLOOR * deviation.mean())
+    varies = deviation > _ROUNDING * np.abs(mean)
+    return Scaling(mean, 1 / np.where(varies, floored, np.inf), rooted)
+
+
+#: The scalings that a user can name.
+SCALINGS: dict[str, Callable[..., Scaling]] = {"block": by_block, "value": standardise}
+
+
+def check_scaling(name: str) -> str:
+    if name not in [*SCALINGS]:
+        raise InputError(f"The scaling {name!r} is unknown. Choose {' or '.join(SCALINGS)}.")
+    return name
+
+
+def _moments(block: np.ndarray, root: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, and whether its root is taken first."""
     rooted = np.full(block.shape[1], root)
     mean = sum(_root(rows, rooted).sum(axis=0, dtype=float) for rows in chunks(block)) / len(block)
     squares = sum(((_root(rows, rooted) - mean) ** 2).sum(axis=0) for rows in chunks(block))
-    deviation = np.sqrt(squares / len(block))
-    floored = np.maximum(deviation, DEVIATION_FLOOR * deviation.mean())
-    varies = deviation > _ROUNDING * np.abs(mean)
-    return Scaling(np.asarray(mean), 1 / np.where(varies, floored, np.inf), rooted)
+    return np.asarray(mean), np.sqrt(squares / len(block)), rooted
 
 
 def min_max(block: np.ndarray) -> Scaling:

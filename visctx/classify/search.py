@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from visctx.metrics.folds import grouped_folds
 logger = logging.getLogger(__name__)
 
 FOLDS = 5
+CROSSED_FOLDS = 3  # of groups and of backgrounds, which makes nine
 SEARCH_ROWS = 5_000
 # The grid, in order of preference among equals. Gamma is in units of 1 / mean squared distance.
 GAMMAS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125, 8.0)
@@ -41,12 +43,33 @@ class Folds:
 
     @classmethod
     def over_groups(cls, labels: np.ndarray, groups: np.ndarray, seed: int) -> "Folds":
-        fold, pairs = grouped_folds(labels, groups, FOLDS, seed), []
-        for k in range(fold.max() + 1):
-            learned = np.unique(labels[fold != k])
-            held_out = np.flatnonzero((fold == k) & np.isin(labels, learned))
+        fold = grouped_folds(labels, groups, FOLDS, seed)
+        return cls._of(labels, [(fold != k, fold == k) for k in range(fold.max() + 1)])
+
+    @classmethod
+    def crossed(
+        cls, labels: np.ndarray, groups: np.ndarray, background_fold: np.ndarray, seed: int
+    ) -> "Folds":
+        """Hold out some groups on some backgrounds, and train on neither. Each row has one turn.
+
+        A row whose `background_fold` is -1 is kept out of training by its group alone.
+        """
+        fold, count = grouped_folds(labels, groups, CROSSED_FOLDS, seed), background_fold.max() + 1
+        turn = np.where(background_fold < 0, np.arange(len(labels)) % count, background_fold)
+        masks = [
+            ((fold != i) & (background_fold != j), (fold == i) & (turn == j))
+            for i, j in product(range(fold.max() + 1), range(count))
+        ]
+        return cls._of(labels, masks)
+
+    @classmethod
+    def _of(cls, labels: np.ndarray, masks: list[tuple[np.ndarray, np.ndarray]]) -> "Folds":
+        pairs = []
+        for training, tested in masks:
+            learned = np.unique(labels[training])
+            held_out = np.flatnonzero(tested & np.isin(labels, learned))
             if len(learned) > 1 and len(held_out):
-                pairs.append((np.flatnonzero(fold != k), held_out))
+                pairs.append((np.flatnonzero(training), held_out))
         return cls(pairs)
 
     @property

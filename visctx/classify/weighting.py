@@ -1,8 +1,9 @@
-"""Which feature blocks to use, how much each weighs, and which to take square roots of."""
+"""Which feature blocks to use, how much each weighs, and how each is scaled."""
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import compress
+from itertools import compress, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,23 @@ from visctx.backend import Backend
 from visctx.classify.kernel import gaussian, pairwise_distances
 from visctx.classify.limits import fold_threads
 from visctx.classify.probabilities import fit_inverse_temperature, softmax
-from visctx.classify.scaling import standardise
+from visctx.classify.scaling import SCALINGS, Scaling
 from visctx.classify.search import COSTS, GAMMAS, Folds, held_out_scores
 
 STEPS = 8
 _FULL_WIDTH = 500  # values; a block of fewer is added in smaller steps
+
+
+class Form(NamedTuple):
+    """How a block's values are scaled: a name in `SCALINGS`, and whether roots are taken first."""
+
+    scaling: str
+    root: bool
+
+    def fit(self, block: np.ndarray, share: float) -> Scaling:
+        """Return the scaling under which the block's variances sum to about `share`."""
+        variance = block.shape[1] if self.scaling == "value" else 1
+        return SCALINGS[self.scaling](block, root=self.root).weighted(share / variance)
 
 
 def weigh_blocks(
@@ -23,19 +36,21 @@ def weigh_blocks(
     labels: np.ndarray,
     folds: Folds,
     *,
+    scalings: Sequence[str],
     keep_all: bool,
     jobs: int | None,
     backend: Backend,
-) -> tuple[np.ndarray, list[bool]]:
-    """Return each block's share of the squared distance, and whether to take its square roots.
+) -> tuple[np.ndarray, list[Form]]:
+    """Return each block's share of the squared distance, and its best form among the `scalings`.
 
     This is greedy forward selection with repeats: the block that lowers the cross-validated log
     loss most gains one step of weight, for as long as the loss falls. Unlike accuracy, that loss
     changes smoothly, so few rows mislead it less. With `keep_all`, every block starts with a step.
     """
     steps = np.array([min(1, np.sqrt(block.shape[1] / _FULL_WIDTH)) for block in blocks])
+    candidates = [Form(*form) for form in product(scalings, (False, True))]
     if not folds.pairs:
-        return steps / steps.sum(), [False] * len(blocks)
+        return steps / steps.sum(), candidates[:1] * len(blocks)
     expected = labels[folds.held_out]
     row_weights = 1 / np.bincount(expected)[expected]
 
@@ -48,17 +63,17 @@ def weigh_blocks(
         # The floor keeps one mislabelled row from deciding.
         return float(np.average(-np.log(of_true_class + 1e-3), weights=row_weights))
 
-    def unit_distances(block: np.ndarray, root: bool) -> np.ndarray:
-        distances = pairwise_distances(standardise(block, root=root)([block]), jobs, backend)
+    def unit_distances(block: np.ndarray, form: Form) -> np.ndarray:
+        distances = pairwise_distances(form.fit(block, 1)([block]), jobs, backend)
         return distances / np.float32(distances.mean(dtype=float) or 1)
 
-    with progress.task("Choosing features", (2 + STEPS) * len(blocks)) as advance:
-        roots, parts, losses_alone = [], [], []
+    with progress.task("Choosing features", (len(candidates) + STEPS) * len(blocks)) as advance:
+        forms, parts, losses_alone = [], [], []
         for block, step in zip(blocks, steps, strict=True):
-            forms = [unit_distances(block, root) for root in (False, True)]
-            losses = [loss(distances) for distances in forms]
-            roots.append(losses[1] < losses[0])
-            parts.append(forms[roots[-1]] * np.float32(step))
+            matrices = [unit_distances(block, form) for form in candidates]
+            losses = [loss(distances) for distances in matrices]
+            forms.append(candidates[np.argmin(losses)])
+            parts.append(matrices[np.argmin(losses)] * np.float32(step))
             losses_alone.append(min(losses))
 
         counts = np.ones(len(blocks)) if keep_all else np.eye(len(blocks))[np.argmin(losses_alone)]
@@ -72,4 +87,4 @@ def weigh_blocks(
             counts[k] += 1
             total += parts[k]
         advance((STEPS - taken) * len(blocks))
-    return counts * steps / (counts @ steps), roots
+    return counts * steps / (counts @ steps), forms

@@ -1,5 +1,6 @@
 """``visctx experiment`` and ``visctx demo``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,6 +27,7 @@ _DESCRIPTIONS = {
     "shift": "Move the test windows sideways (Table 3).",
     "p-context": "Vary the share of training images in context (Figures 3 and 4).",
     "confusion": "Draw confusion matrices (Figures 5 and 6).",
+    "shuffled": "Part learning to ignore clutter from learning what it means.",
     "controls": "Swap the background, or remove, blur or add noise to the object.",
     "bound": "Bound what the context classifier could add to the object classifier.",
 }
@@ -52,6 +54,7 @@ def one_experiment(
     ] = None,
     draws: Annotated[int, typer.Option(help="Draws of each mixed training set.")] = 10,
     permutations: Annotated[int, typer.Option(help="For bound: shuffles of the context.")] = 999,
+    scaling: options.Scaling = None,
     all_trials: AllTrials = False,
     patches: options.Patches = 1000,
     seed: options.Seed = 0,
@@ -67,11 +70,14 @@ def one_experiment(
     given: dict[str, Any] = {
         "experiments": context.info_name,
         "features": sets_for_windows(windows) if windows else features,
+        "scaling": scaling and scaling.value,
         "shifts": shifts,
         "p_context": p_context,
     }
-    lists = {name: value for name, value in given.items() if value is not None}
-    settings = Settings(draws=draws, permutations=permutations, patches=patches, seed=seed, **lists)
+    chosen = {name: value for name, value in given.items() if value is not None}
+    settings = Settings(
+        draws=draws, permutations=permutations, patches=patches, seed=seed, **chosen
+    )
     _run(dataset, settings, out, device, jobs, as_json, force=force, all_trials=all_trials)
 
 
@@ -86,6 +92,7 @@ def run(
     dataset: Annotated[
         Path | None, typer.Option(help="Run on this dataset instead of the file's.")
     ] = None,
+    scaling: options.Scaling = None,
     all_trials: AllTrials = False,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
@@ -96,6 +103,7 @@ def run(
     from visctx.experiments.settings import read_settings
 
     settings, source = read_settings(file)
+    settings = replace(settings, scaling=scaling.value) if scaling else settings
     _run(
         dataset or source, settings, out, device, jobs, as_json, force=force, all_trials=all_trials
     )
@@ -115,7 +123,7 @@ def demo(
 
     settings = Settings(
         title="visctx demo: object classification in context",
-        experiments=("window", "p-context", "confusion"),
+        experiments=("window", "p-context", "confusion", "shuffled"),
         features=("hmax256", "gist512", "hmax256+gist512"),
         p_context=(0, 10, 25, 50, 75, 100),
         draws=3,

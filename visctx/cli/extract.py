@@ -72,7 +72,7 @@ def extract(
     # A range that was found from these images must also serve the images that are compared.
     learned = isinstance(intensity_range, tuple) or any(f.learns for f in result.features)
     if new_dictionary and learned:
-        write_dictionary(new_dictionary, result.features, intensity_range)
+        write_dictionary(new_dictionary, result.features, result.settings)
         logger.info(
             "Features are comparable only under one dictionary. To describe other images the same "
             f"way, give --dictionary {new_dictionary}"

@@ -27,6 +27,7 @@ def train(
         Preset, typer.Option(help="The paper's model, or features chosen by cross-validation.")
     ] = Preset.tuned,
     features: options.Features = None,
+    scaling: options.Scaling = None,
     split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
     patches: options.Patches = 1000,
     thumbnails: Annotated[
@@ -49,6 +50,7 @@ def train(
         split=split,
         preset=preset.value,
         features=features,
+        scaling=scaling and scaling.value,
         patches=patches,
         seed=seed,
         engine=Engine(device.value, jobs),

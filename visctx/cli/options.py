@@ -13,6 +13,11 @@ class DeviceName(StrEnum):
     cuda = "cuda"
 
 
+class ScalingName(StrEnum):
+    block = "block"
+    value = "value"
+
+
 class ImageView(StrEnum):
     stored = "stored"
     upright = "upright"
@@ -34,6 +39,13 @@ Device = Annotated[DeviceName, typer.Option(help="Where features are computed.")
 Jobs = Annotated[
     int | None,
     typer.Option(callback=_check_jobs, help="CPU cores to use; -2 is all but one.  [default: all]"),
+]
+Scaling = Annotated[
+    ScalingName | None,
+    typer.Option(
+        help="Scale each feature by one number, or standardise each of its values.  "
+        "[default: block; the preset tuned chooses]"
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Also replace files that are not visctx's.")]

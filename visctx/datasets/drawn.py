@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from visctx.datasets.stage import Sprite, Stage, composite, flat_background
+from visctx.datasets.windows import BLANK
 from visctx.storage.digests import digest
-
-BLANK = (128, 128, 128)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from visctx.annotations.keys import rank_among_equals
 from visctx.datasets.drawn import DrawnImage
 from visctx.datasets.samples import Samples
 from visctx.datasets.stage import Sprite
@@ -38,6 +39,25 @@ def on_incongruent_background(samples: Samples, level: int, seed: int) -> Sample
     return replace(samples, images=moved)
 
 
+def on_shuffled_backgrounds(samples: Samples, level: int, seed: int) -> Samples:
+    """Put every class equally often on every background, so that none says anything of the class.
+
+    All classes are dealt the same sequence of backgrounds, which takes the classes' own in turn.
+    Their distributions are so the same even if the rows do not divide evenly.
+    """
+    images: Any = samples.images
+    labels, rng = samples.boxes.label, np.random.default_rng(seed)
+    owner = dict(zip((image.background for image in images), labels, strict=True))
+    turn = rank_among_equals(np.array(list(owner.values())))
+    sequence = [name for _, name in sorted(zip(turn.tolist(), owner, strict=True))]
+    # Within a class, the rows go item by item, so each item gets its share of the backgrounds.
+    order = np.lexsort((rng.random(len(images)), [image.item for image in images], labels))
+    place = np.empty(len(images), int)
+    place[order] = rank_among_equals(labels[order]) % len(sequence)
+    moved = [replace(image, background=sequence[k]) for image, k in zip(images, place, strict=True)]
+    return replace(samples, images=moved)
+
+
 def with_blurred_object(samples: Samples, level: int, seed: int) -> Samples:
     """Blur the object alone, with a Gaussian whose standard deviation is `level` pixels."""
     return _redrawn(samples, lambda image: _Degraded(**vars(image) | {"blur": float(level)}))
@@ -50,6 +70,7 @@ def with_noisy_object(samples: Samples, level: int, seed: int) -> Samples:
 
 PERTURBATIONS: dict[str, Callable[[Samples, int, int], Samples]] = {
     "incongruent": on_incongruent_background,
+    "shuffled": on_shuffled_backgrounds,
     "no-object": without_object,
     "no-surround": without_surround,
     "blur": with_blurred_object,

@@ -13,7 +13,7 @@ from PIL import Image
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.masks import outline_mask
 from visctx.datasets.decoding import room_to_decode
-from visctx.datasets.windows import cut_window
+from visctx.datasets.windows import GREY, cut_window
 from visctx.errors import InputError, and_more
 from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, read_image
 from visctx.formats.mask_images import read_mask
@@ -139,6 +139,8 @@ class Samples:
         The name and settings of the perturbation that made these images, if any.
     intensity_range : (low, high), str or None
         How 16-bit and float images become 8-bit ones; see `read_image`.
+    fill, blanked
+        What lies outside the image, and which part is painted over; see `cut_window`.
     """
 
     boxes: Boxes
@@ -147,6 +149,8 @@ class Samples:
     shift: int = 0
     perturbation: tuple[Any, ...] = ()
     intensity_range: IntensityRange = None
+    fill: str = GREY
+    blanked: str | None = None
 
     @classmethod
     def of(
@@ -220,7 +224,8 @@ class Samples:
     def window_keys(self) -> np.ndarray:
         """For each row, a hash of all that fixes its windows' pixels, except their size."""
         rows = zip(self.digests(), self.boxes.xyxy.tolist(), strict=True)
-        shared = self.framing, self.shift, _PIXELS_VERSION, self.intensity_range, *self.perturbation
+        cutting = self.framing, self.shift, self.fill, self.blanked
+        shared = *cutting, _PIXELS_VERSION, self.intensity_range, *self.perturbation
         return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
     def distinct_windows(self) -> tuple["Samples", np.ndarray | slice]:
@@ -240,7 +245,9 @@ class Samples:
                 f"{self.images[row].name}: the box {box.round(1).tolist()} lies outside the "
                 f"image, which is {width} x {height}. Boxes are xmin, ymin, xmax, ymax in pixels."
             )
-        return cut_window(pixels, box, self.framing, size, self.shift)
+        return cut_window(
+            pixels, box, self.framing, size, self.shift, fill=self.fill, blanked=self.blanked
+        )
 
     def mask(self, row: int, pixels: np.ndarray) -> np.ndarray | None:
         """Return a row's boolean mask, of the size of its image's `pixels`, if it has one."""

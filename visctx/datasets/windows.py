@@ -9,6 +9,14 @@ from visctx.errors import InputError
 
 FRAMINGS = ("native", "box", "whole")
 BOX_SIDE = 200  # pixels that a box's longer side takes up under the `box` framing
+NATIVE_SIDE = 256  # pixels of the central square that holds an object without a box, under `native`
+
+#: The one colour of everything that is blanked, or lies outside the image.
+BLANK = (128, 128, 128)
+#: What fills a window outside the image. Only models and dictionaries of format version 1 reflect.
+GREY, REFLECTION = "grey", "reflection"
+#: The parts of an image that can be blanked.
+OBJECT, SURROUND = "object", "surround"
 
 
 def check_framing(framing: str) -> str:
@@ -24,35 +32,69 @@ def visible_box(box: np.ndarray, image: np.ndarray) -> np.ndarray:
 
 
 def cut_window(
-    image: np.ndarray, box: np.ndarray, framing: str, size: int, shift: int = 0
+    image: np.ndarray,
+    box: np.ndarray,
+    framing: str,
+    size: int,
+    shift: int = 0,
+    *,
+    fill: str = GREY,
+    blanked: str | None = None,
 ) -> np.ndarray:
     """Return the `size` x `size` window on a box, moved `shift` window pixels to the right.
 
     ``native`` keeps the image's scale, ``box`` rescales it until the box's longer side is 200
-    pixels, and both fill what lies outside the image by reflection. ``whole`` stretches the box,
-    or the image if the box is NaN, to the window. Size 0 gives the box's own pixels.
+    pixels, and both `fill` what lies outside the image. ``whole`` stretches the box, or the image
+    if the box is NaN, to the window. Size 0 gives the box's own pixels.
+
+    `blanked` is `OBJECT` or `SURROUND`. That part is painted over before any rescaling, which would
+    smear it into the rest.
     """
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     if framing == "whole" or size == 0:
         inside = image[_pixels(ymin, ymax, image.shape[0]), _pixels(xmin, xmax, image.shape[1])]
+        if blanked == OBJECT:
+            return np.full((size or 1, size or 1, 3), BLANK, np.uint8)
         return _stretch(inside, size) if size else inside
 
     x, y = (xmin + xmax) / 2, (ymin + ymax) / 2
     scale = BOX_SIDE / max(xmax - xmin, ymax - ymin, 1) if framing == "box" else 1
-    if scale != 1:
-        reach = (size / 2 + abs(shift)) / scale + 3
+    reach = (size / 2 + abs(shift)) / scale + 3
+    if scale != 1 or blanked:
         rows = _pixels(y - reach, y + reach, image.shape[0])
         columns = _pixels(x - reach, x + reach, image.shape[1])
-        part = image[rows, columns]
+        image, x, y = image[rows, columns], x - columns.start, y - rows.start
+    if blanked:
+        is_centred = framing == "native" and np.isnan(box).any()
+        extent = (NATIVE_SIDE, NATIVE_SIDE) if is_centred else (xmax - xmin, ymax - ymin)
+        image = _with_blank(image, (x, y), extent, blanked)
+    if scale != 1:
         image = cv2.resize(
-            part,
+            image,
             None,
-            fx=max(scale, 1 / part.shape[1]),
-            fy=max(scale, 1 / part.shape[0]),
+            fx=max(scale, 1 / image.shape[1]),
+            fy=max(scale, 1 / image.shape[0]),
             interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC,
         )
-        x, y = (x - columns.start) * scale, (y - rows.start) * scale
-    return _reflected(image, _nearest(x - size / 2) + shift, _nearest(y - size / 2), size)
+    left, top = _nearest(x * scale - size / 2) + shift, _nearest(y * scale - size / 2)
+    if min(left, top) >= 0 and left + size <= image.shape[1] and top + size <= image.shape[0]:
+        return image[top : top + size, left : left + size]
+    return (_reflected if fill == REFLECTION else _on_grey)(image, left, top, size)
+
+
+def _with_blank(
+    image: np.ndarray, centre: tuple[float, float], extent: tuple[float, float], part: str
+) -> np.ndarray:
+    """Paint over an object, or over all but the object.
+
+    The object is hidden by a square, since a hole of the box's shape would give its class away.
+    """
+    (x, y), (width, height) = centre, (max(extent),) * 2 if part == OBJECT else extent
+    rows = _pixels(y - height / 2, y + height / 2, image.shape[0])
+    columns = _pixels(x - width / 2, x + width / 2, image.shape[1])
+    painted = image.copy() if part == OBJECT else np.full_like(image, BLANK)
+    painted[rows, columns] = BLANK if part == OBJECT else image[rows, columns]
+    return painted
 
 
 def _nearest(value: float) -> int:
@@ -72,11 +114,18 @@ def _stretch(image: np.ndarray, size: int) -> np.ndarray:
     return cv2.resize(image, (size, size), interpolation=cv2.INTER_CUBIC)
 
 
+def _on_grey(image: np.ndarray, left: int, top: int, size: int) -> np.ndarray:
+    """Return a square that reaches past the image's edge, with `BLANK` outside."""
+    window = np.full((size, size, 3), BLANK[0], np.uint8)
+    inside = image[max(top, 0) : max(top + size, 0), max(left, 0) : max(left + size, 0)]
+    y, x = max(-top, 0), max(-left, 0)
+    window[y : y + inside.shape[0], x : x + inside.shape[1]] = inside
+    return window
+
+
 def _reflected(image: np.ndarray, left: int, top: int, size: int) -> np.ndarray:
-    """Return a square of the image, filled by reflection where it reaches past the edge."""
+    """Return a square that reaches past the image's edge, filled by reflection."""
     height, width = image.shape[:2]
-    if min(left, top) >= 0 and left + size <= width and top + size <= height:
-        return image[top : top + size, left : left + size]
     # Keep as much of the image as a reflection can reach.
     y = min(max(top - size, 0), max(height - size, 0))
     x = min(max(left - size, 0), max(width - size, 0))

@@ -1,7 +1,8 @@
 """Barnea & Ben-Shahar's bound, applied to Marat & Itti's classifiers.
 
 For each class, every test image is a detection whose score is the object classifier's probability
-for that class, and whose context is the context classifier's.
+for that class, and whose context is the context classifier's. That one has the wide feature with the
+object blanked, so it sees nothing but the surround.
 """
 
 from functools import partial
@@ -19,7 +20,7 @@ _FIGURES = ("baseline", "bound", "search_gain", "chance", "gain_beyond_chance", 
 
 
 def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> dict[str, Any]:
-    """`pairs` are those of the combination, the object's feature and the context's, in order."""
+    """`pairs` are those of the combination, the tight feature and the wide one, in order."""
     design, test = scores.design, pairs[0][1]
     both, alone, context = (scores.outcomes[pair].probabilities[0].T for pair in pairs)
     labels, rows = scores.labels(test), design.rows(test)
@@ -45,4 +46,5 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
         for key in (*_FIGURES[:-1], "concatenated", "offered", "achieved")
     }
     share = 100 * means["achieved"] / means["offered"] if means["offered"] > 0 else None
-    return {**means, "share_achieved": share, "classes": classes}
+    blanked = pairs[2][0].variant == "object-blanked"
+    return {**means, "share_achieved": share, "object_blanked": blanked, "classes": classes}

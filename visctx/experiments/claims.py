@@ -1,7 +1,8 @@
 """The eight claims of Marat & Itti (2012), each as contrasts that it says are positive.
 
 A claim holds if every contrast's whole 95% interval is above zero, does not hold if any is wholly
-below, and is otherwise undecided. A claim whose conditions were not run is not tested.
+below, and is otherwise undecided. It is not testable if it rests on a collapsed classifier or on too
+few items, and not tested if its conditions were not run.
 """
 
 from collections.abc import Callable
@@ -14,8 +15,10 @@ from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.experiments.design import TestCondition, TrainingCondition, Variant
 from visctx.experiments.scoring import Estimate, NotRunError, Scores
 from visctx.experiments.settings import FeatureSet, Settings
+from visctx.experiments.testability import obstacle
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+UNTESTABLE = "not testable"
 _ALL_NEW = TestCondition(ALL_NEW, CONTEXT)  # where claims are tested unless they say otherwise
 _SIX_SETS = [TestCondition(name, kind) for kind in (CONTEXT, UNIFORM) for name in STUDY_SPLITS[1:]]
 
@@ -37,23 +40,25 @@ class Claims:
         self.scores, self.settings = scores, settings
         # Without a combination the features have no roles, and no claim finds its conditions.
         trio: list[FeatureSet] = settings.trio if settings.combined else [()] * 3
-        self.both, self.object, self.context = trio
+        self.both, self.tight, self.wide = trio
 
     def judge(self) -> list[dict[str, Any]]:
         claims = {
             "Learning context raises accuracy on new items in new context.": self._gain,
             "Ten percent of context images gives over half of that gain.": self._early_gain,
-            "The object feature does best on its tightest window.": self._tight_object,
-            "The context feature does best on its tightest window, except on learned "
-            "backgrounds.": self._tight_context,
+            "The tight feature does best on its tightest window.": self._window_of_tight,
+            "The wide feature does best on its tightest window, except on learned "
+            "backgrounds.": self._window_of_wide,
             "Averaged over p_context, both features beat either alone.": self._combination,
             "Learned context costs accuracy on uniform backgrounds, but less than unlearned "
             "context costs on maps.": self._costs,
             "A 20-pixel shift costs under 3 points.": self._shift,
             "With context, errors fall into fewer, stronger confusions.": self._confusions,
         }
-        judged = [{"number": k, **_judged(*claim)} for k, claim in enumerate(claims.items(), 1)]
-        if judged[1]["contrasts"] and judged[0]["verdict"] != HOLDS:
+        judged = [
+            {"number": k, **self._judged(*claim)} for k, claim in enumerate(claims.items(), 1)
+        ]
+        if judged[1]["verdict"] in (HOLDS, FAILS) and judged[0]["verdict"] != HOLDS:
             judged[1]["verdict"] = UNDECIDED  # there is no established gain to take half of
         return judged
 
@@ -63,7 +68,9 @@ class Claims:
             "Claim 1, with a dictionary from uniform backgrounds only.": "uniform-dictionary",
             "Claim 1, with LIBSVM's min-max scaling.": "min-max",
         }
-        judged = [_judged(text, partial(self._gain, variant)) for text, variant in variants.items()]
+        judged = [
+            self._judged(text, partial(self._gain, variant)) for text, variant in variants.items()
+        ]
         return [claim for claim in judged if claim["contrasts"]]
 
     def _accuracy(self, names: FeatureSet, p_context: int, test: TestCondition) -> Estimate:
@@ -88,17 +95,17 @@ class Claims:
         none, little, full = (self._accuracy(self.both, p, _ALL_NEW) for p in (0, 10, 100))
         return {"Gain at 10 minus half the gain at 100": little - none - (full - none) * 0.5}
 
-    def _tight_object(self) -> Contrasts:
+    def _window_of_tight(self) -> Contrasts:
         return {
             f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(tight, wide, _SIX_SETS)
-            for tight, wide in self._against_wider(self.object)
+            for tight, wide in self._against_wider(self.tight)
         }
 
-    def _tight_context(self) -> Contrasts:
+    def _window_of_wide(self) -> Contrasts:
         maps = [TestCondition(LEARNED_BACKGROUND, CONTEXT)]
         rest = [test for test in _SIX_SETS if test not in maps]
         contrasts: Contrasts = {}
-        for tight, wide in self._against_wider(self.context):
+        for tight, wide in self._against_wider(self.wide):
             contrasts |= {
                 f"{tight[0]} minus {wide[0]}, five other test sets": self._lead(tight, wide, rest),
                 f"{wide[0]} minus {tight[0]}, learned maps": self._lead(wide, tight, maps),
@@ -107,7 +114,7 @@ class Claims:
 
     def _combination(self) -> Contrasts:
         accuracy, contrasts = partial(self._accuracy, test=_ALL_NEW), {}
-        for alone in (self.object, self.context):
+        for alone in (self.tight, self.wide):
             name = f"Combination minus {'+'.join(alone)}, all-new in context"
             leads = [accuracy(self.both, p) - accuracy(alone, p) for p in self.settings.p_context]
             contrasts[name] = Estimate.mean(leads)
@@ -128,14 +135,16 @@ class Claims:
         return {"3 minus the loss, mean of six test sets": Estimate.mean(changes) + 3}
 
     def _confusions(self) -> Contrasts:
-        trainings = (TrainingCondition(names, 100) for names in (self.object, self.both))
+        trainings = (TrainingCondition(names, 100) for names in (self.tight, self.both))
         alone, both = (self.scores.error_entropy(training, _ALL_NEW) for training in trainings)
-        return {f"Entropy of errors in bits: {self.object[0]} minus combination": alone - both}
+        return {f"Entropy of errors in bits: {self.tight[0]} minus combination": alone - both}
 
-
-def _judged(text: str, contrasts: Callable[[], Contrasts]) -> dict[str, Any]:
-    try:
-        rows = [{"name": name, **found.summary("value")} for name, found in contrasts().items()]
-    except NotRunError:
-        rows = []
-    return {"claim": text, "verdict": verdict(rows), "contrasts": rows}
+    def _judged(self, text: str, contrasts: Callable[[], Contrasts]) -> dict[str, Any]:
+        try:
+            found = contrasts()
+        except NotRunError:
+            found = {}
+        rows = [{"name": name, **estimate.summary("value")} for name, estimate in found.items()]
+        reason = obstacle(self.scores, found.values())
+        judged = UNTESTABLE if reason else verdict(rows)
+        return {"claim": text, "verdict": judged, "reason": reason, "contrasts": rows}

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
+from visctx.classify.search import CROSSED_FOLDS
 from visctx.datasets.dataset import Dataset
 from visctx.datasets.design import CONTEXT, UNIFORM, check_study
 from visctx.datasets.manifest import MANIFEST
@@ -14,10 +15,14 @@ from visctx.datasets.perturbations import perturb
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.experiments.settings import FeatureSet
+from visctx.metrics.folds import grouped_folds
 from visctx.models.training import number_classes
 
-# The variants of training. The last two repeat claim 1 under choices that the paper leaves open.
-Variant = Literal["standard", "uniform-dictionary", "min-max"]
+# The variants of training:
+#   uniform-dictionary, min-max  repeat claim 1 under choices that the paper leaves open;
+#   shuffled                     puts every class equally often on every class's learned maps;
+#   object-blanked               hides the object from the wide feature, in training and in the test.
+Variant = Literal["standard", "uniform-dictionary", "min-max", "shuffled", "object-blanked"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class TestCondition:
     @property
     def unaltered(self) -> "TestCondition":
         return TestCondition(self.test_set, self.background)
+
+
+#: The training images of the variant ``shuffled``, in the order of the context half's rows.
+SHUFFLED_TRAINING = TestCondition(TRAIN, CONTEXT, control="shuffled")
 
 
 class Design:
@@ -84,6 +93,39 @@ class Design:
         """The training rows by kind of background."""
         kinds = self.background_kinds[self.training_rows]
         return {kind: self.training_rows[kinds == kind] for kind in (CONTEXT, UNIFORM)}
+
+    @cached_property
+    def background_groups(self) -> np.ndarray:
+        """Each row's background in a study, or the group of images that it was cut from."""
+        columns = self.dataset.samples.boxes.columns
+        return columns.get("background_group", columns["background"])
+
+    def background_folds(self, rows: np.ndarray, *, shuffled: bool) -> np.ndarray | None:
+        """Return the fold of each training row's background, or -1 if it cannot be held out."""
+        if not self.dataset.is_study:
+            return None
+        names = self.dataset.column("background")[rows]
+        if shuffled:
+            images: Any = self.samples(SHUFFLED_TRAINING).images
+            names = np.array([image.background for image in images])
+        return np.array([self._fold_of_background.get(name, -1) for name in names])
+
+    @cached_property
+    def _fold_of_background(self) -> dict[str, int]:
+        """Only a kind of background of which every class learns two or more has folds."""
+        folds: dict[str, int] = {}
+        for rows in self.halves.values():
+            labels, groups = self.labels[rows], self.background_groups[rows]
+            if (fewest := self.distinct_per_class(rows, self.background_groups).min()) >= 2:
+                fold = grouped_folds(labels, groups, min(fewest, CROSSED_FOLDS), self.seed)
+                folds |= zip(self.dataset.column("background")[rows], fold.tolist(), strict=True)
+        return folds
+
+    def distinct_per_class(self, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """Count the different `units`, such as items, that each class has among these rows."""
+        pairs = set(zip(self.labels[rows].tolist(), units[rows], strict=True))
+        labels = np.array([label for label, _ in pairs], int)
+        return np.bincount(labels, minlength=len(self.classes))
 
     def covers_classes(self, kind: str) -> bool:
         return len(set(self.labels[self.halves[kind]])) == len(self.classes)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import get_args
 
+from visctx.annotations.splits import LEARNED_BACKGROUND
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError
 from visctx.experiments.design import Design, TestCondition, TrainingCondition, Variant
@@ -20,6 +20,13 @@ CONTROLS = (
     *(("blur", pixels) for pixels in (2, 4, 8)),
     *(("noise", levels) for levels in (16, 48, 128)),
 )
+_REPEATS: tuple[Variant, ...] = ("standard", "uniform-dictionary", "min-max")
+
+
+def three_trainings(names: FeatureSet) -> list[TrainingCondition]:
+    """Return the trainings of the shuffled control: on flat colours, shuffled and congruent."""
+    on_maps = TrainingCondition(names, 100)
+    return [TrainingCondition(names, 0), replace(on_maps, variant="shuffled"), on_maps]
 
 
 @dataclass(frozen=True)
@@ -52,11 +59,38 @@ class Plan:
         if experiment == "confusion":
             return list(dict.fromkeys(pair for panels in self.panels.values() for pair in panels))
         if experiment == "bound":
-            return self._crossed(settings.trio, [main_test])
+            return self._bridge()
+        if experiment == "shuffled":
+            return self._shuffled()
         perturbed = [replace(main_test, control=name, level=level) for name, level in CONTROLS]
-        repeats = product([settings.trio[0]], (0, 100), get_args(Variant))
+        repeats = product([settings.trio[0]], (0, 100), _REPEATS)
         claim_one = [(TrainingCondition(*repeat), main_test) for repeat in repeats]
-        return list(dict.fromkeys([*self._crossed(settings.trio, perturbed), *claim_one]))
+        return list(
+            dict.fromkeys([*self._crossed(settings.trio, perturbed), *claim_one, *self._shuffled()])
+        )
+
+    def _shuffled(self) -> list[Pair]:
+        """Train on flat colours, on shuffled maps and on congruent ones. Test on congruent maps."""
+        tests = [self.main_test, TestCondition(LEARNED_BACKGROUND, CONTEXT)]
+        tests = [test for test in dict.fromkeys(tests) if test.test_set in self.design.test_sets]
+        trainings = [
+            training for names in self.settings.trio for training in three_trainings(names)
+        ]
+        return list(product(trainings, tests))
+
+    def _bridge(self) -> list[Pair]:
+        """Return the pairs of the combination, the tight feature and the wide one, in order."""
+        both, tight, wide = self.settings.trio
+        variant: Variant = "object-blanked" if self.can_blank_objects else "standard"
+        trainings: list[tuple[FeatureSet, Variant]]
+        trainings = [(both, variant), (tight, "standard"), (wide, variant)]
+        p_context = self.design.full_context
+        return [(TrainingCondition(s, p_context, own), self.main_test) for s, own in trainings]
+
+    @property
+    def can_blank_objects(self) -> bool:
+        """Whether windows show anything besides the object."""
+        return self.design.dataset.framing != "whole"
 
     def _crossed(self, sets: list[FeatureSet], tests: list[TestCondition]) -> list[Pair]:
         """Pair each feature set, trained with full context, with each test condition."""
@@ -98,11 +132,11 @@ class Plan:
     def _check(self, experiment: str) -> None:
         dataset = self.design.dataset
         needs = None
-        if experiment in ("shift", "p-context", "controls") and not dataset.is_study:
+        if experiment in ("shift", "p-context", "shuffled", "controls") and not dataset.is_study:
             needs = "the same objects centred on several backgrounds, both real and flat"
-        elif experiment in ("p-context", "controls") and not self.has_both_halves:
+        elif experiment in ("p-context", "shuffled", "controls") and not self.has_both_halves:
             needs = "training rows of every class both in context and on flat colours"
-        elif experiment == "controls" and dataset.studio is None:
+        elif experiment in ("shuffled", "controls") and dataset.studio is None:
             needs = "objects that can be lifted off their backgrounds"
         if needs:
             raise InputError(

@@ -12,18 +12,18 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend import select
-from visctx.classify import scaling
 from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
+from visctx.classify.scaling import SCALINGS, min_max
 from visctx.classify.search import SEARCH_ROWS, Hyperparameters
 from visctx.errors import InputError
-from visctx.experiments.design import TrainingCondition, Variant
+from visctx.experiments.design import SHUFFLED_TRAINING, TrainingCondition, Variant
 from visctx.experiments.features import StudyFeatures
 from visctx.experiments.plan import Pair
 from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 3  # part of the cache key: raise it when training or the entries change
+_VERSION = 4  # part of the cache key: raise it when training or the entries change
 _LONG_RUN = 2000  # rows from which an estimate is worth its own time
 # A rough price of LIBSVM's work per pair of rows, in operations of a matrix product.
 _FIT_COST, _FITS_PER_SEARCH = 2000, 50
@@ -49,9 +49,16 @@ class Runner:
     """Hyperparameters are cross-validated on a condition's first draw, and kept for the others."""
 
     def __init__(
-        self, features: StudyFeatures, pairs: Iterable[Pair], *, draws: int, kept_draws: int
+        self,
+        features: StudyFeatures,
+        pairs: Iterable[Pair],
+        *,
+        scaling: str,
+        draws: int,
+        kept_draws: int,
     ) -> None:
         self.features, self.design, self.kept_draws = features, features.design, kept_draws
+        self.scaling = scaling
         self.outcomes: dict[Pair, Outcome] = {pair: Outcome() for pair in pairs}
         self.hyperparameters: dict[TrainingCondition, Hyperparameters] = {}
         self._pairs: dict[_Draw, list[Pair]] = defaultdict(list)
@@ -93,14 +100,16 @@ class Runner:
         design, engine, rows = self.design, self.features.engine, self._rows(draw)
         backend = select(engine.device)
         trainings = list(dict.fromkeys(training for training, _ in pairs))
-        scale = scaling.min_max if draw.variant == "min-max" else scaling.standardise
-        values = self.features.values(trainings, rows)
+        scale = min_max if draw.variant == "min-max" else SCALINGS[self.scaling]
+        shuffled = draw.variant == "shuffled"
+        values = self.features.values(trainings, SHUFFLED_TRAINING if shuffled else rows)
         # With a block per feature, the feature sets that have it share its distances.
         blocks = {name: Block.of(values, {name: scale(own)}) for name, own in values.items()}
         fitted = fit_classifiers(
             [tuple(blocks[name] for name in training.features) for training in trainings],
             design.labels[rows],
             design.groups[rows],
+            background_fold=design.background_folds(rows, shuffled=shuffled),
             known=[self.hyperparameters.get(training) for training in trainings],
             seed=design.seed,
             jobs=engine.jobs,
@@ -128,9 +137,9 @@ class Runner:
         """Return the key of each pair of a draw whose features can be cached."""
         # A later draw also depends on the first, which chose its hyperparameters.
         both = self._rows(draw._replace(number=0)), self._rows(draw)
-        rows, seed = [self.features.rows_identity(own) for own in both], self.design.seed
+        shared = [self.features.rows_identity(own) for own in both], self.scaling, self.design.seed
         return {
-            (training, test): digest(_VERSION, features, rows, seed, self._test_key(test))
+            (training, test): digest(_VERSION, features, *shared, self._test_key(test))
             for training, test in self._pairs[draw]
             if self.features.engine.cache and (features := self.features.identity(training))
         }

@@ -25,14 +25,16 @@ class Estimate:
 
     value: float
     resamples: np.ndarray
+    rests_on: frozenset[Pair]  # the conditions whose results it is computed from
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if isinstance(other, Estimate):
-            return Estimate(self.value + other.value, self.resamples + other.resamples)
-        return Estimate(self.value + other, self.resamples + other)
+            both = self.rests_on | other.rests_on
+            return Estimate(self.value + other.value, self.resamples + other.resamples, both)
+        return Estimate(self.value + other, self.resamples + other, self.rests_on)
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.resamples * factor)
+        return Estimate(self.value * factor, self.resamples * factor, self.rests_on)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
@@ -51,9 +53,7 @@ class Cells:
     """A test set's rows, pooled over views into (class, item, background) cells."""
 
     def __init__(self, design: Design, rows: np.ndarray) -> None:
-        columns = design.dataset.samples.boxes.columns
-        background = columns.get("background_group", columns["background"])
-        index = pd.MultiIndex.from_arrays([design.labels, design.groups, background])
+        index = pd.MultiIndex.from_arrays([design.labels, design.groups, design.background_groups])
         self.of_row, cells = index[rows].factorize()
         self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
         self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
@@ -100,7 +100,9 @@ class Scores:
         else:
             groups = self.design.groups[self._rows[test.unaltered]]
             resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
-        return Estimate(float(np.mean(self.draws(training, test))), resamples)
+        return Estimate(
+            float(np.mean(self.draws(training, test))), resamples, frozenset([(training, test)])
+        )
 
     def accuracy_summary(
         self, training: TrainingCondition, test: TestCondition
@@ -113,9 +115,11 @@ class Scores:
         return {"accuracy": estimate.value, "low": low, "high": high}
 
     def commonest_share(self, training: TrainingCondition, test: TestCondition) -> float:
-        """Return the percentage of answers that name one class. Near 100 means a collapse."""
-        predictions = self._predicted(training, test)
-        return float(np.mean([100 * np.bincount(p).max() / len(p) for p in predictions]))
+        """Return the percentage of a balanced test set that gets one class, in the worst draw."""
+        labels = self.labels(test)
+        weights = 1 / np.bincount(labels)[labels]
+        shares = [np.bincount(p, weights).max() for p in self._predicted(training, test)]
+        return float(100 * max(shares) / weights.sum())
 
     def matrix(self, training: TrainingCondition, test: TestCondition) -> np.ndarray:
         """Return counts with the true class in rows, averaged over draws."""
@@ -126,9 +130,10 @@ class Scores:
     def error_entropy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
         """Return the entropy, in bits, of the first draw's off-diagonal confusion counts."""
         predicted, cells = self._predicted(training, test)[0], self._cells[test.unaltered]
+        rests_on = frozenset([(training, test)])
         wrong = np.flatnonzero(predicted != self.labels(test))
         if not len(wrong):
-            return Estimate(0.0, np.zeros(len(cells.weights)))
+            return Estimate(0.0, np.zeros(len(cells.weights)), rests_on)
         confusions = self.labels(test)[wrong] * len(self.design.classes) + predicted[wrong]
         kind = pd.factorize(confusions)[0]
         errors = sparse.csr_array(
@@ -136,7 +141,7 @@ class Scores:
         )
         value, resamples = float(_bits(errors.sum(axis=0))), _bits(cells.weights @ errors)
         # A resample lacks some items' confusions, so its entropy is lower. Only its spread counts.
-        return Estimate(value, resamples - resamples.mean() + value)
+        return Estimate(value, resamples - resamples.mean() + value, rests_on)
 
 
 def _bits(counts: np.ndarray) -> np.ndarray:

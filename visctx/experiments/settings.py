@@ -8,11 +8,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from visctx.classify.scaling import check_scaling
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError, check_count
 from visctx.formats.files import MAX_SMALL_BYTES, read_text
 
-EXPERIMENTS = ("window", "shift", "p-context", "confusion", "controls", "bound")
+EXPERIMENTS = ("window", "shift", "p-context", "confusion", "shuffled", "controls", "bound")
 PAPER_SETS = ("hmax256", "hmax512", "hmax720", "gist512", "gist720", "hmax256+gist512")
 _COUNTS = {
     "draws": (1, 1000),
@@ -34,10 +35,12 @@ class Settings:
     Parameters
     ----------
     experiments
-        Any of window, shift, p-context, confusion, controls and bound.
+        Any of window, shift, p-context, confusion, shuffled, controls and bound.
     features
         Feature sets, with ``+`` inside a combination. The first combination gives the roles: its
-        first part describes the object, and its second the context.
+        first part is the tight feature, on the object, and the rest is the wide one.
+    scaling
+        "block" divides all of a feature's values by one number, and "value" standardises each.
     p_context
         Percentages of training images in context.
     draws
@@ -62,6 +65,7 @@ class Settings:
 
     experiments: Sequence[str] = EXPERIMENTS[:4]
     features: Sequence[str] = PAPER_SETS
+    scaling: str = "block"
     p_context: Sequence[int] = tuple(range(0, 101, 10))
     draws: int = 10
     shifts: Sequence[int] = (20,)
@@ -83,6 +87,7 @@ class Settings:
         }
         for name, allowed in choices.items():
             object.__setattr__(self, name, _listed(name, getattr(self, name), allowed))
+        object.__setattr__(self, "scaling", check_scaling(str(self.scaling).strip().lower()))
         for name, (low, high) in _COUNTS.items():
             check_count(name, getattr(self, name), low, high)
 
@@ -96,7 +101,7 @@ class Settings:
 
     @property
     def trio(self) -> list[FeatureSet]:
-        """The combination, the object's feature and the context's; without one, all the sets."""
+        """The combination, its tight feature and its wide one; without one, all the sets."""
         both = self.combined
         return [both, both[:1], both[1:]] if both else self.sets
 

@@ -15,6 +15,7 @@ from visctx.classify.search import Hyperparameters
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims
+from visctx.experiments.contrasts import differences, parts_of_gain
 from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.features import StudyFeatures
 from visctx.experiments.plan import Pair, Plan
@@ -77,12 +78,14 @@ class Study:
     def _summary(self) -> dict[str, Any]:
         design, settings = self.plan.design, self.plan.settings
         claims, dataset = Claims(self.scores, settings), design.dataset
-        curves = "p-context" in self.pairs
+        curves, compared = "p-context" in self.pairs, self.pairs.get("window", [])
         summary = {
             "results": self.results,
             "classes": design.classes,
             "claims": claims.judge() if dataset.is_study else [],
             "repeats": claims.repeats() if dataset.is_study else [],
+            "parts_of_gain": parts_of_gain(self.scores, settings),
+            "differences": differences(self.scores, compared, settings),
             "anova": f_tests(self.scores, settings, self.plan.tests) if curves else [],
             "dataset": {"name": dataset.folder.resolve().name, **dataset.to_dict()},
             "settings": asdict(settings),
@@ -166,8 +169,15 @@ def run_study(
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
     parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
     features = {name: parse([given.get(name, name)])[0] for name in names}
-    study_features = StudyFeatures(plan.design, features, all_pairs, engine or Engine())
+    wide, engine = (settings.combined or ())[1:], engine or Engine()
+    study_features = StudyFeatures(plan.design, features, all_pairs, wide=wide, engine=engine)
     kept_draws = settings.draws if all_trials else 1
-    runner = Runner(study_features, all_pairs, draws=settings.draws, kept_draws=kept_draws)
+    runner = Runner(
+        study_features,
+        all_pairs,
+        scaling=settings.scaling,
+        draws=settings.draws,
+        kept_draws=kept_draws,
+    )
     runner.run()
     return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.hyperparameters)

@@ -1,19 +1,24 @@
 """Fitted features as JSON and arrays, in a dictionary file, a model file or the cache."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from visctx.datasets.samples import Samples
+from visctx.datasets.windows import REFLECTION
 from visctx.errors import InputError
 from visctx.extraction.feature import Feature, parse_features
 from visctx.extraction.registry import ENTRY_POINTS
 from visctx.extraction.storing import restore_extractor
-from visctx.formats.images import RANGE_BY_BIT_DEPTH, IntensityRange
+from visctx.formats.images import RANGE_BY_BIT_DEPTH
 from visctx.storage import archive
 
 KIND = "dictionary"
+#: How models and dictionaries of format version 1 read images. They did not record it.
+VERSION_1_READING: dict[str, Any] = {"intensity_range": RANGE_BY_BIT_DEPTH, "fill": REFLECTION}
 
 
 def pack(features: Iterable[Feature]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
@@ -40,13 +45,18 @@ def unpack(descriptions: list[dict[str, Any]], arrays: Mapping[str, np.ndarray])
     return features
 
 
-def read_dictionary(path: Path) -> tuple[list[Feature], IntensityRange]:
-    """Return the fitted features of a dictionary file or a model, and its intensity range."""
+def read_dictionary(path: Path, samples: Samples) -> tuple[list[Feature], Samples]:
+    """Return the fitted features of a dictionary or a model, and `samples` read as for those."""
     meta, arrays = archive.load(path, "model" if archive.kind_of(path) == "model" else KIND)
-    intensity_range = meta["intensity_range"] if meta["format_version"] > 1 else RANGE_BY_BIT_DEPTH
-    return unpack(meta["features"], arrays), intensity_range
+    reading = VERSION_1_READING if meta["format_version"] == 1 else meta
+    samples = replace(samples, fill=reading["fill"])
+    return unpack(meta["features"], arrays), samples.with_intensity_range(
+        reading["intensity_range"]
+    )
 
 
-def write_dictionary(path: Path, features: list[Feature], intensity_range: IntensityRange) -> None:
+def write_dictionary(path: Path, features: list[Feature], settings: Mapping[str, Any]) -> None:
+    """Store fitted features, with the intensity range and the fill among these `settings`."""
     descriptions, arrays = pack(features)
-    archive.save(path, KIND, {"features": descriptions, "intensity_range": intensity_range}, arrays)
+    reading = {key: settings[key] for key in VERSION_1_READING}
+    archive.save(path, KIND, {"features": descriptions, **reading}, arrays)

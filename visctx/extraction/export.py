@@ -17,7 +17,9 @@ from visctx.errors import InputError
 from visctx.extraction.dictionary import read_dictionary
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
+from visctx.features.hmax import Hmax
 from visctx.formats.images import images_in
+from visctx.formats.matlab_patches import is_matlab_file
 from visctx.formats.tables import write_csv
 from visctx.storage.atomic import replacing, write_json
 
@@ -115,8 +117,9 @@ def extract(
         Names such as ``"hmax256,gist512"``, which is the default (Marat & Itti 2012), or
         ``(transformer, window)`` pairs. Windows are in pixels.
     dictionary
-        A dictionary or a model whose fitted extractors are used. Without it, they are fitted on
-        the ``train`` split, or on the whole of a plain folder.
+        A dictionary or a model whose fitted extractors are used, or a MATLAB file of HMAX
+        patches. Without it, they are fitted on the ``train`` split,
+        or on the whole of a plain folder.
     patches, seed
         The size of a new HMAX dictionary, and the seed that samples it.
     shard
@@ -152,11 +155,12 @@ def extract(
         table = pd.DataFrame({"file": [path.relative_to(root).as_posix() for path in paths]})
 
     stored: list[Feature] = []
-    if dictionary:
-        stored, intensity_range = read_dictionary(Path(dictionary))
-        samples = samples.with_intensity_range(intensity_range)
-    elif not isinstance(source, Dataset):
-        samples = samples.with_own_intensity_range()
+    if dictionary and not is_matlab_file(Path(dictionary)):
+        stored, samples = read_dictionary(Path(dictionary), samples)
+    else:
+        samples = samples if isinstance(source, Dataset) else samples.with_own_intensity_range()
+        if dictionary:
+            stored = parse_features([(Hmax(dictionary).fit([]), 256), "gist512"])
     wanted = parse_features(features or stored or PAPER_FEATURES, seed=seed, patches=patches)
     if dictionary:
         fitted = [_fitted_like(feature, stored, Path(dictionary)) for feature in wanted]
@@ -166,7 +170,7 @@ def extract(
     blocks = engine.extract(samples.take(rows), fitted)
     sampled = {"patches": int(patches), "seed": int(seed)}
     settings: dict[str, Any] = {"framing": samples.framing, "shard": [int(index), int(count)]}
-    settings["intensity_range"] = samples.intensity_range
+    settings |= {"intensity_range": samples.intensity_range, "fill": samples.fill}
     settings |= {"dictionary": str(dictionary)} if dictionary else sampled
     return Extraction(fitted, blocks, table.iloc[rows].reset_index(drop=True), settings)
 

@@ -15,6 +15,7 @@ BUILT_IN = {
     "colour": "visctx.features.colour:Colour",
     "spin": "visctx.features.spin:Spin",
     "gist": "visctx.features.gist:Gist",
+    "salgist": "visctx.features.salgist:SalGist",
     "hmax": "visctx.features.hmax:Hmax",
     "hog": "visctx.features.hog:Hog",
     "statistics": "visctx.features.statistics:Statistics",

@@ -8,6 +8,7 @@ import numpy as np
 
 from visctx.errors import InputError
 from visctx.extraction.registry import build
+from visctx.features.dictionary import check_patches
 from visctx.features.hmax import Hmax
 
 _RUNTIME = ("device", "jobs", "n_jobs")  # parameters that do not change the values
@@ -29,6 +30,8 @@ def split_state(extractor: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if isinstance(extractor, Hmax) and hasattr(extractor, "patches_"):
         # Once there is a dictionary, it makes no difference where it came from.
         parameters = {name: parameters[name] for name in ("filter_sizes", "strides")}
+    elif isinstance(extractor, Hmax) and extractor.patches is not None:
+        parameters["patches"] = check_patches(extractor.patches)  # a file counts by its content
     learned = {k: v for k, v in vars(extractor).items() if _is_learned(k)}
     description = {
         "parameters": {name: split(name, value) for name, value in parameters.items()},

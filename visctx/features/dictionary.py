@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from visctx.backend import Backend
 from visctx.backend.threads import ordered_map
 from visctx.errors import InputError
+from visctx.formats.matlab_patches import read_patches
 
 
 def sample_patches(
@@ -48,7 +50,9 @@ def sample_patches(
 
 
 def check_patches(given: Any) -> list[np.ndarray]:
-    """Return a user's dictionary as float32 arrays, by ascending patch size."""
+    """Return a user's dictionary, or its MATLAB file, as float32 arrays by ascending size."""
+    if isinstance(given, str | Path):
+        given = read_patches(Path(given))
     sets = [np.asarray(patches, np.float32) for patches in given]
     for patches in sets:
         square = patches.ndim == 4 and patches.shape[2] == patches.shape[3] > 0

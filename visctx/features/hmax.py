@@ -9,6 +9,7 @@ that pools while it computes, and `s1` and `s2` run only when their maps are ask
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -128,8 +129,9 @@ class Hmax(Extractor):
 
     Parameters
     ----------
-    patches : sequence of arrays of shape (count, 4, m, m), optional
-        The dictionary, one array per patch size. With it, `transform` needs no `fit`.
+    patches : sequence of arrays of shape (count, 4, m, m), or a path, optional
+        The dictionary, one array per patch size, or a MATLAB file with `patches` and `patchSizes`.
+        With it, `transform` needs no `fit`.
     patch_sizes : sequence of int
         Sides, in C1 cells, of the patches that `fit` samples.
     patches_per_size : int
@@ -173,7 +175,7 @@ class Hmax(Extractor):
 
     def __init__(
         self,
-        patches: Sequence[np.ndarray] | None = None,
+        patches: Sequence[np.ndarray] | str | Path | None = None,
         *,
         patch_sizes: Sequence[int] = (4, 8, 12, 16),
         patches_per_size: int = 250,

@@ -31,6 +31,8 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     preset : {"paper", "tuned"}
     features : str or sequence, optional
         Names such as ``"hmax256"``, or ``(transformer, window)`` pairs. By default, the preset's.
+    scaling : {"block", "value"}, optional
+        By default, ``paper`` scales each feature as one block, and ``tuned`` chooses.
     framing : {"auto", "native", "box", "whole"}
         ``auto`` is ``box`` if the training samples have boxes, and else ``whole``.
     patches : int
@@ -65,6 +67,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         preset: str = DEFAULT_PRESET,
         *,
         features: str | Sequence[Any] | None = None,
+        scaling: str | None = None,
         framing: str = "auto",
         patches: int = 1000,
         seed: int = 0,
@@ -74,6 +77,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.preset = preset
         self.features = features
+        self.scaling = scaling
         self.framing = framing
         self.patches = patches
         self.seed = seed
@@ -103,6 +107,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
             join_copies=True,
             preset=self.preset,
             features=self.features,
+            scaling=self.scaling,
             patches=self.patches,
             seed=self.seed,
             engine=self._engine(),
@@ -136,7 +141,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         model = Model.load(path)
         trained = model.settings
         # These let a clone train as the original did. Files of version 1 may lack the last two.
-        stored = {"framing": model.framing, "seed": trained["seed"]}
+        stored = {"framing": model.framing, "seed": trained["seed"], "scaling": trained["scaling"]}
         if "patches" in trained:
             stored["patches"] = trained["patches"]
         if trained.get("features_given"):

@@ -15,10 +15,10 @@ from visctx.classify.svm import Svm
 from visctx.datasets.samples import Samples
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
-from visctx.extraction.dictionary import pack, unpack
+from visctx.extraction.dictionary import VERSION_1_READING, pack, unpack
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature
-from visctx.formats.images import RANGE_BY_BIT_DEPTH, IntensityRange
+from visctx.formats.images import IntensityRange
 from visctx.models.familiarity import STATISTICS, Familiarity
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.predictor import Predictor
@@ -45,6 +45,8 @@ class Model(Predictor):
         The class of each column of probabilities.
     framing : {"native", "box", "whole"}
         How windows were cut in training, and so in prediction.
+    fill : {"grey", "reflection"}
+        What windows show outside the image. Only models of format version 1 reflect.
     object_size : float or None
         The median longer side of the training boxes, in pixels.
     intensity_range : (low, high), str or None
@@ -69,6 +71,7 @@ class Model(Predictor):
 
     classes: list[Any]
     framing: str
+    fill: str
     features: list[Feature]
     widths: list[int]  # the number of values of each feature
     classifier: Classifier  # its one block holds all the features
@@ -95,8 +98,11 @@ class Model(Predictor):
         return predict(self, images, **options)
 
     def adapted(self, samples: Samples) -> Samples:
-        """Return the samples with the framing and the intensity range of training."""
-        return samples.framed(self.framing).with_intensity_range(self.intensity_range)
+        """Return the samples with the framing, the fill and the intensity range of training."""
+        return self._read_as_in_training(samples.framed(self.framing))
+
+    def _read_as_in_training(self, samples: Samples) -> Samples:
+        return replace(samples, fill=self.fill).with_intensity_range(self.intensity_range)
 
     def score_samples(self, samples: Samples, engine: Engine | None = None) -> np.ndarray:
         """Score samples from their cached features, so that known images need no decoding."""
@@ -121,7 +127,7 @@ class Model(Predictor):
 
     def feature_values(self, samples: Samples, engine: Engine, *more: Feature) -> FeatureValues:
         features = [*self.features, *more]
-        blocks = engine.extract(samples.with_intensity_range(self.intensity_range), features)
+        blocks = engine.extract(self._read_as_in_training(samples), features)
         return dict(zip(features, blocks, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
@@ -131,6 +137,7 @@ class Model(Predictor):
             **self.settings,
             "classes": self.classes,
             "framing": self.framing,
+            "fill": self.fill,
             "features": [feature.name for feature in self.features],
             "route": self.classifier.route,
             "support_vectors": len(self.classifier.support),
@@ -155,6 +162,7 @@ class Model(Predictor):
         meta = {
             "classes": self.classes,
             "framing": self.framing,
+            "fill": self.fill,
             "features": descriptions,
             "widths": self.widths,
             "machine": solution,
@@ -174,8 +182,9 @@ class Model(Predictor):
         """Open a model file. No code runs but that of installed extractors."""
         meta, arrays = archive.load(Path(path), KIND)
         if meta["format_version"] == 1:
-            # It scaled each deep image by its bit depth, and knew its training images by digest.
-            meta["intensity_range"] = RANGE_BY_BIT_DEPTH
+            meta |= VERSION_1_READING
+            meta["settings"] = {"scaling": "value", **meta.get("settings", {})}
+            # It knew its training images only by their digests.
             arrays = TrainingRecord(np.empty(0), [], np.empty(0, "S32")).to_arrays() | arrays
 
         def part(kind: Any, prefix: str) -> Any:
@@ -193,6 +202,7 @@ class Model(Predictor):
             return cls(
                 classes=meta["classes"],
                 framing=check_framing(meta["framing"]),
+                fill=meta["fill"],
                 features=features,
                 widths=meta["widths"],
                 classifier=classifier,

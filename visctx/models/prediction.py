@@ -202,4 +202,5 @@ def _attended(
     centres = np.concatenate(places)
     images = [image for image, own in zip(whole.images, places, strict=True) for _ in own]
     xyxy = np.hstack([centres - size / 2, centres + size / 2])
-    return replace(Samples.of(images, xyxy, framing=framing), intensity_range=whole.intensity_range)
+    boxes = Samples.of(images, xyxy, framing=framing).boxes
+    return replace(whole, boxes=boxes, images=images, framing=framing)

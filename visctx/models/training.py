@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from visctx.backend import select
 from visctx.classify.classifier import Block, fit_classifiers
 from visctx.classify.limits import check_training_memory
-from visctx.classify.scaling import standardise
+from visctx.classify.scaling import SCALINGS, check_scaling
 from visctx.classify.search import Folds, search_rows
-from visctx.classify.weighting import weigh_blocks
+from visctx.classify.weighting import Form, weigh_blocks
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
@@ -45,6 +44,7 @@ def train(
     split: str = "train",
     preset: str = DEFAULT_PRESET,
     features: str | Iterable[Any] | None = None,
+    scaling: str | None = None,
     patches: int = 1000,
     seed: int = 0,
     engine: Engine | None = None,
@@ -62,6 +62,9 @@ def train(
     features
         Names such as ``"hmax256,gist512"``, or ``(transformer, window)`` pairs, in place of the
         preset's. Windows are in pixels.
+    scaling : {"block", "value"}, optional
+        ``block`` divides all of a feature's values by one number, and ``value`` standardises each.
+        By default, ``paper`` uses ``block``, and ``tuned`` chooses for each feature.
     patches
         The size of the HMAX dictionary.
     seed
@@ -85,6 +88,7 @@ def train(
         group_names=[name for c in named_by for name in samples.boxes.columns.get(c, ())],
         preset=preset,
         features=features,
+        scaling=scaling,
         patches=patches,
         seed=seed,
         engine=engine or Engine(),
@@ -113,6 +117,7 @@ def fit_model(
     join_copies: bool = False,
     preset: str,
     features: str | Iterable[Any] | None,
+    scaling: str | None = None,
     patches: int,
     seed: int,
     engine: Engine,
@@ -125,6 +130,7 @@ def fit_model(
     """
     if preset not in PRESETS:
         raise InputError(f"The preset '{preset}' is unknown. Choose {' or '.join(PRESETS)}.")
+    allowed = list(SCALINGS) if scaling is None else [check_scaling(scaling)]
     classes, numbers = number_classes(labels)
     default = PAPER_FEATURES if preset == "paper" else CANDIDATES[samples.framing]
     wanted = parse_features(features or default, seed=seed, patches=patches)
@@ -138,16 +144,16 @@ def fit_model(
     settings |= {"patches": int(patches), "features_given": bool(features)}
     if preset == "paper":
         values = dict(zip(fitted, engine.extract(samples, fitted), strict=True))
-        scalings = {feature: standardise(block) for feature, block in values.items()}
+        settings["scaling"] = name = scaling or "block"
+        scalings = {feature: SCALINGS[name](block) for feature, block in values.items()}
     else:
         keep_all = bool(features)  # features that the user names are weighted, but never dropped
-        values, weights, roots = _select(fitted, samples, numbers, keep_all, seed, engine)
-        scalings = {
-            f: standardise(block, root=f in roots).weighted(weights[f] / block.shape[1])
-            for f, block in values.items()
-        }
+        values, weights, forms = _select(fitted, samples, numbers, allowed, keep_all, seed, engine)
+        scalings = {f: forms[f].fit(block, weights[f]) for f, block in values.items()}
+        settings["scaling"] = scaling
+        settings["scalings"] = {feature.name: forms[feature].scaling for feature in values}
         settings["weights"] = {feature.name: round(weights[feature], 4) for feature in values}
-        settings["square_roots"] = [feature.name for feature in values if feature in roots]
+        settings["square_roots"] = [feature.name for feature in values if forms[feature].root]
     inputs = [(Block.of(values, scalings),)]
     (classifier,) = fit_classifiers(
         inputs, numbers, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
@@ -156,6 +162,7 @@ def fit_model(
     return Model(
         classes=classes,
         framing=samples.framing,
+        fill=samples.fill,
         features=list(values),
         widths=[block.shape[1] for block in values.values()],
         classifier=classifier.with_support_only(),
@@ -184,22 +191,29 @@ def _select(
     candidates: list[Feature],
     samples: Samples,
     labels: np.ndarray,
+    scalings: list[str],
     keep_all: bool,
     seed: int,
     engine: Engine,
-) -> tuple[dict[Feature, np.ndarray], dict[Feature, float], set[Feature]]:
+) -> tuple[dict[Feature, np.ndarray], dict[Feature, float], dict[Feature, Form]]:
     """Weigh the candidates on a subset of the rows. Extract only the selected for the rest.
 
-    Returns the selected features' values for all rows, their shares of the distance, and the
-    candidates whose square roots are better than their values.
+    Returns the selected features' values for all rows, their shares of the distance, and each
+    candidate's best form.
     """
     subset = search_rows(labels, seed, _SELECTION_ROWS)
     rest = np.setdiff1d(np.arange(len(labels)), subset)
     blocks = engine.extract(samples.take(subset), candidates)
     folds = Folds.over_groups(labels[subset], samples.boxes.groups[subset], seed)
     backend = select(engine.device)
-    weights, takes_root = weigh_blocks(
-        blocks, labels[subset], folds, keep_all=keep_all, jobs=engine.jobs, backend=backend
+    weights, forms = weigh_blocks(
+        blocks,
+        labels[subset],
+        folds,
+        scalings=scalings,
+        keep_all=keep_all,
+        jobs=engine.jobs,
+        backend=backend,
     )
     selected = np.flatnonzero(weights)
     if len(rest):
@@ -209,4 +223,4 @@ def _select(
             blocks[k] = np.concatenate([blocks[k], block])[order]
     values = {candidates[k]: blocks[k] for k in selected}
     shares = {candidates[k]: float(weights[k]) for k in selected}
-    return values, shares, set(compress(candidates, takes_root))
+    return values, shares, dict(zip(candidates, forms, strict=True))

@@ -129,6 +129,14 @@ class CpuBackend(Backend):
         return pyramid.cell_means(_planes(maps)).reshape(*maps.shape[:-2], GRID, GRID)
 
     @_or_plain
+    def oriented_energy(self, planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
+        flat, halves = _planes(planes), oriented.half_taps(taps)
+        maps = np.empty((len(flat), 4, *flat.shape[1:]), np.float32)
+        for plane, out in zip(flat, maps, strict=True):
+            oriented.oriented_energy(plane, halves, out)
+        return maps.reshape(*planes.shape[:-2], *maps.shape[1:])
+
+    @_or_plain
     def oriented_cell_means(self, planes: np.ndarray, taps: np.ndarray) -> np.ndarray:
         means, halves = np.empty((len(planes), 4, GRID, GRID), np.float32), oriented.half_taps(taps)
         for plane, out in zip(_planes(planes), means, strict=True):

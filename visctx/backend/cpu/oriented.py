@@ -1,10 +1,10 @@
-"""Grid means of the four orientation maps of Gist, without storing the maps.
+"""The four orientation maps, or their grid means without storing the maps.
 
-Plain form: `Backend.oriented_cell_means`.
+Plain forms: `Backend.oriented_energy` and `Backend.oriented_cell_means`.
 
 The plane is scanned row by row, with the last nine rows of its high-pass version in a ring buffer.
-Each row is filtered along y and then along x, and the magnitudes are added to column totals, which
-become the means at the end of each row of cells.
+Each row is filtered along y and then along x, and the magnitudes are added to the column totals of
+its strip. A strip is a row of the grid's cells, or for the maps themselves a single row.
 
 The four separable filters are made of only three distinct 1-D filters: the plain envelope (smooth),
 the envelope with the full carrier frequency (axial), and the same with the frequency's diagonal
@@ -33,49 +33,70 @@ def half_taps(taps: np.ndarray) -> np.ndarray:
 
 
 @tuned
+def oriented_energy(plane: np.ndarray, taps: np.ndarray, maps: np.ndarray) -> None:
+    """Fill `maps`, (4 angles, height, width), for one plane."""
+    height, width = plane.shape
+    totals = _strip_totals(plane, taps, height)
+    for angle in range(4):
+        for y in range(height):
+            for x in range(width):
+                maps[angle, y, x] = totals[y, angle, x]
+
+
+@tuned
 def oriented_cell_means(plane: np.ndarray, taps: np.ndarray, means: np.ndarray) -> None:
     """Fill `means`, (4 angles, 4, 4), for one plane."""
+    height, width = plane.shape
+    totals = _strip_totals(plane, taps, np.int64(GRID))
+    for cell in range(GRID):
+        rows = cell_start(cell + 1, height) - cell_start(cell, height)
+        for angle in range(4):
+            finish_cell_row(totals[cell, angle], width, rows, means[angle, cell])
+
+
+@tuned
+def _strip_totals(plane: np.ndarray, taps: np.ndarray, strips: int) -> np.ndarray:
+    """Sum the magnitudes over the rows of each strip: (strips, 4 angles, at least the width)."""
     height, width = plane.shape
     span = width + -width % LANES  # the width, rounded up to whole vectors
     pitch = span + 2 * LANES  # the length of a row with zeros at both ends
     ring = aligned_zeros(_RING * span).reshape(_RING, span)
-    rows, totals = aligned_zeros(5 * pitch), aligned_zeros(4 * span).reshape(4, span)
+    rows = aligned_zeros(5 * pitch)
+    totals = aligned_zeros(strips * 4 * span).reshape(strips, 4, span)
     line = np.empty(width + 4, np.float32)
     smooth, axial_re, axial_im = _five(taps[0, 0]), _five(taps[1, 0]), _five(taps[1, 1])
     slant_re, slant_im = _five(taps[2, 0]), _five(taps[2, 1])
 
     for y in range(_RADIUS):
         _high_pass_row(plane, y, line, ring[y])
-    for cell in range(GRID):
-        start, stop = cell_start(cell, height), cell_start(cell + 1, height)
-        for y in range(start, stop):
-            _high_pass_row(plane, y + _RADIUS, line, ring[(y + _RADIUS) % _RING])
-            above = (_row(y - 1, span), _row(y - 2, span), _row(y - 3, span), _row(y - 4, span))
-            below = (_row(y + 1, span), _row(y + 2, span), _row(y + 3, span), _row(y + 4, span))
-            centre = _row(y, span)
-            # Filter along y, into five rows: smooth, and the two parts of axial and of slant.
-            for x in range(0, span, LANES):
-                sums, differences = _pairs(ring, x, centre, above, below)
-                store(rows, LANES + x, _even(sums, smooth))
-                store(rows, pitch + LANES + x, _even(sums, axial_re))
-                store(rows, 2 * pitch + LANES + x, _odd(differences, axial_im))
-                store(rows, 3 * pitch + LANES + x, _even(sums, slant_re))
-                store(rows, 4 * pitch + LANES + x, _odd(differences, slant_im))
-            # Filter along x, and add up the magnitudes at 90, 0, 45 and 135 degrees in turn.
-            for x in range(0, span, LANES):
-                sums, differences = _neighbours(rows, LANES + x)
-                _add_abs(totals, 2 * span + x, _even(sums, axial_re), _odd(differences, axial_im))
-                re = _even(_neighbours(rows, pitch + LANES + x)[0], smooth)
-                im = _even(_neighbours(rows, 2 * pitch + LANES + x)[0], smooth)
-                _add_abs(totals, x, re, im)
-                sums, differences = _neighbours(rows, 3 * pitch + LANES + x)
-                re_re, re_im = _even(sums, slant_re), _odd(differences, slant_im)
-                sums, differences = _neighbours(rows, 4 * pitch + LANES + x)
-                im_re, im_im = _even(sums, slant_re), _odd(differences, slant_im)
-                _add_abs(totals, span + x, re_re - im_im, re_im + im_re)
-                _add_abs(totals, 3 * span + x, re_re + im_im, re_im - im_re)
-        for angle in range(4):
-            finish_cell_row(totals[angle], width, stop - start, means[angle, cell])
+    for y in range(height):
+        own = totals[y * strips // height]
+        _high_pass_row(plane, y + _RADIUS, line, ring[(y + _RADIUS) % _RING])
+        above = (_row(y - 1, span), _row(y - 2, span), _row(y - 3, span), _row(y - 4, span))
+        below = (_row(y + 1, span), _row(y + 2, span), _row(y + 3, span), _row(y + 4, span))
+        centre = _row(y, span)
+        # Filter along y, into five rows: smooth, and the two parts of axial and of slant.
+        for x in range(0, span, LANES):
+            sums, differences = _pairs(ring, x, centre, above, below)
+            store(rows, LANES + x, _even(sums, smooth))
+            store(rows, pitch + LANES + x, _even(sums, axial_re))
+            store(rows, 2 * pitch + LANES + x, _odd(differences, axial_im))
+            store(rows, 3 * pitch + LANES + x, _even(sums, slant_re))
+            store(rows, 4 * pitch + LANES + x, _odd(differences, slant_im))
+        # Filter along x, and add up the magnitudes at 90, 0, 45 and 135 degrees in turn.
+        for x in range(0, span, LANES):
+            sums, differences = _neighbours(rows, LANES + x)
+            _add_abs(own, 2 * span + x, _even(sums, axial_re), _odd(differences, axial_im))
+            re = _even(_neighbours(rows, pitch + LANES + x)[0], smooth)
+            im = _even(_neighbours(rows, 2 * pitch + LANES + x)[0], smooth)
+            _add_abs(own, x, re, im)
+            sums, differences = _neighbours(rows, 3 * pitch + LANES + x)
+            re_re, re_im = _even(sums, slant_re), _odd(differences, slant_im)
+            sums, differences = _neighbours(rows, 4 * pitch + LANES + x)
+            im_re, im_im = _even(sums, slant_re), _odd(differences, slant_im)
+            _add_abs(own, span + x, re_re - im_im, re_im + im_re)
+            _add_abs(own, 3 * span + x, re_re + im_im, re_im - im_re)
+    return totals
 
 
 @tuned
