@@ -126,3 +126,11 @@ def test_a_rescorer_and_a_bound_report_are_guarded(detector, cli, tmp_path):
     for command in (bound, ("rescore", "fit", *inputs, tmp_path / "a")):
         assert "--force" in cli(*command).err and (tmp_path / "a").read_bytes() == content
         assert cli(*command, "--force").status == cli(*command).status == 0
+
+
+def test_features_that_the_user_has_added_a_column_to_are_theirs(job, cli, tmp_path):
+    command = FILES["f.csv"](job, out := tmp_path / "f.csv")
+    assert cli(*command).status == 0
+    out.write_text(out.read_text().replace("file,", "file,my_note,", 1))
+
+    assert "--force" in cli(*command).err

@@ -1,5 +1,7 @@
 """Repeated frames and copied images must not pass as context."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from PIL import Image
 
 import visctx
 from tests.images import save, texture
-from visctx.formats.grouping.find import find_groups
+from visctx.formats.grouping.adjacent import adjacent_frame_links
 from visctx.formats.joining.join import join
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
@@ -39,7 +41,10 @@ LAYOUTS = {
     "boxes alone": {"name": running_number},
     "a column": {"name": running_number, "step": 60, "keep_column": True},
     "one name in each video": {"name": lambda _, frame: f"{frame}.jpg", "keep_column": True},
-    "a folder per video": {"name": lambda scene, frame: f"v{scene}/{frame}.jpg", "step": 60},
+    "a folder per video": {
+        "name": lambda scene, frame: f"v{scene}/{scene}_{frame}.jpg",
+        "step": 60,
+    },
 }
 
 
@@ -67,8 +72,27 @@ def test_given_groups_replace_those_that_are_found(tmp_path):
     assert join(*files, groups=pairs).settings["groups"] == SCENES * FRAMES // 2
     assert join(*files, groups="Video").settings["groups"] == SCENES
     assert join(*files, groups="none").settings["groups"] is None
-    with pytest.raises(visctx.InputError, match="a CSV file, a column's name, or none"):
+    with pytest.raises(visctx.InputError, match="vidoe"):
         join(*files, groups="vidoe")
+
+
+def test_any_column_can_name_the_groups(tmp_path):
+    truth, detections = write_video(tmp_path, name=running_number, step=60, keep_column=True)
+    for path in (truth, detections):
+        pd.read_csv(path).rename(columns={"video": "Dive No"}).to_csv(path, index=False)
+
+    assert join(truth, detections, groups="dive no").settings["groups"] == SCENES
+
+
+def test_frames_without_objects_are_joined_by_their_false_positives(tmp_path):
+    truth, detections = write_video(tmp_path, name=running_number)
+    table = pd.read_csv(truth)
+    number = table["image"].str.extract(r"(\d+)")[0].astype(int)
+    # The first three scenes are empty, and so is a frame in the middle of every other.
+    table.loc[(number < 3 * FRAMES) | (number % FRAMES == 5), table.columns[1:-2]] = np.nan
+    table.drop_duplicates().to_csv(truth, index=False)
+
+    assert join(truth, detections).settings["groups"] == SCENES
 
 
 def test_one_long_video_is_scored_but_shows_nothing_about_context(tmp_path):
@@ -105,6 +129,4 @@ def test_benchmarks_of_unrelated_photographs_get_no_groups(file, real_data):
     name, _, inside = file.partition("/")
     truth = visctx.read_truth(real_data(name) / inside)
 
-    grouping = find_groups(truth, adjacent_frames=True)
-
-    assert len(grouping) == len(truth.image_names)
+    assert not len(adjacent_frame_links(truth, replace(truth, score=np.ones(len(truth)))))

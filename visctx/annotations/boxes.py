@@ -28,6 +28,7 @@ GROUP_COLUMNS = (
     *("group", "group_id", "group_name", "video", "video_id", "video_name", "clip", "clip_id"),
     *("sequence", "sequence_id", "seq_id", "seq", "drive", "scene", "location", "location_id"),
     *("site", "site_id", "station", "camera", "camera_id", "deployment", "deployment_id"),
+    *("patient", "patient_id"),
 )
 
 _Key = TypeVar("_Key", bound=Hashable)

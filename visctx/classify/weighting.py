@@ -67,7 +67,9 @@ def weigh_blocks(
         distances = pairwise_distances(form.fit(block, 1)([block]), jobs, backend)
         return distances / np.float32(distances.mean(dtype=float) or 1)
 
-    with progress.task("Choosing features", (len(candidates) + STEPS) * len(blocks)) as advance:
+    with progress.task(
+        "Choosing features", (len(candidates) + STEPS) * len(blocks) + keep_all
+    ) as advance:
         forms, parts, losses_alone = [], [], []
         for block, step in zip(blocks, steps, strict=True):
             matrices = [unit_distances(block, form) for form in candidates]

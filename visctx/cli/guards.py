@@ -64,13 +64,17 @@ def is_settings(path: Path) -> bool:
 
 def is_features(path: Path) -> bool:
     """Recognise what ``extract --out`` writes."""
+    from visctx.datasets.manifest import COLUMNS
+
     if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as archive:
             return {"features.npy", "files.npy", "settings.npy"} <= set(archive.namelist())
     with path.open(encoding="utf-8", newline="") as file:
         header = next(csv.reader(file))
-    # A column that the user has added at the end makes the table theirs.
-    return header[:1] == ["file"] and bool(re.fullmatch(r"[a-z].*\d_\d+|size_1", header[-1]))
+    # A column that the user has added makes the table theirs.
+    values = [name for name in header if name not in ("file", *COLUMNS)]
+    are_features = all(re.fullmatch(r"[a-z].*\d_\d+|size_\d", name) for name in values)
+    return header[:1] == ["file"] and bool(values) and are_features
 
 
 def same_detections(found: "Boxes", boxes: "Boxes", scores: "np.ndarray") -> bool:

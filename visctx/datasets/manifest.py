@@ -26,7 +26,8 @@ _SCENE = ("item", "background", "background_kind", "view")
 GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
 DETAILS = ("split", *_SCENE, "background_group", *GROUP_NAMES)
-_READ_ORDER: tuple[str, ...] = (
+#: Every column that a manifest can have.
+COLUMNS: tuple[str, ...] = (
     "label",
     "group",
     "split",
@@ -36,7 +37,7 @@ _READ_ORDER: tuple[str, ...] = (
     "mask",
     *CORNERS,
 )
-_READ_ORDER += GROUP_NAMES
+COLUMNS += GROUP_NAMES
 _WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask", *GROUP_NAMES)
 _CHOICES = {"split": SPLITS, "background_kind": (CONTEXT, UNIFORM)}
 _FIX = "Make the dataset again; 'visctx dataset import' also reads an edited manifest."
@@ -52,7 +53,7 @@ def read_stored_manifest(path: Path, *, drawn: bool) -> pd.DataFrame:
         raise InputError(f"{path} cannot be read: {str(error).strip()}. {_FIX}") from None
     if not set(required) <= set(cells) or not len(cells):
         raise InputError(f"{path} needs rows under the header {','.join(required)}. {_FIX}")
-    table = cells[[name for name in _READ_ORDER if name in cells]].map(unguarded)
+    table = cells[[name for name in COLUMNS if name in cells]].map(unguarded)
     numeric = {name: float for name in CORNERS if name in table} | ({"view": int} if drawn else {})
     for name, column in table.items():
         valid = column.isin(_CHOICES[name]) if name in _CHOICES else column.ne("")

@@ -23,8 +23,8 @@ Columns = Mapping[str, Sequence[str] | np.ndarray]
 _Level = str | int
 _Pair = tuple[_Level, _Level]
 
-#: These may also group the objects of one image, as in LabelMe, or be chosen freely by a user.
-LOOSE_COLUMNS = ("group", "group_id", "group_name")
+#: Columns of groups that the user chose. In LabelMe they may also group the objects of one image.
+USERS_GROUP_COLUMNS = ("group", "group_id", "group_name")
 _FOLDER_DEPTH = 3
 _VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".webm", ".wmv")
 
@@ -173,7 +173,7 @@ class FrameIndex:
     def _shared_columns(self, columns: Mapping[_Level, object] | Columns) -> list[str]:
         """Return the columns that both tables have, and that must therefore agree."""
         named = [column for column in columns if isinstance(column, str)]
-        return [c for c in named if c in self._frames.levels and c not in LOOSE_COLUMNS]
+        return [c for c in named if c in self._frames.levels and c not in USERS_GROUP_COLUMNS]
 
     def _paired_levels(self, asked: _Frames) -> list[_Pair]:
         """Pair the levels of another table with those of this one that mean the same.

@@ -16,7 +16,7 @@ import numpy as np
 from visctx.annotations.boxes import GROUP_COLUMNS
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text
-from visctx.formats.frames import LOOSE_COLUMNS, separate_frames
+from visctx.formats.frames import USERS_GROUP_COLUMNS, separate_frames
 from visctx.formats.names import plain_id
 from visctx.storage.atomic import replacing
 
@@ -211,16 +211,25 @@ def split_records(path: Path, text: str, separator: str) -> Iterator[tuple[int, 
         raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
 
 
-def read_group_table(path: Path) -> tuple[Table, list[str]]:
-    """Read a table with the columns `image` and `group`. Return it, and each row's group."""
-    table = read_table(path, ["image", "group"], {"group": (*ALIASES["group"], *GROUP_COLUMNS)})
+def locate_groups(groups: Path | str, source: Path | None) -> tuple[Path, str]:
+    """Return the table and column that ``--groups`` means: a file, or a column of the `source`."""
+    if Path(groups).is_file():
+        return Path(groups), "group"
+    if source and source.is_file() and source.suffix.lower() in (".csv", ".tsv"):
+        return source, str(groups)
+    raise InputError(f"{groups} is not a file. Give --groups a CSV file, a column's name, or none.")
+
+
+def read_group_table(path: Path, column: str = "group") -> tuple[Table, list[str]]:
+    """Read a table of images and their groups. Return it, and each row's group."""
+    table = read_table(path, ["image", column], {"group": (*ALIASES["group"], *GROUP_COLUMNS)})
     spellings: dict[str, str] = {}
     # A group spelt in two ways must not fall on two sides of a split.
     return table, [
         spellings.setdefault(
             unicodedata.normalize("NFKC", plain_id(name)).casefold().rstrip("."), name
         )
-        for name in table.text("group")
+        for name in table.text(column)
     ]
 
 
@@ -236,13 +245,15 @@ def group_of_each(images: Sequence[_Image], groups: list[str], table: Table) -> 
     return found
 
 
-def read_groups(path: Path) -> dict[str, str]:
-    """Read the columns `image` and `group` as a mapping from image name to group.
+def read_groups(path: Path, column: str = "group") -> dict[str, str]:
+    """Read a table as a mapping from image name to group.
 
     Names are as written, but start with their video if the table has one name in several.
     """
-    table, groups = read_group_table(path)
-    columns = {k: cells for k, cells in table.group_columns().items() if k not in LOOSE_COLUMNS}
+    table, groups = read_group_table(path, column)
+    columns = {
+        k: cells for k, cells in table.group_columns().items() if k not in USERS_GROUP_COLUMNS
+    }
     image, names, _ = separate_frames(table.text("image"), columns, table.place)
     return group_of_each([names[index] for index in image], groups, table)
 

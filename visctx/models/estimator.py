@@ -118,7 +118,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """Return calibrated probabilities, (samples, classes), in the order of `classes_`."""
         model = self.to_model()
-        return model.score_samples(as_samples(X, model.framing))
+        samples = as_samples(X, model.framing)
+        model.warn_of_missing_boxes(samples)
+        return model.score_samples(samples)
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
         """Return the most probable class of each sample."""

@@ -20,6 +20,7 @@ from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
 from visctx.metrics.intervals import accuracy_interval, resampled_means
 from visctx.models.adapters import as_predictor
+from visctx.models.model import Model
 from visctx.models.predictor import Predictor
 
 logger = logging.getLogger(__name__)
@@ -154,8 +155,7 @@ def evaluate(
     split
         A split's name, or ``all``. By default it is ``test``, ``all-new`` or else everything, and
         rows that share an image, even a copy, or a group with a visctx model's training rows are
-        left out. A
-        split that is named is scored whole, with a warning if it holds such rows.
+        left out. A split that is named is scored whole, with a warning if it holds such rows.
     seed
         Decides the bootstrap of the interval.
     engine
@@ -185,7 +185,7 @@ def evaluate(
         seen[keep] = predictor.training.seen(dataset, rows[keep], jobs)
     overlap = (
         f"{seen.sum()} of the {keep.sum()} rows of '{name}' are the model's training rows, or "
-        "share an image or a group with them"
+        "share an image, a group or a group's name with them"
     )
     if seen.any() and split:
         logger.warning(f"{overlap}. They are scored as asked, so the accuracy is too high.")
@@ -198,6 +198,8 @@ def evaluate(
     samples = predictor.adapted(dataset.samples.take(rows[keep]))
     if (framing := samples.framing) != dataset.framing:
         logger.info(f"Using the model's framing, {framing}, not the dataset's, {dataset.framing}.")
+    if isinstance(predictor, Model):
+        predictor.warn_of_missing_boxes(samples)
     return Evaluation(
         model=predictor,
         dataset=dataset,

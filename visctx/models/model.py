@@ -1,5 +1,6 @@
 """visctx's own trained model, and its file."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
@@ -27,6 +28,8 @@ from visctx.storage import archive
 
 if TYPE_CHECKING:
     from visctx.models.prediction import Predictions
+
+logger = logging.getLogger(__name__)
 
 KIND = "model"
 _SOLUTIONS = {"svm": Svm, "ridge": Ridge}
@@ -103,6 +106,13 @@ class Model(Predictor):
 
     def _read_as_in_training(self, samples: Samples) -> Samples:
         return replace(samples, fill=self.fill).with_intensity_range(self.intensity_range)
+
+    def warn_of_missing_boxes(self, samples: Samples) -> None:
+        if self.object_size and np.isnan(samples.boxes.xyxy).any():
+            logger.warning(
+                "This model classifies objects in boxes, so each image without one is taken as one "
+                "object's crop. For scenes, give the objects' boxes."
+            )
 
     def score_samples(self, samples: Samples, engine: Engine | None = None) -> np.ndarray:
         """Score samples from their cached features, so that known images need no decoding."""

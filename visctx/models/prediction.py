@@ -134,11 +134,8 @@ def predict(
     samples = model.adapted(samples)
     if attend:
         samples = _attended(model, samples, attend, object_size, engine)
-    elif model.object_size and not crops and np.isnan(samples.boxes.xyxy).any():
-        logger.warning(
-            "This model classifies objects in boxes, so each image is taken as one object's crop. "
-            "Give boxes= or attend= for a scene, or crops=True."
-        )
+    elif not crops:
+        model.warn_of_missing_boxes(samples)
     probabilities, unfamiliar = model.probabilities_and_unfamiliar(samples, engine)
     return Predictions(model.classes, samples, probabilities, unfamiliar)
 

@@ -58,6 +58,13 @@ def claim_folder(folder: Path, kind: str, *, force: bool = False) -> None:
     With `force`, any folder is accepted, and from then on counts as such a run's. Call this
     before the work starts, so that a refusal costs no time.
     """
+    check_folder(folder, kind, force=force)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f".visctx-{kind}").touch()
+
+
+def check_folder(folder: Path, kind: str, *, force: bool = False) -> None:
+    """Raise where `claim_folder` would, and create nothing."""
     marker = folder / f".visctx-{kind}"
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a new or empty folder.")
@@ -68,5 +75,3 @@ def claim_folder(folder: Path, kind: str, *, force: bool = False) -> None:
                 f"{folder} holds files that are not a visctx {kind} (such as {visible[0]}). "
                 "Give a new or empty folder, or --force to write among them."
             )
-    folder.mkdir(parents=True, exist_ok=True)
-    marker.touch()

@@ -51,7 +51,7 @@ class TrainingSet:
         self.n_folds = int(self.fold.max()) + 1
         if self.n_folds < min_folds:
             unit, fix = "images", "Give more."
-            if detections.image_groups is not None:
+            if joined.truth.image_groups is not None:
                 unit, fix = "groups", "Give more, or --groups none if the images are independent."
             raise InputError(
                 f"Rescoring is judged on held-out {unit}, so it needs at least {min_folds}, "

@@ -12,7 +12,7 @@ from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.datasets.dataset import Dataset, intensity_range_of
 from visctx.datasets.design import check_study
 from visctx.datasets.importing import splits
-from visctx.datasets.importing.groups import with_groups
+from visctx.datasets.importing.groups import group_imported_images
 from visctx.datasets.manifest import MANIFEST, relative_path, to_manifest
 from visctx.datasets.samples import check_size
 from visctx.datasets.windows import check_framing
@@ -20,7 +20,7 @@ from visctx.errors import InputError, and_more, some
 from visctx.formats.image_files import files_of, visible_boxes
 from visctx.formats.images import file_digest, read_header
 from visctx.formats.labelled_images import read_labelled_images
-from visctx.storage.atomic import claim_folder, refuse_overwriting
+from visctx.storage.atomic import check_folder, claim_folder, refuse_overwriting
 
 logger = logging.getLogger(__name__)
 
@@ -90,6 +90,7 @@ def import_dataset(
         if given and not Path(given).exists():
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
+    check_folder(folder, "dataset")
     boxes = read_labelled_images(
         source,
         images=Path(images) if images else None,
@@ -106,7 +107,9 @@ def import_dataset(
     own_splits = set(boxes.columns.get("split", ())) if test_fraction is None else set()
     crossed = {"item", "background"} <= set(boxes.columns) and test_fraction is None
     is_study = crossed and own_splits <= set(STUDY_SPLITS)
-    boxes, grouping = with_groups(boxes, groups, is_study=is_study, jobs=jobs)
+    boxes, grouping = group_imported_images(
+        boxes, groups, source=source, is_study=is_study, jobs=jobs
+    )
     if is_study:
         boxes = boxes.with_columns(background_kind=splits.background_kinds(boxes, uniform))
         boxes = boxes if own_splits else boxes.with_columns(split=splits.study_split(boxes, seed))

@@ -1,6 +1,6 @@
 """Finding the groups of a table's images, for datasets, models and detectors alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.errors import some
-from visctx.formats.frames import LOOSE_COLUMNS
+from visctx.formats.frames import USERS_GROUP_COLUMNS
 from visctx.formats.grouping.components import NO_LINKS, components, links_by_key
 from visctx.formats.grouping.named import choose_columns, named_links
 from visctx.formats.names import name_order
@@ -39,7 +39,7 @@ class Grouping:
         """Say what was found, in one or two sentences."""
         causes = [f"{count:,} as {cause}" for cause, count in self.joins.items() if count]
         found = f"Joined: {', '.join(causes)}" if causes else "None had to be joined"
-        passed = f" Too few values to split by: {some(self.too_coarse)}." * bool(self.too_coarse)
+        passed = f" Too few values to split by: {some(self.too_coarse)}." if self.too_coarse else ""
         return f"{len(self.of_image):,} images make {len(self):,} groups. {found}.{passed}"
 
 
@@ -50,7 +50,7 @@ def find_groups(
     given: np.ndarray | None = None,
     thumbnails: "Sequence[Thumbnail | None] | None" = None,
     search: bool = True,
-    adjacent_frames: bool = False,
+    adjacent_frames: Callable[[], np.ndarray] | None = None,
     jobs: int | None = None,
 ) -> Grouping:
     """Join the images of `boxes` that must not fall on two sides of a split.
@@ -67,27 +67,26 @@ def find_groups(
     search
         If False, only `known` and `given` join images.
     adjacent_frames
-        Where no groups are named, also join neighbours whose boxes nearly coincide.
+        Gives the links between the frames of a video. It is asked only if no groups are named.
     """
     count, columns = len(boxes.image_names), boxes.image_columns
     links = dict(known or {})
     named_by, too_coarse = choose_columns(boxes) if search and given is None else ([], [])
     if given is not None:
         links["members of a given group"] = named_links(given)
-    for column in [c for c in LOOSE_COLUMNS if c in columns and search] + named_by[:1]:
-        links[f"members of one {column.removesuffix(' 1')}"] = named_links(columns[column])
-    is_named = len(links) > len(known or {})
+    users_columns = [name for name in USERS_GROUP_COLUMNS if name in columns and search]
+    for column in users_columns + named_by[:1]:
+        links[f"members of the same {column.removesuffix(' 1')}"] = named_links(columns[column])
+    is_named = given is not None or bool(users_columns or named_by)
     if search:
-        links["Roboflow siblings"] = links_by_key(map(_roboflow_source, boxes.image_names))
+        links["Roboflow siblings"] = _roboflow_links(boxes)
     if search and thumbnails and any(thumbnails):
         from visctx.formats.grouping.copies import copy_links
 
         shown = {k: small for k in name_order(boxes.image_names) if (small := thumbnails[k])}
         links["copies"] = np.array(list(shown))[copy_links(list(shown.values()), jobs)]
     if search and adjacent_frames and not is_named:
-        from visctx.formats.grouping.adjacent import adjacent_frame_links
-
-        links["adjacent frames of a video"] = adjacent_frame_links(boxes)
+        links["adjacent frames of a video"] = adjacent_frames()
 
     joins, so_far, of_image = {}, NO_LINKS, np.arange(count)
     for cause, own in links.items():
@@ -96,6 +95,16 @@ def find_groups(
             of_image = components(count, so_far)
             joins[cause] = int(before - of_image.max())
     return Grouping(of_image=of_image, named_by=named_by, too_coarse=too_coarse, joins=joins)
+
+
+def _roboflow_links(boxes: Boxes) -> np.ndarray:
+    """Link the variants of one image. Each class of whole images may have its own ``1.jpg``."""
+    sources = [_roboflow_source(name) for name in boxes.image_names]
+    if not boxes.whole_images:
+        return links_by_key(sources)
+    rows = zip(boxes.image.tolist(), boxes.label.tolist(), strict=True)
+    keys = ((sources[image], label) if sources[image] else "" for image, label in rows)
+    return links_by_key(keys, boxes.image.tolist())
 
 
 def _roboflow_source(name: str) -> str:

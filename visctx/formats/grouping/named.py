@@ -3,7 +3,7 @@
 import numpy as np
 
 from visctx.annotations.boxes import Boxes
-from visctx.formats.frames import LOOSE_COLUMNS, origin_key
+from visctx.formats.frames import USERS_GROUP_COLUMNS, origin_key
 from visctx.formats.grouping.components import components, links_by_key
 
 SUBFOLDER = "subfolder"  # the columns "subfolder 1" and so on hold a path's first few levels
@@ -28,7 +28,9 @@ def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
     chosen_and_finer, too_coarse : lists of column names, coarsest first
         The first is empty if even the finest column is too coarse to split by.
     """
-    columns = {k: v for k, v in boxes.image_columns.items() if k not in LOOSE_COLUMNS and any(v)}
+    columns = {
+        k: v for k, v in boxes.image_columns.items() if k not in USERS_GROUP_COLUMNS and any(v)
+    }
     groups = {
         column: components(len(names), named_links(names)) for column, names in columns.items()
     }

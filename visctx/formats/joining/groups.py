@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +12,12 @@ import numpy as np
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
 from visctx.formats import notices
+from visctx.formats.grouping.adjacent import adjacent_frame_links
 from visctx.formats.grouping.components import NO_LINKS, links_by_key
 from visctx.formats.grouping.find import NO_SEARCH, find_groups
 from visctx.formats.grouping.named import ENOUGH_GROUPS
 from visctx.formats.images import file_digest, read_image
-from visctx.formats.tables import group_of_each, read_group_table
+from visctx.formats.tables import group_of_each, locate_groups, read_group_table
 
 if TYPE_CHECKING:
     from visctx.formats.grouping.thumbnails import Thumbnail
@@ -26,19 +28,23 @@ Groups = Mapping[str, object] | str | Path
 _FEWEST_FOR_A_TEST = 4  # three groups have six orders, so no p-value could fall below 1/6
 
 
-def with_groups(
-    truth: Boxes, groups: Groups | None, find_images: "ImageFinder", jobs: int | None
+def group_scored_images(
+    truth: Boxes,
+    detections: Boxes,
+    groups: Groups | None,
+    find_images: "ImageFinder",
+    jobs: int | None,
 ) -> Boxes:
     """Number `image_groups` in the order of the images. They stay None if each stands alone."""
     search = not _is_word(groups, NO_SEARCH)
     given = _given_groups(truth, groups, find_images) if search else None
     grouping = find_groups(
-        _with_folders_of_frames(truth),
+        _with_folders(truth),
         known={} if search else {"identical files": _identical_files(truth.image_files)},
         given=given,
         thumbnails=_thumbnails(truth.image_files, jobs) if search else None,
         search=search,
-        adjacent_frames=True,
+        adjacent_frames=partial(adjacent_frame_links, truth, detections),
         jobs=jobs,
     )
     if len(grouping) == len(truth.image_names) and given is None:
@@ -70,7 +76,7 @@ def _given_groups(
     elif column := next((name for name in truth.image_columns if _is_word(groups, name)), None):
         names = [name or None for name in truth.image_columns[column]]
     else:
-        by_image = _listed_groups(groups, find_images)
+        by_image = _listed_groups(groups, truth.path, find_images)
         names = [by_image.get(image) for image in range(len(truth.image_names))]
     origin = groups if isinstance(groups, str | Path) else "groups"
     if missing := [truth.image_names[i] for i, name in enumerate(names) if name is None]:
@@ -81,26 +87,23 @@ def _given_groups(
     return numbers.astype(str)
 
 
-def _listed_groups(groups: Groups, find_images: "ImageFinder") -> dict[int, str]:
+def _listed_groups(
+    groups: Groups, source: Path | None, find_images: "ImageFinder"
+) -> dict[int, str]:
     """Return the group of each scored image that a mapping or a CSV file lists."""
     if isinstance(groups, Mapping):
         images = find_images([str(name) for name in groups]).tolist()
         return dict(zip(images, map(str, groups.values()), strict=True))
-    if not Path(groups).is_file():
-        raise InputError(
-            f"{groups} is not a file. Give --groups a CSV file, a column's name, or none."
-        )
-    table, names = read_group_table(Path(groups))
+    table, names = read_group_table(*locate_groups(groups, source))
     image = find_images(table.text("image"), table.group_columns())
     scored = image >= 0
     return group_of_each(image[scored].tolist(), [*compress(names, scored)], table.select(scored))
 
 
-def _with_folders_of_frames(truth: Boxes) -> Boxes:
-    """Take folders for videos if the same file names recur in them, as frame numbers do."""
-    parts = [name.replace("\\", "/").rpartition("/") for name in truth.image_names]
-    folders, files = [part[0] for part in parts], {part[2] for part in parts}
-    if truth.image_columns or len(set(folders)) < ENOUGH_GROUPS or 2 * len(files) > len(parts):
+def _with_folders(truth: Boxes) -> Boxes:
+    """Take folders for videos or places, unless they are few enough to be splits or conditions."""
+    folders = [name.replace("\\", "/").rpartition("/")[0] for name in truth.image_names]
+    if truth.image_columns or len(set(folders)) < ENOUGH_GROUPS:
         return truth
     return replace(truth, image_columns={"folder": np.array(folders, dtype=object)})
 
@@ -118,6 +121,7 @@ def _thumbnails(files: Sequence[Path | None], jobs: int | None) -> "list[Thumbna
 
 
 def _identical_files(files: Sequence[Path | None]) -> np.ndarray:
+    """Link identical files. Their thumbnails tell those that are blank, which stay apart."""
     links = links_by_key(file_digest(file) if file else "" for file in files)
     if not len(links):
         return NO_LINKS

@@ -15,7 +15,7 @@ from visctx.formats.frames import Columns, FrameIndex
 from visctx.formats.joining import coverage, misreads, synonyms
 from visctx.formats.joining.classes import ClassMap, report_classes, same_classes, split_off_regions
 from visctx.formats.joining.geometry import same_shapes, same_units, with_evident_units
-from visctx.formats.joining.groups import Groups, with_groups
+from visctx.formats.joining.groups import Groups, group_scored_images
 from visctx.formats.joining.images import images_of_detections
 from visctx.formats.names import name_order
 from visctx.formats.reading import read_detections, read_truth
@@ -152,9 +152,9 @@ def join(
     whole_split = coverage.option_for(truth, kept) if split is None else str(split)
     truth, find_images = truth.only_images(kept), ImageFinder(index, kept)
     truth = _with_columns_of(as_read, truth, image)
-    if needs_groups or groups is not None or truth.image_groups is not None:
-        truth = with_groups(truth, groups, find_images, jobs)
     truth, detections = same_shapes(*same_units(truth, as_read, image))
+    if needs_groups or groups is not None or truth.image_groups is not None:
+        truth = group_scored_images(truth, detections, groups, find_images, jobs)
 
     renamed = {str(old): str(new) for old, new in (class_map or {}).items()}
     listed = {*truth.class_names, *renamed.values()}
