@@ -77,7 +77,7 @@ def test_without_anything_to_learn_the_scores_are_left_alone():
 def test_groups_keep_copies_of_an_image_from_teaching_each_other(monkeypatch):
     monkeypatch.setattr(network, "_STEPS", 400)
     truth, found, groups = filmed(simulate(15, 2, objects=6), 20)
-    assert validate_rescorer(truth, found).mean.gain > 5
+    assert validate_rescorer(truth, found, groups="none").mean.gain > 5
     assert validate_rescorer(truth, found, groups=groups).mean.gain < 1
 
 

@@ -98,7 +98,7 @@ def test_a_lone_object_gives_itself_away_but_only_to_the_first_search():
 def test_groups_keep_repeated_frames_from_seeming_significant():
     truth, found, groups = filmed(simulate(60, 2, objects=8), 8)
     naive, grouped = (
-        context_bound(truth, found, permutations=39, groups=g) for g in (None, groups)
+        context_bound(truth, found, permutations=39, groups=g) for g in ("none", groups)
     )
     assert naive.summary()["passing"] == 2
     assert grouped.summary()["passing"] == 0
@@ -111,7 +111,8 @@ def test_groups_may_travel_in_the_ground_truths_table():
     result = context_bound(grouped, found, permutations=5).to_dict()
 
     assert result == context_bound(truth, found, permutations=5, groups=groups).to_dict()
-    assert result["classes"] != context_bound(truth, found, permutations=5).to_dict()["classes"]
+    ungrouped = context_bound(truth, found, permutations=5, groups="none").to_dict()
+    assert result["classes"] != ungrouped["classes"]
     with pytest.raises(InputError, match="no group for extra"):
         context_bound(grouped, found, sizes={"0": (640, 480), "extra": (640, 480)})
 

@@ -1,3 +1,4 @@
+import math
 import struct
 import zlib
 
@@ -163,12 +164,14 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
 @given(
     st.integers(16, 90), st.integers(16, 90), st.integers(1, 40), st.integers(-30, 30), st.data()
 )
-def test_native_windows_are_the_image_continued_by_reflection(height, width, half, shift, data):
+def test_older_models_see_the_image_continued_by_reflection(height, width, half, shift, data):
     image = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
     x, y = data.draw(st.integers(1, width - 1)), data.draw(st.integers(1, height - 1))
     endless = np.pad(image, ((100, 100), (100, 100), (0, 0)), "symmetric")
 
-    window = cut_window(image, np.array([x - 1, y - 1, x + 1, y + 1]), "native", 2 * half, shift)
+    window = cut_window(
+        image, np.array([x - 1, y - 1, x + 1, y + 1]), "native", 2 * half, shift, fill="reflection"
+    )
 
     top, left = 100 + y - half, 100 + x - half + shift
     np.testing.assert_array_equal(window, endless[top : top + 2 * half, left : left + 2 * half])
@@ -192,3 +195,30 @@ def test_shrinking_is_antialiased(framing):
     stripes[:, ::2] = 255
 
     assert cut_window(stripes, NO_BOX, framing, 200).std() < 30
+
+
+@pytest.mark.parametrize("framing", ["native", "box"])
+def test_no_copy_of_an_object_in_a_corner_appears_in_its_surround(framing):
+    image = np.zeros((300, 300, 3), np.uint8)
+    image[:40, :40] = 255
+    box = np.array([0, 0, 40, 40])
+
+    window = cut_window(image, box, framing, 512)
+
+    side = 40 if framing == "native" else 200
+    assert (window > 200).all(axis=2).sum() == pytest.approx(side**2, rel=0.05)
+    assert (window[:100] == 128).all() and (window[:, :100] == 128).all()
+
+
+@pytest.mark.parametrize("side", [7, 90, 333])
+@pytest.mark.parametrize("framing", ["native", "box"])
+def test_no_trace_of_a_blanked_part_survives_rescaling(framing, side):
+    box = np.array([100.4, 100.6, 100.4 + side, 100.6 + side / 2])
+    inside = np.s_[100 : math.ceil(box[3]), 100 : math.ceil(box[2])]
+    image, other = np.random.default_rng(0).integers(256, size=(2, 500, 500, 3), dtype=np.uint8)
+    other_object, other_surround = image.copy(), other.copy()
+    other_object[inside], other_surround[inside] = other[inside], image[inside]
+
+    for part, changed in (("object", other_object), ("surround", other_surround)):
+        one, two = (cut_window(own, box, framing, 512, blanked=part) for own in (image, changed))
+        assert (one == two).all() and one.std() > 0

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 import visctx
 from tests.images import class_folders
 from visctx import InputError, Settings
+from visctx.classify.search import Folds
 from visctx.datasets.drawn import DrawnImage
 from visctx.datasets.perturbations import PERTURBATIONS, perturb
 from visctx.experiments import runner
@@ -159,7 +160,9 @@ def test_the_whole_report(dataset, cli, tmp_path):
     ]
     assert test["F"] == pytest.approx(stats.ttest_ind(*samples).statistic ** 2)
     page = (out / "index.html").read_text(encoding="utf-8")
-    assert len(re.findall('src="data:image/png', page)) == len(list(out.glob("*.pdf"))) == 8
+    assert len(re.findall('src="data:image/png', page)) == len(list(out.glob("*.pdf"))) == 9
+    assert 2 <= len(result["findings"]) <= 3
+    assert page.index("context itself") < page.index("<h2>")
     assert "http" not in re.sub(r'data:[^"]*|http-equiv', "", page)
 
     cli("experiment", "window", dataset.folder, "--features", "gist256", "--out", out)
@@ -249,6 +252,80 @@ def test_planted_effects_get_their_verdicts(full, gain, expected):
     verdicts = [claim["verdict"] for claim in Claims(Scores(full, outcomes), settings).judge()]
 
     assert verdicts == [expected, "holds" if gain > 0 else "undecided", *[expected] * 6]
+
+
+def planted_claims(design, *, collapsed_at=None):
+    """Judge the claims where context adds 30 points, and one p_context may name a single class."""
+    settings, outcomes = Settings(p_context=(0, 10, 100)), {}
+    for training, test in Plan(design, settings).pairs("p-context"):
+        truth = design.labels[design.rows(test)]
+        hit = (np.arange(len(truth)) * 0.6180339887) % 1 < 0.5 + 0.3 * (training.p_context > 0)
+        predicted = np.where(hit, truth, (truth + 1) % len(design.classes))
+        outcomes[training, test] = Outcome([predicted * (training.p_context != collapsed_at)])
+    return Claims(Scores(design, outcomes), settings).judge()
+
+
+def test_a_claim_that_rests_on_a_collapsed_classifier_is_not_testable(full):
+    first, second, third, *_ = planted_claims(full, collapsed_at=0)
+
+    assert planted_claims(full)[0]["verdict"] == "holds"
+    assert first["verdict"] == second["verdict"] == "not testable"
+    assert first["contrasts"][0]["low"] > 0 and "p_context 0" in first["reason"]
+    assert third["verdict"] == "undecided"  # it uses only p_context 100
+
+
+@pytest.mark.parametrize(
+    ("size", "lacking"),
+    [({"items": 2}, "items"), ({"classes": 3, "items": 6}, "items"), ({"backgrounds": 4}, "maps")],
+)
+def test_a_claim_on_too_few_items_is_not_testable(size, lacking, tmp_path):
+    claim = planted_claims(Design(visctx.render_dataset(tmp_path, views=4, **size), 0))[0]
+
+    assert claim["verdict"] == "not testable" and f"too few {lacking}" in claim["reason"]
+
+
+@pytest.mark.parametrize("p_context", [0, 30, 100])
+def test_folds_hold_out_backgrounds_as_well_as_items(full, p_context):
+    rows, table = full.draw(p_context, 0), full.dataset.table
+    background_fold = full.background_folds(rows, shuffled=False)
+
+    folds = Folds.crossed(full.labels[rows], full.groups[rows], background_fold, 0)
+
+    assert sorted(folds.held_out) == list(range(len(rows)))
+    for training, held_out in folds.pairs:
+        learned, tested = table.iloc[rows[training]], table.iloc[rows[held_out]]
+        assert learned["label"].nunique() == 10
+        assert not any(set(learned[name]) & set(tested[name]) for name in ("item", "background"))
+
+
+def test_a_single_learned_background_cannot_be_held_out(tmp_path):
+    design = Design(visctx.render_dataset(tmp_path, classes=2, backgrounds=4, views=1), 0)
+
+    assert (design.background_folds(design.training_rows, shuffled=False) == -1).all()
+
+
+def test_feature_sets_are_compared_by_paired_differences(dataset):
+    summary = visctx.run_study(dataset, replace(SMALL, experiments="window")).to_dict()
+
+    accuracy = {(r["features"], r["test_set"], r["test_background"]): r for r in summary["results"]}
+    assert len(summary["differences"]) == 2 * 6
+    for row in summary["differences"]:
+        one, other = (
+            accuracy[row[key], row["test_set"], row["test_background"]]["accuracy"]
+            for key in ("features", "minus")
+        )
+        assert row["value"] == pytest.approx(one - other) and row["low"] <= row["high"]
+
+
+def test_value_scaling_is_an_option_with_results_of_its_own(dataset, cli, tmp_path):
+    def gammas(*scaling):
+        options = "--features", "gist256", "--out", tmp_path / "out", "--json"
+        return cli("experiment", "window", dataset.folder, *scaling, *options).json["results"][0][
+            "gamma"
+        ]
+
+    # Gamma is about one over the summed variances: 1 under block scaling, and 544 under the other.
+    assert gammas() == gammas("--scaling", "block") > 5 * gammas("--scaling", "value")
 
 
 def test_only_a_condition_that_was_not_run_leaves_a_claim_untested(full, monkeypatch):

@@ -84,7 +84,7 @@ def test_a_full_disk_leaves_the_old_output_whole(cli, folder, tmp_path, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    outcome = cli("extract", folder, "--out", tmp_path / "out/f.npz", *GIST)
+    outcome = cli("extract", folder, "--out", tmp_path / "out/f.npz", "--force", *GIST)
 
     assert outcome.status == 1 and "f.npz: No space left" in outcome.err
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["old"]
@@ -141,9 +141,12 @@ def test_an_interrupted_run_resumes(cli, drawn, tmp_path):
     def shards():
         return len(list(tmp_path.glob("cache/features/gist*/[0-9a-f]*.npy")))
 
-    earlier = 0
+    def heed_interrupts():  # a test run in a shell's background would pass on that it ignores them
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    earlier, started = 0, {"stderr": subprocess.PIPE, "preexec_fn": heed_interrupts}
     for stop in (signal.SIGINT, signal.SIGKILL):
-        run = command("visctx", "extract", source, *options, "--jobs", 1, stderr=subprocess.PIPE)
+        run = command("visctx", "extract", source, *options, "--jobs", 1, **started)
         wait_for(lambda n=earlier, r=run: shards() > n or r.poll() is not None)
         run.send_signal(stop)
         assert b"Traceback" not in run.communicate()[1]

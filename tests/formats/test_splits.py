@@ -129,7 +129,7 @@ def test_pose_results_take_their_keypoints_from_the_truth(tmp_path):
         write(tmp_path / f"in/labels/{name}.txt", f"{YOLO} .4 .4 .6 .6")
         write(results / f"{name}.txt", f"{YOLO} .4 .4 .6 .6 .9")
     truth = write(tmp_path / "in/data.yaml", "names: [cat]\nkpt_shape: [2, 2]")
-    fit_rescorer(truth, results).save(tmp_path / "rescorer")
+    fit_rescorer(truth, results, groups="none").save(tmp_path / "rescorer")
 
     assert mean_ap(truth, results) == 100
     boxes = Rescorer.load(tmp_path / "rescorer").read(results)

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 import visctx
 from tests.images import SHAPES, class_folders, write_manifest
 from visctx.datasets import samples
+from visctx.models.contributions import blanked_versions, contributions
 
 SMALL = ("--patches", 16)
 
@@ -114,21 +116,34 @@ def test_attention_finds_an_object_and_explains_it(job, cli, tmp_path):
 
 
 def test_an_explanation_credits_the_part_that_carries_the_class(job):
-    from visctx.models.contributions import contributions
-
     dataset = visctx.Dataset.open(job.dataset)
-    model = visctx.train(dataset, preset="paper", features="hog256,colour1024")
-    row = dataset.rows("test")[:1]
+    model = visctx.train(dataset, preset="paper", features="hog256,gist512")
+    sample = dataset.samples.take(dataset.rows("test")[:1])
 
-    given = contributions(model, dataset.samples.take(row), visctx.Engine())
+    versions = blanked_versions(sample, sample.images[0].load())
+    given = contributions(model, versions, visctx.Engine())
 
-    truth = {
-        name: p[model.classes.index(dataset.column("label")[row][0])] for name, p in given.items()
-    }
-    assert truth["object"] > 0.8 and max(truth["context"], truth["neither"]) < 0.6
-    np.testing.assert_allclose(
-        given["both"], model.probabilities(dataset.samples.take(row), visctx.Engine())[0]
-    )
+    # The wide window holds the object too, and must not pass for context.
+    truth = {name: p[model.classes.index(sample.boxes.labels[0])] for name, p in given.items()}
+    assert min(truth["as it is"], truth["object alone"]) > 0.8
+    np.testing.assert_allclose(given["as it is"], model.probabilities(sample, visctx.Engine())[0])
+    others = dataset.samples.take(dataset.rows("test"))
+    hidden = model.probabilities(replace(others, blanked="object"), visctx.Engine())
+    assert np.ptp(hidden, axis=0).max() < 0.5
+
+
+def test_two_models_are_compared_on_the_same_rows(job, cli, tmp_path):
+    visctx.train(job.dataset, preset="paper", features="colour64").save(tmp_path / "weak")
+    weak = visctx.evaluate(tmp_path / "weak", job.dataset)
+
+    result = cli("evaluate", job.model, job.dataset, "--against", tmp_path / "weak", "--json").json
+
+    lead = result["lead"]
+    assert lead["value"] == pytest.approx(result["mean_class_accuracy"] - weak.mean_class_accuracy)
+    assert lead["low"] <= lead["value"] <= lead["high"] and lead["value"] > 0
+    assert weak.compare(weak) == {"value": 0, "low": 0, "high": 0, "rows": result["rows"]}
+    with pytest.raises(visctx.InputError, match="different rows"):
+        weak.compare(visctx.evaluate(job.model, job.dataset, split="train"))
 
 
 def test_a_plain_folder_gives_features_that_its_dictionary_reproduces(cli, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,18 @@ def test_a_composed_dataset_and_a_dictionary_of_version_1_give_their_features():
 
     expected = json.loads((STORED / "composed-features.json").read_text())
     np.testing.assert_allclose(found.values, expected, rtol=0.01, atol=1e-3)
+
+
+def test_a_model_of_version_1_keeps_its_fill_and_scaling_when_saved_again(tmp_path):
+    visctx.Model.load(STORED / "model").save(tmp_path / "model")
+
+    model = visctx.Model.load(tmp_path / "model")
+
+    assert (model.fill, model.settings["scaling"]) == ("reflection", "value")
+    expected = json.loads((STORED / "expected.json").read_text())
+    assert np.allclose(visctx.evaluate(model, STORED / "dataset").scores, expected, atol=1e-3)
+    on_grey = visctx.evaluate(replace(model, fill="grey"), STORED / "dataset")
+    assert not np.allclose(on_grey.scores, expected, atol=1e-3)
 
 
 def test_a_model_of_version_1_loads_as_an_estimator():

@@ -172,6 +172,7 @@ def _run(
     for claim in summary["claims"]:
         if claim["contrasts"]:
             say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
+    say(" ".join(summary["findings"]))
     say(f"Wrote {page}")
 
 

@@ -1,6 +1,7 @@
 """``visctx train``, ``evaluate`` and ``export``."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +73,9 @@ def evaluate(
     split: Annotated[
         str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
     ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Also give the lead over this model.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Folder for the confusion matrix and the worst mistakes.")
     ] = None,
@@ -88,15 +92,19 @@ def evaluate(
     from visctx.models.model import Model
     from visctx.storage.atomic import claim_folder
 
-    opened = Model.load(model), Dataset.open(dataset)
+    scored, other = Model.load(model), Model.load(against) if against else None
+    data, engine = Dataset.open(dataset), Engine(device.value, jobs)
+    score = partial(evaluation.evaluate, dataset=data, split=split, seed=seed, engine=engine)
     if out:
         claim_folder(out, evaluation.KIND, force=force)
-    result = evaluation.evaluate(*opened, split=split, seed=seed, engine=Engine(device.value, jobs))
+    result = score(scored)
     if out:
         from visctx.report.evaluation import write_evaluation
 
         write_evaluation(result, out)
     summary = result.to_dict()
+    if other:
+        summary["lead"] = {"over": str(against), **result.compare(score(other))}
     if as_json:
         print_json(summary)
         return
@@ -109,6 +117,11 @@ def evaluate(
         + (f", {learned:,} of them training rows" if learned else "")
         + f"; chance is {summary['chance']:.1f}%"
     )
+    if lead := summary.get("lead"):
+        say(
+            f"Minus that of {against}: {lead['value']:+z.1f} (paired 95% interval "
+            f"{lead['low']:+z.1f} to {lead['high']:+z.1f}) on {lead['rows']:,} rows"
+        )
 
 
 @app.command()

@@ -53,8 +53,7 @@ def cut_window(
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     if framing == "whole" or size == 0:
         inside = image[_pixels(ymin, ymax, image.shape[0]), _pixels(xmin, xmax, image.shape[1])]
-        if blanked == OBJECT:
-            return np.full((size or 1, size or 1, 3), BLANK, np.uint8)
+        inside = np.full_like(inside, BLANK) if blanked == OBJECT else inside
         return _stretch(inside, size) if size else inside
 
     x, y = (xmin + xmax) / 2, (ymin + ymax) / 2

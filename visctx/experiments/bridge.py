@@ -1,7 +1,7 @@
 """Barnea & Ben-Shahar's bound, applied to Marat & Itti's classifiers.
 
-For each class, every test image is a detection whose score is the object classifier's probability
-for that class, and whose context is the context classifier's. That one has the wide feature with the
+For each class, every test image is a detection. Its score is the object classifier's probability
+for that class, and its context is the context classifier's. That one has the wide feature with the
 object blanked, so it sees nothing but the surround.
 """
 

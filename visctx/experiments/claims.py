@@ -1,8 +1,8 @@
 """The eight claims of Marat & Itti (2012), each as contrasts that it says are positive.
 
 A claim holds if every contrast's whole 95% interval is above zero, does not hold if any is wholly
-below, and is otherwise undecided. It is not testable if it rests on a collapsed classifier or on too
-few items, and not tested if its conditions were not run.
+below, and is otherwise undecided. It is not testable if it rests on a collapsed classifier or on
+too few items, and not tested if its conditions were not run.
 """
 
 from collections.abc import Callable

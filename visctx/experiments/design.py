@@ -21,7 +21,7 @@ from visctx.models.training import number_classes
 # The variants of training:
 #   uniform-dictionary, min-max  repeat claim 1 under choices that the paper leaves open;
 #   shuffled                     puts every class equally often on every class's learned maps;
-#   object-blanked               hides the object from the wide feature, in training and in the test.
+#   object-blanked               hides the object from the wide feature, in training and tests.
 Variant = Literal["standard", "uniform-dictionary", "min-max", "shuffled", "object-blanked"]
 
 

@@ -18,6 +18,7 @@ from visctx.experiments.claims import Claims
 from visctx.experiments.contrasts import differences, parts_of_gain
 from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.features import StudyFeatures
+from visctx.experiments.findings import findings
 from visctx.experiments.plan import Pair, Plan
 from visctx.experiments.published import published
 from visctx.experiments.runner import Runner
@@ -95,7 +96,7 @@ class Study:
             from visctx.experiments.bridge import bound_of_context
 
             summary["bound"] = bound_of_context(self.scores, self.pairs["bound"], settings)
-        return summary
+        return {"findings": findings(self.scores, self.pairs, summary), **summary}
 
     def to_pandas(self) -> pd.DataFrame:
         """Return `results` as a table."""

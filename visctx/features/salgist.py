@@ -78,9 +78,10 @@ class SalGist(Extractor):
     normalisation. `Gist` is the first reading and this is the second, which describes the object
     more and the background less.
 
-    `transform` returns a float32 array of shape (n_images, 672). Reshaped to (n_images, 7, 6, 4, 4),
-    its axes are the channel (0, 45, 90 and 135 degrees, red-green, blue-yellow, intensity), the pair
-    of scales, and the grid. Images are not resized, and each side must be at least 64 pixels.
+    `transform` returns a float32 array of shape (n_images, 672). Reshaped to
+    (n_images, 7, 6, 4, 4), its axes are the channel (0, 45, 90 and 135 degrees, red-green,
+    blue-yellow, intensity), the pair of scales, and the grid. Images are not resized, and each side
+    must be at least 64 pixels.
 
     Parameters
     ----------

@@ -45,8 +45,8 @@ def _read(path: Path, changed_at: int) -> list[np.ndarray]:
         return [_unflattened(matrix, *size) for matrix, size in zip(matrices, sizes, strict=True)]
     except (ValueError, TypeError) as error:
         raise InputError(
-            f"{path}: patches does not fit patchSizes. Each cell must be a matrix of 4 m^2 rows and "
-            "one column per patch, and have a column (m, m, 4, count) in patchSizes."
+            f"{path}: patches does not fit patchSizes. Each cell must be a matrix of 4 m^2 rows "
+            "and one column per patch, and have a column (m, m, 4, count) in patchSizes."
         ) from error
 
 

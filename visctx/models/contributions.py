@@ -1,34 +1,36 @@
-"""What the object's features and the context's each contribute to one answer."""
+"""What the object and its context each contribute to one answer, measured by blanking them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from visctx.classify.classifier import Block, class_probabilities
-from visctx.classify.scaling import Scaling
-from visctx.datasets.samples import Samples
+from visctx.datasets.samples import ArrayImage, Samples
+from visctx.datasets.windows import BLANK, OBJECT, SURROUND
 from visctx.extraction.engine import Engine
 from visctx.models.model import Model
 
-OBJECT_WINDOW = 256  # pixels; features on wider windows count as context
-_DONORS = 256
+AS_IT_IS = "as it is"
 
 
-def contributions(model: Model, sample: Samples, engine: Engine) -> dict[str, np.ndarray]:
-    """Return one sample's probabilities given no features, the object's, the context's, or both.
+def blanked_versions(sample: Samples, pixels: np.ndarray) -> dict[str, Samples]:
+    """Return one sample as it is, and with its surround, its object or both painted grey.
 
-    What is not given is borrowed from support vectors, and the probabilities are averaged.
+    A whole image, or a crop, has no surround that could be told from the object.
     """
-    (block,) = model.classifier.blocks
-    own = block.scale(model.feature_values(sample, engine))
-    donors = block.vectors[:: -(-len(block.vectors) // _DONORS)]
-    wide = np.repeat([feature.window > OBJECT_WINDOW for feature in model.features], model.widths)
-    # Support vectors are stored scaled, so the mixtures go through a scaling that does nothing.
-    unscaled = Scaling(np.zeros(len(wide)), np.ones(len(wide)), np.zeros(len(wide), bool))
-    classifier = replace(model.classifier, blocks=(Block(("mixed",), unscaled, block.vectors),))
-    given: dict[str, Any] = {"neither": False, "object": ~wide, "context": wide, "both": True}
+    is_crop = sample.framing == "box" and np.isnan(sample.boxes.xyxy).any()
+    if sample.framing == "whole" or is_crop:
+        return {AS_IT_IS: sample}
+    grey = ArrayImage(np.full_like(pixels, BLANK), sample.images[0].name)
     return {
-        name: class_probabilities([classifier], {"mixed": np.where(kept, own, donors)})[0].mean(0)
-        for name, kept in given.items()
+        AS_IT_IS: sample,
+        "object alone": replace(sample, blanked=SURROUND),
+        "context alone": replace(sample, blanked=OBJECT),
+        "neither": replace(sample, images=[grey]),
     }
+
+
+def contributions(
+    model: Model, versions: dict[str, Samples], engine: Engine
+) -> dict[str, np.ndarray]:
+    """Return the model's probabilities for each of the `blanked_versions`."""
+    return {name: model.probabilities(sample, engine)[0] for name, sample in versions.items()}

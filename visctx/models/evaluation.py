@@ -18,7 +18,7 @@ from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
-from visctx.metrics.intervals import accuracy_interval, resampled_means
+from visctx.metrics.intervals import accuracy_interval, interval, resampled_means
 from visctx.models.adapters import as_predictor
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
@@ -124,6 +124,25 @@ class Evaluation:
             "seed": self.seed,
             "visctx_version": __version__,
         }
+
+    def compare(self, other: "Evaluation") -> dict[str, Any]:
+        """Return this mean class accuracy minus another model's, with a paired 95% interval.
+
+        Both must be of one dataset, and only the rows that both scored count. The keys are `value`,
+        `low`, `high` and `rows`.
+        """
+        common, mine, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
+        if not (len(common) and self.dataset.table.equals(other.dataset.table)):
+            raise InputError(
+                "The two models were scored on different rows. Use one dataset and split."
+            )
+        hits = [own.predicted == own.true_class for own in (self, other)]
+        leads, labels = 100.0 * hits[0][mine] - 100.0 * hits[1][theirs], self.true_class[mine]
+        low, high = interval(
+            resampled_means(leads, labels, self.samples.boxes.groups[mine], self.seed)
+        )
+        value = float(pd.Series(leads).groupby(labels).mean().mean())
+        return {"value": value, "low": low, "high": high, "rows": len(common)}
 
     def __repr__(self) -> str:
         accuracy = f"mean class accuracy {self.mean_class_accuracy:.1f}%"

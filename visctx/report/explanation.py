@@ -1,5 +1,6 @@
 """Figures that show where a model looked and what moved its answer."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from visctx.extraction.engine import Engine
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
 from visctx.features.saliency import CELL, saliency
-from visctx.models.contributions import OBJECT_WINDOW, contributions
+from visctx.models.contributions import AS_IT_IS, blanked_versions, contributions
 from visctx.models.model import Model
 from visctx.models.prediction import KIND, Predictions
 from visctx.report.figures import BLACK, BLUE, GREY, ORANGE, YELLOW, new_figure, save_figure, style
@@ -21,7 +22,7 @@ from visctx.report.fonts import Key
 from visctx.storage.atomic import claim_folder
 
 _SHOWN_SIDE = 1600  # pixels; a larger image is shrunk for drawing
-_CONTEXT_WINDOW = 512
+_COLOURS = BLACK, BLUE, ORANGE, GREY  # of the blanked versions
 
 
 def write_explanations(
@@ -66,39 +67,64 @@ def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: list[int]
 
 @style()
 def reasons_figure(model: Model, sample: Samples, pixels: np.ndarray, engine: Engine) -> Figure:
-    figure: Any = Figure(figsize=(12, 8.6))
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1.15, 1))
-    near, wide, bars = top.subplots(1, 3, width_ratios=(1, 1, 1.3))
-    tight, broad = (sample.window(0, pixels, size) for size in (OBJECT_WINDOW, _CONTEXT_WINDOW))
-    for ax, window, title in ((near, tight, "Object window"), (wide, broad, "Context window")):
-        ax.imshow(window)
-        ax.set(title=title, xticks=[], yticks=[])
-    for line in np.arange(1, 4) * _CONTEXT_WINDOW / 4:
-        wide.axhline(line, color="white", linewidth=0.6)
-        wide.axvline(line, color="white", linewidth=0.6)
+    """Draw the model's windows, the answer with parts blanked, and its own HMAX and Gist maps."""
+    inner = [
+        (draw, max(own, key=lambda feature: feature.window))
+        for kind, draw in (("hmax", _draw_c1), ("gist", _draw_gist))
+        if (own := [feature for feature in model.features if feature.kind == kind])
+    ]
+    figure: Any = Figure(figsize=(12, 3 * (2 + bool(inner))))
+    rows = figure.subfigures(2 + bool(inner), 1)
+    _draw_answer(rows[0], model, sample, pixels, engine)
+    _draw_windows(rows[1], model, sample, pixels)
+    if inner:
+        places = rows[2].subfigures(1, len(inner), squeeze=False)[0]
+        for place, (draw, feature) in zip(places, inner, strict=True):
+            window = sample.window(0, pixels, feature.window)
+            draw(place, feature.running_on(engine.device, 1), window, feature.name)
+    return figure
 
-    given = contributions(model, sample, engine)
-    leading = np.argsort(-given["both"], kind="stable")[:4]
-    for k, (name, colour) in enumerate(zip(given, (GREY, BLUE, ORANGE, BLACK), strict=True)):
-        places = np.arange(len(leading)) + 0.2 * (k - 1.5)
-        bars.barh(places, 100 * given[name][leading], 0.2, color=colour, label=name)
+
+def _draw_answer(
+    place: Any, model: Model, sample: Samples, pixels: np.ndarray, engine: Engine
+) -> None:
+    versions = blanked_versions(sample, pixels)
+    given, widest = contributions(model, versions, engine), max(f.window for f in model.features)
+    *shown, bars = place.subplots(1, len(versions) + 1, width_ratios=[*[1] * len(versions), 1.6])
+    leading = np.argsort(-given[AS_IT_IS], kind="stable")[:4]
+    for k, (ax, (name, version)) in enumerate(zip(shown, versions.items(), strict=True)):
+        ax.imshow(version.window(0, load_checked(version.images[0]), widest))
+        ax.set(xticks=[], yticks=[])
+        ax.set_title(name.capitalize(), color=_COLOURS[k])
+        heights = np.arange(len(leading)) + 0.2 * (k - (len(versions) - 1) / 2)
+        bars.barh(heights, 100 * given[name][leading], 0.2, color=_COLOURS[k])
     bars.set_yticks(range(len(leading)), [str(model.classes[k])[:24] for k in leading])
-    bars.set(title="Probability (%) given", xlim=(0, 100), ylim=(len(leading) - 0.5, -0.5))
-    bars.legend(loc="lower right")
+    bars.set(title="Probability (%)", xlim=(0, 100), ylim=(len(leading) - 0.5, -0.5))
 
-    layers, grids = bottom.subfigures(1, 2, width_ratios=(1, 1.25))
-    layers.suptitle("C1 maps of the object window, finest and coarsest band", size=10)
-    bands = Hmax(device=engine.device).c1(tight)
-    for axes, band in zip(layers.subplots(2, 4), (bands[0], bands[-1]), strict=True):
+
+def _draw_windows(place: Any, model: Model, sample: Samples, pixels: np.ndarray) -> None:
+    place.suptitle("The model's windows, and its features on each", size=10)
+    sizes = sorted({feature.window for feature in model.features})
+    for ax, size in zip(place.subplots(1, len(sizes), squeeze=False)[0], sizes, strict=True):
+        ax.imshow(sample.window(0, pixels, size))
+        names = [feature.name for feature in model.features if feature.window == size]
+        ax.set(xlabel=textwrap.fill(", ".join(names), 32), xticks=[], yticks=[])
+
+
+def _draw_c1(place: Any, hmax: Hmax, window: np.ndarray, name: str) -> None:
+    place.suptitle(f"C1 maps of {name}, finest and coarsest band", size=10)
+    bands = hmax.c1(window)
+    for axes, band in zip(place.subplots(2, 4), (bands[0], bands[-1]), strict=True):
         for ax, plane, line in zip(axes, band, "\N{EM DASH}/|\\", strict=True):
             ax.imshow(plane, "cividis", vmin=0, vmax=max(band.max(), 1e-6))
             ax.set(title=line, xticks=[], yticks=[])
-    grids.suptitle("Gist grids of the context window, each on its own scale", size=10)
-    values = Gist(device=engine.device).transform([broad]).reshape(-1, 4, 4)
-    axes = grids.subplots(4, 9).ravel()
+
+
+def _draw_gist(place: Any, gist: Gist, window: np.ndarray, name: str) -> None:
+    place.suptitle(f"The grids of {name}, each on its own scale", size=10)
+    axes, grids = place.subplots(3, 12).ravel(), gist.transform([window]).reshape(-1, 4, 4)
     for ax in axes:
         ax.set_axis_off()
-    for ax, grid, name in zip(axes, values, MAP_NAMES, strict=False):
+    for ax, grid, title in zip(axes, grids, MAP_NAMES, strict=False):
         ax.imshow(grid, "cividis", vmin=0, vmax=max(grid.max(), 1e-6))
-        ax.set_title("\n".join(name.split(", ") if "," in name else name.split()), size=6, pad=2)
-    return figure
+        ax.set_title("\n".join(title.split(", ") if "," in title else title.split()), size=5, pad=2)

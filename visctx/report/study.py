@@ -14,7 +14,17 @@ from visctx.report.study_figures import study_figures, title_of
 from visctx.storage.atomic import claim_folder, write_json
 
 KIND = "study"
-_FIGURES = ("figure2", "figure3", "figure4", "figure5", "figure6", "window", "controls", "bound")
+_FIGURES = (
+    "figure2",
+    "figure3",
+    "figure4",
+    "figure5",
+    "figure6",
+    "window",
+    "parts",
+    "controls",
+    "bound",
+)
 
 
 def write_report(study: Study, folder: Path | str) -> Path:
@@ -54,7 +64,12 @@ def _counted(
 def _tables(study: Study) -> dict[str, pd.DataFrame]:
     summary = study.to_dict()
     claims = [
-        {"claim": claim["claim"], "verdict": claim["verdict"], **contrast}
+        {
+            "claim": claim["claim"],
+            "verdict": claim["verdict"],
+            **contrast,
+            "reason": claim["reason"],
+        }
         for claim in summary["claims"] + summary["repeats"]
         for contrast in claim["contrasts"]
     ]
@@ -68,6 +83,8 @@ def _tables(study: Study) -> dict[str, pd.DataFrame]:
         for truth, counts in zip(summary["classes"], row.get("matrix", ()), strict=False)
     ]
     return {
+        "parts-of-gain": pd.json_normalize(summary["parts_of_gain"], sep="_"),
+        "differences": pd.DataFrame(summary["differences"]),
         "results": study.to_pandas(),
         "claims": pd.DataFrame(claims),
         "anova": pd.DataFrame(summary["anova"]),

@@ -31,6 +31,8 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
         yield f"figure{number}", confusions(study, pairs)
     if "window" in rows:
         yield "window", windows(study, rows["window"])
+    if found := study.to_dict()["parts_of_gain"]:
+        yield "parts", parts(found)
     if "controls" in rows:
         yield "controls", controls(study, rows["controls"])
     if "bound" in rows:
@@ -154,8 +156,31 @@ def confusions(study: Study, pairs: list[Pair]) -> Figure:
 
 
 @style()
+def parts(rows: list[dict[str, Any]]) -> Figure:
+    test_sets = list(dict.fromkeys(row["test_set"] for row in rows))
+    shared = {"sharex": True, "sharey": True, "squeeze": False}
+    figure, axes = new_figure(2 + 4 * len(test_sets), 3.2, 1, len(test_sets), **shared)
+    kinds = ("ignoring_clutter", "Ignoring clutter", SKY), ("context_itself", "Context itself", RED)
+    for ax, test_set in zip(axes.flat, test_sets, strict=True):
+        own = _where(rows, test_set=test_set)
+        for k, (key, label, colour) in enumerate(kinds):
+            value, low, high = _columns([row[key] for row in own], "value", "low", "high")
+            errors = np.maximum([value - low, high - value], 0)
+            heights = np.arange(len(own)) + 0.36 * (k - 0.5)
+            bars = ax.barh(heights, value, 0.36, xerr=errors, color=colour, label=label)
+            for bar, row in zip(bars, own, strict=True):
+                bar.set_alpha(0.3 if row[key]["not_testable"] else 1)
+        ax.axvline(0, color=GREY, linewidth=1)
+        ax.set_yticks(range(len(own)), [row["features"] for row in own])
+        ax.set(title=title_of(test_set), xlabel="Points of accuracy", ylim=(len(own) - 0.5, -0.5))
+    handles = [Rectangle((0, 0), 1, 1, color=colour, label=label) for _, label, colour in kinds]
+    figure.legend(handles=handles, loc="outside lower center", ncols=2)
+    return figure
+
+
+@style()
 def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
-    rows = _where(rows, p_context=100, variant="standard")
+    rows = _where(rows, p_context=100, variant="standard", test_set=study.plan.main_test.test_set)
     figure, axes = new_figure(10.5, 4, 1, 3, sharey=True, width_ratios=(1.4, 1, 1))
     panels = {
         "(a) Background or object changed": (("incongruent", "no-object", "no-surround"), ""),
