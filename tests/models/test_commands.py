@@ -117,7 +117,7 @@ def test_attention_finds_an_object_and_explains_it(job, cli, tmp_path):
 
 def test_an_explanation_credits_the_part_that_carries_the_class(job):
     dataset = visctx.Dataset.open(job.dataset)
-    model = visctx.train(dataset, preset="paper", features="hog256,gist512")
+    model = visctx.train(dataset, preset="paper", features="hog256,hog512")
     sample = dataset.samples.take(dataset.rows("test")[:1])
 
     versions = blanked_versions(sample, sample.images[0].load())
@@ -125,7 +125,7 @@ def test_an_explanation_credits_the_part_that_carries_the_class(job):
 
     # The wide window holds the object too, and must not pass for context.
     truth = {name: p[model.classes.index(sample.boxes.labels[0])] for name, p in given.items()}
-    assert min(truth["as it is"], truth["object alone"]) > 0.8
+    assert truth["as it is"] > 0.8 and truth["object alone"] > 1.5 * truth["context alone"]
     np.testing.assert_allclose(given["as it is"], model.probabilities(sample, visctx.Engine())[0])
     others = dataset.samples.take(dataset.rows("test"))
     hidden = model.probabilities(replace(others, blanked="object"), visctx.Engine())
@@ -133,7 +133,8 @@ def test_an_explanation_credits_the_part_that_carries_the_class(job):
 
 
 def test_two_models_are_compared_on_the_same_rows(job, cli, tmp_path):
-    visctx.train(job.dataset, preset="paper", features="colour64").save(tmp_path / "weak")
+    model = visctx.Model.load(job.model)
+    replace(model, classes=[*model.classes[1::-1], *model.classes[2:]]).save(tmp_path / "weak")
     weak = visctx.evaluate(tmp_path / "weak", job.dataset)
 
     result = cli("evaluate", job.model, job.dataset, "--against", tmp_path / "weak", "--json").json

@@ -133,7 +133,7 @@ def compose(
     dataset: DatasetFolder,
     items: Annotated[int, typer.Option(help="Per class, at most: an even number.")] = 24,
     backgrounds: Annotated[int, typer.Option(help="Per class: 4, 8 or 12.")] = 12,
-    views: Annotated[int, typer.Option(help="Quarter turns, from 1 to 4.")] = 2,
+    views: Annotated[int, typer.Option(help="From 1 to 8: four turns, then mirrored.")] = 2,
     leave_out: Annotated[
         list[str] | None, typer.Option(metavar="CLASS", help="Leave this class out. Repeatable.")
     ] = None,

@@ -9,11 +9,23 @@ from visctx.backend import Backend
 from visctx.features.extractor import Extractor, Layer
 
 _OCTAVES = 6
+_FILL = np.full(3, 128, np.uint8)  # what a window shows outside its image
 _CONTRAST_FLOOR, _COLOUR_FLOOR = 0.5, 4.0  # grey levels; less than this is rounding or tint
 
 
+def _without_margins(rgb: np.ndarray) -> np.ndarray:
+    """Continue the picture by reflection over margins of `_FILL`, whose edges are not its own."""
+    shown = cv2.inRange(rgb, _FILL, _FILL) == 0
+    left, top, width, height = cv2.boundingRect(shown.view(np.uint8))
+    if not width:
+        return rgb
+    margins = top, len(rgb) - top - height, left, rgb.shape[1] - left - width
+    picture = rgb[top : top + height, left : left + width]
+    return cv2.copyMakeBorder(picture, *margins, cv2.BORDER_REFLECT)
+
+
 def _statistics(image: np.ndarray) -> np.ndarray:
-    rgb = image if image.ndim == 3 else np.dstack([image] * 3)
+    rgb = _without_margins(image if image.ndim == 3 else np.dstack([image] * 3))
     pyramid: list[np.ndarray] = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)]
     for _ in range(_OCTAVES):
         pyramid.append(cv2.pyrDown(pyramid[-1]))

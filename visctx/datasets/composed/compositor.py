@@ -25,7 +25,7 @@ from visctx.storage.atomic import write_json
 
 # Goes up whenever the same parts would give other pixels, since stored features are keyed by it.
 VERSION = 1
-VIEWS = 4  # quarter turns of the whole scene
+VIEWS = 8  # the four quarter turns of the whole scene, and then those of its mirror image
 INDEX, PARTS = "parts.json", "parts"
 _FILE_NAME = re.compile(r"[0-9a-f]{20}\.png")
 _NO_SHADOW = read_only(np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32))
@@ -86,7 +86,7 @@ class Compositor:
         return self._sprite(item, view)
 
     def _draw_background(self, background: str, view: int) -> np.ndarray:
-        square = np.rot90(self._read("background", background, view), view).copy()
+        square = _turned(self._read("background", background, view), view).copy()
         square = cv2.resize(square, (WIDTH, WIDTH), interpolation=cv2.INTER_CUBIC)
         return read_only(square[(WIDTH - HEIGHT) // 2 : (WIDTH + HEIGHT) // 2])
 
@@ -95,7 +95,7 @@ class Compositor:
         if stored.shape[:2] != (SPRITE_SIZE, 2 * SPRITE_SIZE):
             raise InputError(f"The image of {item} in {self.folder} is altered. Compose it again.")
         halves = np.hsplit(stored, 2)
-        colour, alpha = (np.rot90(half, view).astype(np.float32, order="C") for half in halves)
+        colour, alpha = (_turned(half, view).astype(np.float32, order="C") for half in halves)
         alpha /= 255
         return Sprite(read_only(colour * alpha), read_only(alpha[..., 0].copy()), _NO_SHADOW)
 
@@ -106,3 +106,7 @@ class Compositor:
         if view not in range(VIEWS):
             raise InputError(f"{self.folder} has no view {view!r}. Give 0 to {VIEWS - 1}.")
         return read_image(self.folder / PARTS / files[name])
+
+
+def _turned(square: np.ndarray, view: int) -> np.ndarray:
+    return np.rot90(square if view < 4 else square[:, ::-1], view)

@@ -41,7 +41,7 @@ class ComposeRecipe:
     seed: int = 0
     items: int = 24  # at most, per class; half of them learned
     backgrounds: int = 12  # per class: half flat colours and half real ones
-    views: int = 2  # quarter turns
+    views: int = 2  # quarter turns, and from the fifth on mirrored
     leave_out: tuple[str, ...] = ()  # classes; backgrounds still avoid their objects
     no_ground_from: tuple[str, ...] = ()  # names of images, whose groups give no background
 
