@@ -140,12 +140,13 @@ def test_cut_outs_are_centred_200_long_blended_and_free_of_old_background(compos
 
 def test_a_view_turns_object_and_background_together(composed):
     _, stage = composed
-    first, turned = (
+    first, turned, mirrored = (
         composite(stage.ground("bar-ground-1", v), stage.sprite("bar-01", v))[:, 120:840]
-        for v in (0, 1)
+        for v in (0, 1, 5)
     )
 
     assert cv2.absdiff(np.rot90(first).copy(), turned).max() <= 1
+    assert cv2.absdiff(np.rot90(first[:, ::-1]).copy(), mirrored).max() <= 1
 
 
 def test_the_seed_decides_the_choice_and_a_rerun_leaves_no_stale_parts(tmp_path, composed):

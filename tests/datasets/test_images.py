@@ -212,13 +212,13 @@ def test_no_copy_of_an_object_in_a_corner_appears_in_its_surround(framing):
 
 @pytest.mark.parametrize("side", [7, 90, 333])
 @pytest.mark.parametrize("framing", ["native", "box"])
-def test_no_trace_of_a_blanked_part_survives_rescaling(framing, side):
+def test_no_trace_of_a_blanked_object_survives_rescaling(framing, side):
     box = np.array([100.4, 100.6, 100.4 + side, 100.6 + side / 2])
     inside = np.s_[100 : math.ceil(box[3]), 100 : math.ceil(box[2])]
     image, other = np.random.default_rng(0).integers(256, size=(2, 500, 500, 3), dtype=np.uint8)
-    other_object, other_surround = image.copy(), other.copy()
-    other_object[inside], other_surround[inside] = other[inside], image[inside]
+    changed = image.copy()
+    changed[inside] = other[inside]
 
-    for part, changed in (("object", other_object), ("surround", other_surround)):
-        one, two = (cut_window(own, box, framing, 512, blanked=part) for own in (image, changed))
-        assert (one == two).all() and one.std() > 0
+    one, two = (cut_window(own, box, framing, 512, blank_object=True) for own in (image, changed))
+
+    assert (one == two).all() and one.std() > 0

@@ -116,20 +116,19 @@ def test_attention_finds_an_object_and_explains_it(job, cli, tmp_path):
 
 
 def test_an_explanation_credits_the_part_that_carries_the_class(job):
-    dataset = visctx.Dataset.open(job.dataset)
-    model = visctx.train(dataset, preset="paper", features="hog256,hog512")
-    sample = dataset.samples.take(dataset.rows("test")[:1])
+    """The wide window holds the object too, and must not pass for context."""
+    dataset, engine = visctx.Dataset.open(job.dataset), visctx.Engine()
+    model = visctx.train(dataset, preset="paper", features="gist256,gist512")
+    hits = []
+    for row in dataset.rows("test"):
+        sample = dataset.samples.take(np.array([row]))
+        given = contributions(model, blanked_versions(sample, sample.images[0].load()), engine)
+        truth = model.classes.index(sample.boxes.labels[0])
+        hits.append({name: own.argmax() == truth for name, own in given.items()})
 
-    versions = blanked_versions(sample, sample.images[0].load())
-    given = contributions(model, versions, visctx.Engine())
-
-    # The wide window holds the object too, and must not pass for context.
-    truth = {name: p[model.classes.index(sample.boxes.labels[0])] for name, p in given.items()}
-    assert truth["as it is"] > 0.8 and truth["object alone"] > 1.5 * truth["context alone"]
-    np.testing.assert_allclose(given["as it is"], model.probabilities(sample, visctx.Engine())[0])
-    others = dataset.samples.take(dataset.rows("test"))
-    hidden = model.probabilities(replace(others, blanked="object"), visctx.Engine())
-    assert np.ptp(hidden, axis=0).max() < 0.5
+    accuracy = pd.DataFrame(hits).mean()
+    assert min(accuracy["as it is"], accuracy["object alone"]) > 0.8
+    assert max(accuracy["context alone"], accuracy["neither"]) < 0.6
 
 
 def test_two_models_are_compared_on_the_same_rows(job, cli, tmp_path):

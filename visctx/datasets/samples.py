@@ -139,8 +139,8 @@ class Samples:
         The name and settings of the perturbation that made these images, if any.
     intensity_range : (low, high), str or None
         How 16-bit and float images become 8-bit ones; see `read_image`.
-    fill, blanked
-        What lies outside the image, and which part is painted over; see `cut_window`.
+    fill, blank_object
+        What lies outside the image, and whether the object is painted over; see `cut_window`.
     """
 
     boxes: Boxes
@@ -150,7 +150,7 @@ class Samples:
     perturbation: tuple[Any, ...] = ()
     intensity_range: IntensityRange = None
     fill: str = GREY
-    blanked: str | None = None
+    blank_object: bool = False
 
     @classmethod
     def of(
@@ -224,7 +224,7 @@ class Samples:
     def window_keys(self) -> np.ndarray:
         """For each row, a hash of all that fixes its windows' pixels, except their size."""
         rows = zip(self.digests(), self.boxes.xyxy.tolist(), strict=True)
-        cutting = self.framing, self.shift, self.fill, self.blanked
+        cutting = self.framing, self.shift, self.fill, self.blank_object
         shared = *cutting, _PIXELS_VERSION, self.intensity_range, *self.perturbation
         return np.array([digest(*row, *shared) for row in rows], dtype="S32")
 
@@ -246,7 +246,13 @@ class Samples:
                 f"image, which is {width} x {height}. Boxes are xmin, ymin, xmax, ymax in pixels."
             )
         return cut_window(
-            pixels, box, self.framing, size, self.shift, fill=self.fill, blanked=self.blanked
+            pixels,
+            box,
+            self.framing,
+            size,
+            self.shift,
+            fill=self.fill,
+            blank_object=self.blank_object,
         )
 
     def mask(self, row: int, pixels: np.ndarray) -> np.ndarray | None:

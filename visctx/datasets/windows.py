@@ -15,8 +15,6 @@ NATIVE_SIDE = 256  # pixels of the central square that holds an object without a
 BLANK = (128, 128, 128)
 #: What fills a window outside the image. Only models and dictionaries of format version 1 reflect.
 GREY, REFLECTION = "grey", "reflection"
-#: The parts of an image that can be blanked.
-OBJECT, SURROUND = "object", "surround"
 
 
 def check_framing(framing: str) -> str:
@@ -39,7 +37,7 @@ def cut_window(
     shift: int = 0,
     *,
     fill: str = GREY,
-    blanked: str | None = None,
+    blank_object: bool = False,
 ) -> np.ndarray:
     """Return the `size` x `size` window on a box, moved `shift` window pixels to the right.
 
@@ -47,26 +45,26 @@ def cut_window(
     pixels, and both `fill` what lies outside the image. ``whole`` stretches the box, or the image
     if the box is NaN, to the window. Size 0 gives the box's own pixels.
 
-    `blanked` is `OBJECT` or `SURROUND`. That part is painted over before any rescaling, which would
-    smear it into the rest.
+    `blank_object` paints over the square of `object_region`. That is done before any rescaling,
+    which would smear the object into its surround.
     """
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     if framing == "whole" or size == 0:
         inside = image[_pixels(ymin, ymax, image.shape[0]), _pixels(xmin, xmax, image.shape[1])]
-        inside = np.full_like(inside, BLANK) if blanked == OBJECT else inside
+        inside = np.full_like(inside, BLANK) if blank_object else inside
         return _stretch(inside, size) if size else inside
 
     x, y = (xmin + xmax) / 2, (ymin + ymax) / 2
     scale = BOX_SIDE / max(xmax - xmin, ymax - ymin, 1) if framing == "box" else 1
     reach = (size / 2 + abs(shift)) / scale + 3
-    if scale != 1 or blanked:
+    if scale != 1 or blank_object:
         rows = _pixels(y - reach, y + reach, image.shape[0])
         columns = _pixels(x - reach, x + reach, image.shape[1])
+        hole = object_region(box, image, framing, square=True)
         image, x, y = image[rows, columns], x - columns.start, y - rows.start
-    if blanked:
-        is_centred = framing == "native" and np.isnan(box).any()
-        extent = (NATIVE_SIDE, NATIVE_SIDE) if is_centred else (xmax - xmin, ymax - ymin)
-        image = _with_blank(image, (x, y), extent, blanked)
+    if blank_object:
+        image = image.copy()
+        image[_relative(hole[0], rows), _relative(hole[1], columns)] = BLANK
     if scale != 1:
         image = cv2.resize(
             image,
@@ -81,19 +79,25 @@ def cut_window(
     return (_reflected if fill == REFLECTION else _on_grey)(image, left, top, size)
 
 
-def _with_blank(
-    image: np.ndarray, centre: tuple[float, float], extent: tuple[float, float], part: str
-) -> np.ndarray:
-    """Paint over an object, or over all but the object.
+def object_region(
+    box: np.ndarray, image: np.ndarray, framing: str, *, square: bool
+) -> tuple[slice, slice]:
+    """Return the rows and columns that an object's box, or the square around it, touches.
 
-    The object is hidden by a square, since a hole of the box's shape would give its class away.
+    A square hides an object best, since a hole of the box's shape would give its class away.
     """
-    (x, y), (width, height) = centre, (max(extent),) * 2 if part == OBJECT else extent
+    xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
+    x, y, width, height = (xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin
+    if framing == "native" and np.isnan(box).any():
+        width = height = NATIVE_SIDE
+    elif square:
+        width = height = max(width, height)
     rows = _pixels(y - height / 2, y + height / 2, image.shape[0])
-    columns = _pixels(x - width / 2, x + width / 2, image.shape[1])
-    painted = image.copy() if part == OBJECT else np.full_like(image, BLANK)
-    painted[rows, columns] = BLANK if part == OBJECT else image[rows, columns]
-    return painted
+    return rows, _pixels(x - width / 2, x + width / 2, image.shape[1])
+
+
+def _relative(part: slice, whole: slice) -> slice:
+    return slice(max(part.start - whole.start, 0), max(part.stop - whole.start, 0))
 
 
 def _nearest(value: float) -> int:

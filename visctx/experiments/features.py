@@ -10,7 +10,6 @@ import numpy as np
 
 from visctx.datasets.design import UNIFORM
 from visctx.datasets.samples import Samples
-from visctx.datasets.windows import OBJECT
 from visctx.experiments.design import SHUFFLED_TRAINING, Design, TestCondition, TrainingCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.settings import FeatureSet
@@ -75,7 +74,7 @@ class StudyFeatures:
         self._rows = {key: np.flatnonzero(wanted) for key, wanted in rows.items()}
         self._jobs: list[tuple[TestCondition | None, Samples, list[_FeatureKey]]] = []
         for (_, blanked), keys in together.items():
-            samples = replace(take(self._rows[keys[0]]), blanked=OBJECT if blanked else None)
+            samples = replace(take(self._rows[keys[0]]), blank_object=blanked)
             self._jobs.append((None, samples, keys))
         self._jobs += [(test, design.samples(test), list(keys)) for test, keys in altered.items()]
         self._values: dict[tuple[TestCondition | None, _FeatureKey], np.ndarray] = {}

@@ -1,11 +1,13 @@
 """What the object and its context each contribute to one answer, measured by blanking them."""
 
 from dataclasses import replace
+from typing import Any
 
+import cv2
 import numpy as np
 
 from visctx.datasets.samples import ArrayImage, Samples
-from visctx.datasets.windows import BLANK, OBJECT, SURROUND
+from visctx.datasets.windows import BLANK, object_region
 from visctx.extraction.engine import Engine
 from visctx.models.model import Model
 
@@ -13,20 +15,37 @@ AS_IT_IS = "as it is"
 
 
 def blanked_versions(sample: Samples, pixels: np.ndarray) -> dict[str, Samples]:
-    """Return one sample as it is, and with its surround, its object or both painted grey.
+    """Return one sample as it is, and with its surround, its object or both painted over.
 
-    A whole image, or a crop, has no surround that could be told from the object.
+    The paint is the mean colour of the part that stays. It says nothing of what it hides, and
+    unlike grey on dark water, it does not look like an object itself. A whole image, or a crop, has
+    no surround that could be told from the object.
     """
-    is_crop = sample.framing == "box" and np.isnan(sample.boxes.xyxy).any()
-    if sample.framing == "whole" or is_crop:
+    box, framing = sample.boxes.xyxy[0], sample.framing
+    if framing == "whole" or (framing == "box" and np.isnan(box).any()):
         return {AS_IT_IS: sample}
-    grey = ArrayImage(np.full_like(pixels, BLANK), sample.images[0].name)
-    return {
-        AS_IT_IS: sample,
-        "object alone": replace(sample, blanked=SURROUND),
-        "context alone": replace(sample, blanked=OBJECT),
-        "neither": replace(sample, images=[grey]),
+    inside = object_region(box, pixels, framing, square=False)
+    object_alone = np.full_like(pixels, pixels[inside].mean(axis=(0, 1)))
+    object_alone[inside] = pixels[inside]
+    hole, context_alone = object_region(box, pixels, framing, square=True), pixels.copy()
+    context_alone[hole] = _colour_around(pixels, *hole)
+    painted = {
+        "object alone": object_alone,
+        "context alone": context_alone,
+        "neither": np.full_like(pixels, BLANK),
     }
+    return {AS_IT_IS: sample} | {
+        name: replace(sample, images=[ArrayImage(image, name)]) for name, image in painted.items()
+    }
+
+
+def _colour_around(pixels: np.ndarray, rows: slice, columns: slice) -> Any:
+    """Return the mean colour of a narrow ring around a region, or grey if it fills the image."""
+    ring, margin = np.zeros(pixels.shape[:2], np.uint8), 1 + (rows.stop - rows.start) // 8
+    top, left = max(rows.start - margin, 0), max(columns.start - margin, 0)
+    ring[top : rows.stop + margin, left : columns.stop + margin] = 1
+    ring[rows, columns] = 0
+    return cv2.mean(pixels, ring)[:3] if ring.any() else BLANK
 
 
 def contributions(

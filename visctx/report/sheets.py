@@ -101,7 +101,7 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32, *, numbers: Key | No
     worst = wrong[np.argsort(scores[wrong, labels[wrong]] - offsets, kind="stable")][:count]
     windows = Windows(evaluation.samples, 320)
     captions = [
-        f"true: {classes[labels[row]]}\npredicted: {classes[scores[row].argmax()]}\n"
+        f"true: {classes[labels[row]]}\nas: {classes[scores[row].argmax()]}\n"
         f"{best[row]:{form}}, {Path(evaluation.samples.images[row].name).name}"
         for row in worst
     ]
