@@ -53,6 +53,21 @@ def test_a_model_of_version_1_loads_as_an_estimator():
     assert classifier.predict([STORED / "images/s0.png"])[0] in classifier.classes_
 
 
+def test_files_of_format_version_2_open_whole():
+    """They are of the dataset of version 1, whose format has not changed."""
+    stored, dataset = STORED.with_name("version2"), visctx.Dataset.open(STORED / "dataset")
+    expected = json.loads((stored / "expected.json").read_text())
+    model = visctx.Model.load(stored / "model")
+
+    result = visctx.evaluate(model, dataset)
+
+    np.testing.assert_allclose(result.probabilities, expected["probabilities"], atol=1e-3)
+    assert model.training.thumbnails and model.fill == "grey"
+    assert model.predict(np.zeros((99, 99), np.uint8), crops=True).unfamiliar.all()
+    found = visctx.extract(dataset, dictionary=stored / "dictionary").values
+    np.testing.assert_allclose(found, expected["features"], rtol=0.01, atol=1e-3)
+
+
 def rewritten(source, target, change=None, member=None):
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():

@@ -17,16 +17,18 @@ AS_IT_IS = "as it is"
 def blanked_versions(sample: Samples, pixels: np.ndarray) -> dict[str, Samples]:
     """Return one sample as it is, and with its surround, its object or both painted over.
 
-    The paint is the mean colour of the part that stays. It says nothing of what it hides, and
-    unlike grey on dark water, it does not look like an object itself. A whole image, or a crop, has
-    no surround that could be told from the object.
+    The paint is the mean colour along the edge of the part that stays. It says nothing of what it
+    hides, and unlike grey on dark water, it does not look like an object itself. A whole image, or
+    a crop, has no surround that could be told from the object.
     """
     box, framing = sample.boxes.xyxy[0], sample.framing
     if framing == "whole" or (framing == "box" and np.isnan(box).any()):
         return {AS_IT_IS: sample}
     inside = object_region(box, pixels, framing, square=False)
-    object_alone = np.full_like(pixels, pixels[inside].mean(axis=(0, 1)))
-    object_alone[inside] = pixels[inside]
+    crop = pixels[inside]
+    rim = np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]])
+    object_alone = np.full_like(pixels, rim.mean(axis=0))
+    object_alone[inside] = crop
     hole, context_alone = object_region(box, pixels, framing, square=True), pixels.copy()
     context_alone[hole] = _colour_around(pixels, *hole)
     painted = {
