@@ -40,7 +40,8 @@ class Grouping:
         causes = [f"{count:,} as {cause}" for cause, count in self.joins.items() if count]
         found = f"Joined: {', '.join(causes)}" if causes else "None had to be joined"
         passed = f" Too few values to split by: {some(self.too_coarse)}." if self.too_coarse else ""
-        return f"{len(self.of_image):,} images make {len(self):,} groups. {found}.{passed}"
+        groups = "one group" if len(self) == 1 else f"{len(self):,} groups"
+        return f"{len(self.of_image):,} images make {groups}. {found}.{passed}"
 
 
 def find_groups(
