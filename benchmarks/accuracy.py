@@ -90,7 +90,7 @@ def score(data: visctx.Dataset, label: str, **settings: object) -> np.ndarray:
 def test() -> None:
     sets = [*(dataset("vhr10", seed) for seed in SEEDS), dataset("scenes8"), dataset("caltech101")]
     for data in sets:
-        for single in ("hmax256", "gist512"):
+        for single in ("hmax256", "gist512", "salgist512"):
             score(data, single, preset="paper", features=single)
         hits = np.array([score(data, preset, preset=preset) for preset in ("paper", "tuned")])
         print(paired(hits, *(data.column(c)[data.rows("test")] for c in ("label", "group"))))
