@@ -133,7 +133,7 @@ def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
     run = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
 
     assert int(lanes) == 8
-    assert "24 passed" in run.stdout, run.stdout
+    assert "30 passed" in run.stdout, run.stdout
 
 
 def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):

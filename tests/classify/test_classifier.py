@@ -133,7 +133,9 @@ def test_weights_go_to_the_blocks_that_tell_the_classes_apart(keep_all):
     blocks = [noise, odd + 0.15 * (labels % 2)[:, None], high + 0.15 * (labels // 2)[:, None]]
     folds = Folds.over_groups(labels, np.arange(240), 0)
 
-    weights, _ = weigh_blocks(blocks, labels, folds, keep_all=keep_all, jobs=1, backend=HOST)
+    weights, _ = weigh_blocks(
+        blocks, labels, folds, scalings=["block", "value"], keep_all=keep_all, jobs=1, backend=HOST
+    )
 
     assert weights.sum() == pytest.approx(1) and min(weights[1:]) > weights[0]
     assert (weights[0] > 0) == keep_all
