@@ -86,12 +86,12 @@ def test_shuffled_training_puts_every_class_equally_often_on_every_learned_map(t
 
 
 def bridge(folder, surround_of):
-    """Bound the context of boxes whose shape gives their class away, and whose pixels only hint."""
+    """Bound the context of boxes whose shape and size give their class away."""
     rng, rows = np.random.default_rng(0), []
     for k in range(240):
         label = k % 2
         image = np.full((300, 300, 3), surround_of(label), np.uint8)
-        width, height = (100, 40) if label else (40, 100)
+        width, height = (100, 40) if label else (24, 60)
         left, top = 150 - width // 2, 150 - height // 2
         patch = rng.integers(256, size=(4, 4, 3), dtype=np.uint8)
         patch[1:3, 1:3] = np.clip(rng.normal(110 + 30 * label, 30), 0, 255)

@@ -9,7 +9,9 @@ from visctx.errors import InputError
 
 FRAMINGS = ("native", "box", "whole")
 BOX_SIDE = 200  # pixels that a box's longer side takes up under the `box` framing
-NATIVE_SIDE = 256  # pixels of the central square that holds an object without a box, under `native`
+OBJECT_WINDOW = (
+    256  # pixels; it holds the object under `box`, and under `native` if there is no box
+)
 
 #: The one colour of everything that is blanked, or lies outside the image.
 BLANK = (128, 128, 128)
@@ -46,7 +48,8 @@ def cut_window(
     if the box is NaN, to the window. Size 0 gives the box's own pixels.
 
     `blank_object` paints over the square of `object_region`. That is done before any rescaling,
-    which would smear the object into its surround.
+    which would smear the object into its surround. Under ``box``, the hole is then widened to
+    `OBJECT_WINDOW`.
     """
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     if framing == "whole" or size == 0:
@@ -73,6 +76,10 @@ def cut_window(
             fy=max(scale, 1 / image.shape[0]),
             interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC,
         )
+    if blank_object and framing == "box":
+        # Rescaling has blurred the hole's edge, by an amount that would tell the object's size.
+        corner = np.array([_nearest(own * scale - OBJECT_WINDOW / 2) for own in (y, x)])
+        image[tuple(map(slice, np.maximum(corner, 0), corner + OBJECT_WINDOW))] = BLANK
     left, top = _nearest(x * scale - size / 2) + shift, _nearest(y * scale - size / 2)
     if min(left, top) >= 0 and left + size <= image.shape[1] and top + size <= image.shape[0]:
         return image[top : top + size, left : left + size]
@@ -89,7 +96,7 @@ def object_region(
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     x, y, width, height = (xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin
     if framing == "native" and np.isnan(box).any():
-        width = height = NATIVE_SIDE
+        width = height = OBJECT_WINDOW
     elif square:
         width = height = max(width, height)
     rows = _pixels(y - height / 2, y + height / 2, image.shape[0])

@@ -23,6 +23,7 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
     """`pairs` are those of the combination, the tight feature and the wide one, in order."""
     design, test = scores.design, pairs[0][1]
     both, alone, context = (scores.outcomes[pair].probabilities[0].T for pair in pairs)
+    context = context.astype(float).round(4)  # or rounding error would split equal scores
     labels, rows = scores.labels(test), design.rows(test)
     # Context goes with the background, so in the study those are the independent units.
     groups = design.dataset.column("background" if design.dataset.is_study else "group")[rows]

@@ -1,5 +1,6 @@
 """Running experiments on a dataset, and what comes out."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass
@@ -13,6 +14,7 @@ import pandas as pd
 from visctx import __version__
 from visctx.classify.search import Hyperparameters
 from visctx.datasets.dataset import Dataset, as_dataset
+from visctx.datasets.windows import OBJECT_WINDOW
 from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims
 from visctx.experiments.contrasts import differences, parts_of_gain
@@ -25,7 +27,9 @@ from visctx.experiments.runner import Runner
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import parse_features
+from visctx.extraction.feature import Feature, parse_features
+
+logger = logging.getLogger(__name__)
 
 
 def condition(training: TrainingCondition, test: TestCondition) -> dict[str, Any]:
@@ -171,6 +175,8 @@ def run_study(
     parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
     features = {name: parse([given.get(name, name)])[0] for name in names}
     wide, engine = (settings.combined or ())[1:], engine or Engine()
+    if "bound" in pairs and plan.can_blank_objects:
+        _warn_of_hidden_context([features[name] for name in wide])
     study_features = StudyFeatures(plan.design, features, all_pairs, wide=wide, engine=engine)
     kept_draws = settings.draws if all_trials else 1
     runner = Runner(
@@ -182,3 +188,11 @@ def run_study(
     )
     runner.run()
     return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.hyperparameters)
+
+
+def _warn_of_hidden_context(wide: list[Feature]) -> None:
+    if all(feature.window <= OBJECT_WINDOW for feature in wide):
+        logger.warning(
+            f"Blanking the object can hide the central {OBJECT_WINDOW} pixels, and {wide[0].name} "
+            "sees no more. To bound context, give it a wider window, such as 512."
+        )
