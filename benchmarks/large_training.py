@@ -16,7 +16,7 @@ from probe import peak_megabytes
 
 import visctx
 from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
-from visctx.classify.scaling import standardise
+from visctx.classify.scaling import value_scaling
 from visctx.metrics.accuracy import mean_class_accuracy
 
 LARGE, rng = sys.argv[1] == "large", np.random.default_rng(0)
@@ -34,7 +34,7 @@ if LARGE:
 
 for limit in (EXACT_ROWS,) if LARGE else (EXACT_ROWS, 0):
     start = time.process_time()
-    inputs = [(Block.of({"gist": values}, {"gist": standardise(values)}),)]
+    inputs = [(Block.of({"gist": values}, {"gist": value_scaling(values)}),)]
     (classifier,) = fit_classifiers(inputs, labels[train], items[train], exact_rows=limit)
     seconds = time.process_time() - start
     predicted = class_probabilities([classifier.with_support_only()], test)[0].argmax(axis=1)

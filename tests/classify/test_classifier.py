@@ -20,7 +20,7 @@ def blobs(rows, classes=4, seed=0, spread=1.0):
 
 def trained(values, labels, groups=None, **options):
     groups = np.arange(len(labels)) if groups is None else groups
-    block = Block.of({"x": values}, {"x": scaling.standardise(values)})
+    block = Block.of({"x": values}, {"x": scaling.value_scaling(values)})
     return fit_classifiers([(block,)], labels, groups, **options)[0]
 
 
@@ -31,7 +31,7 @@ def probabilities_of(classifier, values):
 def test_classifiers_fitted_together_share_distances_and_equal_those_fitted_alone(monkeypatch):
     (values, labels), new = blobs(200), blobs(50, seed=1)[0]
     training, new = ({"a": own[:, :3], "b": own[:, 3:]} for own in (values, new))
-    scalings = {name: scaling.standardise(own) for name, own in training.items()}
+    scalings = {name: scaling.value_scaling(own) for name, own in training.items()}
     a, b = (Block.of(training, {name: scalings[name]}) for name in "ab")
     groups, computed = np.arange(200), []
 
@@ -87,10 +87,10 @@ def test_constant_features_and_rounding_noise_are_not_magnified():
     rng = np.random.default_rng(0)
     block = np.stack([rng.normal(size=50), np.zeros(50), 1e-7 * rng.random(50)], axis=1)
 
-    scaled = scaling.standardise(block)([block])
+    scaled = scaling.value_scaling(block)([block])
 
     assert scaled[:, 0].std() == pytest.approx(1) and np.abs(scaled[:, 1:]).max() < 1e-3
-    assert scaling.standardise(block)([np.array([[0, 50, 0]])])[0, 1] == 0
+    assert scaling.value_scaling(block)([np.array([[0, 50, 0]])])[0, 1] == 0
     flat = trained(np.ones((20, 3), np.float32), np.arange(20) % 2)
     np.testing.assert_allclose(probabilities_of(flat, np.ones((1, 3))), [[0.5, 0.5]], atol=0.01)
 

@@ -86,7 +86,7 @@ def test_the_route_for_large_sets_holds_two_matrices_of_landmarks(monkeypatch):
 def test_the_result_does_not_depend_on_the_free_memory(whole_rows, monkeypatch):
     values, labels = blobs(300)
     training = {"a": values[:, :3], "b": values[:, 3:]}
-    a, b = (Block.of(training, {k: scaling.standardise(own)}) for k, own in training.items())
+    a, b = (Block.of(training, {k: scaling.value_scaling(own)}) for k, own in training.items())
     monkeypatch.setattr(classifier, "WHOLE_ROWS", whole_rows)
     monkeypatch.setattr(decomposition, "SET_ROWS", 80)
     monkeypatch.setattr(memory, "_SMALL", 0)

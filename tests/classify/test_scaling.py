@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import visctx
-from visctx.classify.scaling import by_block
+from visctx.classify.scaling import block_scaling
 
 
 def test_block_scaling_keeps_proportions_and_gives_unit_variance():
     block = np.random.default_rng(0).normal(5, [1, 10, 0.001], (200, 3)).astype(np.float32)
 
-    scaled = by_block(block)([block])
+    scaled = block_scaling(block)([block])
 
     np.testing.assert_allclose(scaled.mean(axis=0), 0, atol=1e-5)
     np.testing.assert_allclose(
@@ -19,7 +19,7 @@ def test_block_scaling_keeps_proportions_and_gives_unit_variance():
 def test_a_constant_block_is_ignored():
     block = np.full((9, 4), 0.1, np.float32)
 
-    assert not by_block(block)([block + 1]).any()
+    assert not block_scaling(block)([block + 1]).any()
 
 
 def test_each_preset_has_its_default_and_a_stored_model_keeps_its_own(job, tmp_path):

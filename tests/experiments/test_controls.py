@@ -56,7 +56,7 @@ def worth_of_context(tmp_path, monkeypatch, **plant):
     assert (main["features"], main["test_set"]) == ("object+surround", "all-new")
     parts = main["ignoring_clutter"]["value"] + main["context_itself"]["value"]
     assert parts == pytest.approx(main["gain"]["value"])
-    assert main["context_itself"]["not_testable"] is None
+    assert "One class" not in (main["context_itself"]["not_testable"] or "")
     return main["context_itself"]
 
 
@@ -70,7 +70,7 @@ def test_maps_that_say_nothing_of_the_class_are_worth_nothing(look_alike, tmp_pa
 def test_maps_that_decide_between_look_alike_classes_are_worth_much(tmp_path, monkeypatch):
     worth = worth_of_context(tmp_path, monkeypatch, look_alike=True, telling_maps=True)
 
-    assert worth["value"] > 30 and worth["low"] > 10
+    assert worth["value"] > 30 and worth["low"] > 10 and worth["not_testable"] is None
 
 
 def test_shuffled_training_puts_every_class_equally_often_on_every_learned_map(tmp_path):

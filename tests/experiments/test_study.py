@@ -18,7 +18,9 @@ from visctx.classify.search import Folds
 from visctx.datasets.drawn import DrawnImage
 from visctx.datasets.perturbations import PERTURBATIONS, perturb
 from visctx.experiments import runner
+from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims, verdict
+from visctx.experiments.contrasts import parts_of_gain
 from visctx.experiments.design import Design, TestCondition
 from visctx.experiments.plan import Plan
 from visctx.experiments.runner import Outcome
@@ -241,7 +243,7 @@ def test_planted_effects_get_their_verdicts(full, gain, expected):
         favoured = {"hmax256": 0.3, "gist512": -0.3 if learned_map else 0.3, "hmax256+gist512": 0.6}
         effect = favoured.get("+".join(training.features), 0)
         effect += (training.p_context > 0) * (0.8 if test.background == "context" else -0.3)
-        loss = 3 - gain / 10 if test.shift else 0
+        loss = 3 - gain / 12 if test.shift else 0
         truth = full.labels[full.rows(test)]
         wrong = (
             truth + rng.integers(1, 6 - gain // 10 * (len(training.features) - 1), len(truth))
@@ -270,7 +272,7 @@ def test_a_claim_that_rests_on_a_collapsed_classifier_is_not_testable(full):
 
     assert planted_claims(full)[0]["verdict"] == "holds"
     assert first["verdict"] == second["verdict"] == "not testable"
-    assert first["contrasts"][0]["low"] > 0 and "p_context 0" in first["reason"]
+    assert first["contrasts"][0]["low"] > 0 and "on flat colours" in first["reason"]
     assert third["verdict"] == "undecided"  # it uses only p_context 100
 
 
@@ -282,6 +284,65 @@ def test_a_claim_on_too_few_items_is_not_testable(size, lacking, tmp_path):
     claim = planted_claims(Design(visctx.render_dataset(tmp_path, views=4, **size), 0))[0]
 
     assert claim["verdict"] == "not testable" and f"too few {lacking}" in claim["reason"]
+
+
+def scores_with_hit_rates(design, experiment, settings, rate_of):
+    """Plant outcomes in which each condition is right at its own rate, on rows drawn at random."""
+    outcomes, rng = {}, np.random.default_rng(0)
+    for training, test in Plan(design, settings).pairs(experiment):
+        truth = design.labels[design.rows(test)]
+        wrong = (truth + rng.integers(1, len(design.classes), len(truth))) % len(design.classes)
+        hit = rng.random(len(truth)) < rate_of(training)
+        outcomes[training, test] = Outcome([np.where(hit, truth, wrong)])
+    return Scores(design, outcomes)
+
+
+@pytest.mark.parametrize(
+    ("rate", "claim", "reason"), [(1, 1, "no interval"), (0.99, 8, "fewer errors"), (0.8, 8, None)]
+)
+def test_a_claim_at_the_ceiling_is_not_testable(full, rate, claim, reason):
+    scores = scores_with_hit_rates(full, "confusion", Settings(), lambda training: rate)
+
+    judged = Claims(scores, Settings()).judge()[claim - 1]
+
+    assert reason in judged["reason"] if reason else judged["verdict"] == "undecided"
+
+
+@pytest.mark.parametrize(("views", "testable"), [(1, False), (2, True)])
+def test_the_shuffled_control_needs_a_row_for_every_map(views, testable, tmp_path):
+    design = Design(visctx.render_dataset(tmp_path, views=views), 0)
+    scores = scores_with_hit_rates(design, "shuffled", Settings(), lambda training: 0.7)
+
+    reason = parts_of_gain(scores, Settings())[0]["context_itself"]["not_testable"]
+
+    assert reason is None if testable else "leaves maps out" in reason
+
+
+def test_equal_means_give_an_f_of_zero(full):
+    settings, scores = Settings(features="gist256", p_context=(0, 100), draws=2), Scores(full, {})
+    for seed in range(50):
+        pair = np.random.default_rng(seed).integers(25, size=2) * 100 / 24 + [0, 100 / 3]
+        scores.draws = lambda training, test, pair=pair: pair[:: 1 if training.p_context else -1]
+
+        (row,) = f_tests(scores, settings, [TestCondition("all-new", "context")])
+
+        assert row["F"] is None or (row["F"], row["p_value"]) == pytest.approx((0, 1), abs=1e-6)
+
+
+def test_evaluate_resamples_the_backgrounds_of_a_study(full):
+    """A model that is right on some backgrounds, whatever the item, is far from certain."""
+    evaluation = visctx.evaluate(
+        lambda images, boxes: np.zeros((len(images), 2)),
+        visctx.render_dataset(full.dataset.folder.parent / "two", classes=2, views=1),
+        classes=["car", "plane"],
+    )
+    on_map = np.char.find(evaluation.samples.boxes.columns["background"].astype(str), "map") > 0
+    by_background = np.eye(2)[np.where(on_map, evaluation.true_class, 1 - evaluation.true_class)]
+    always = replace(evaluation, scores=np.eye(2)[evaluation.true_class])
+
+    lead = always.compare(replace(evaluation, scores=by_background))
+
+    assert lead["value"] == 50 and lead["high"] - lead["low"] > 30
 
 
 @pytest.mark.parametrize("p_context", [0, 30, 100])

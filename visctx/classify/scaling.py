@@ -31,7 +31,7 @@ class Scaling:
         return Scaling(self.offset, self.gain * np.sqrt(weight), self.rooted)
 
 
-def by_block(block: np.ndarray, *, root: bool = False) -> Scaling:
+def block_scaling(block: np.ndarray, *, root: bool = False) -> Scaling:
     """Centre each column, and divide all by one number, so that their variances sum to 1.
 
     Distances within the block keep their proportions. A value that hardly varies in training is
@@ -43,7 +43,7 @@ def by_block(block: np.ndarray, *, root: bool = False) -> Scaling:
     return Scaling(mean, np.full(len(mean), gain), rooted)
 
 
-def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
+def value_scaling(block: np.ndarray, *, root: bool = False) -> Scaling:
     """Scale each column to zero mean and unit standard deviation, with a floor under the latter.
 
     Flat backgrounds make some features nearly constant, and the floor keeps their rounding noise
@@ -57,7 +57,7 @@ def standardise(block: np.ndarray, *, root: bool = False) -> Scaling:
 
 
 #: The scalings that a user can name.
-SCALINGS: dict[str, Callable[..., Scaling]] = {"block": by_block, "value": standardise}
+SCALINGS: dict[str, Callable[..., Scaling]] = {"block": block_scaling, "value": value_scaling}
 
 
 def check_scaling(name: str) -> str:

@@ -104,7 +104,12 @@ def evaluate(
         write_evaluation(result, out)
     summary = result.to_dict()
     if other:
-        summary["lead"] = {"over": str(against), **result.compare(score(other))}
+        theirs = score(other)
+        summary["lead"] = {
+            "over": str(against),
+            "its_accuracy": theirs.mean_class_accuracy,
+            **result.compare(theirs),
+        }
     if as_json:
         print_json(summary)
         return
@@ -119,8 +124,8 @@ def evaluate(
     )
     if lead := summary.get("lead"):
         say(
-            f"Minus that of {against}: {lead['value']:+z.1f} (paired 95% interval "
-            f"{lead['low']:+z.1f} to {lead['high']:+z.1f}) on {lead['rows']:,} rows"
+            f"Minus the {lead['its_accuracy']:.1f}% of {against}: {lead['value']:+z.1f} (paired "
+            f"95% interval {lead['low']:+z.1f} to {lead['high']:+z.1f}) on {lead['rows']:,} rows"
         )
 
 

@@ -84,3 +84,8 @@ def cross(
 def stream(seed: int, *names: object) -> np.random.Generator:
     """Return a random generator of its own for each name, so that the order of draws is free."""
     return np.random.default_rng([seed, *(zlib.crc32(str(name).encode()) for name in names)])
+
+
+def background_groups(boxes: Boxes) -> np.ndarray:
+    """Return each row's background in a study, or the group of images that it was cut from."""
+    return boxes.columns.get("background_group", boxes.columns["background"])

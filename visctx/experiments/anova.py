@@ -41,23 +41,28 @@ def _contrasts(settings: Settings) -> dict[str, list[Level]]:
 def f_tests(scores: Scores, settings: Settings, tests: list[TestCondition]) -> list[dict[str, Any]]:
     def pooled(level: Level, test: TestCondition) -> np.ndarray:
         draws = [scores.draws(TrainingCondition(*point), test) for point in product(*level)]
-        return np.concatenate([np.resize(accuracies, settings.draws) for accuracies in draws])
+        values = np.concatenate([np.resize(accuracies, settings.draws) for accuracies in draws])
+        return values.round(9)  # or rounding error would count as variance
 
     rows = []
     for name, levels in _contrasts(settings).items():
         for test in tests:
             samples = [pooled(level, test) for level in levels]
-            varies = any(np.ptp(sample) > 0 for sample in samples)
-            result = stats.f_oneway(*samples) if varies else None
+            between, within = len(samples) - 1, sum(map(len, samples)) - len(samples)
+            ratio = p_value = None
+            if any(np.ptp(sample) > 0 for sample in samples):
+                # Where the means are equal, rounding can make SciPy's F negative and its p NaN.
+                ratio = max(float(stats.f_oneway(*samples).statistic), 0.0)
+                p_value = float(stats.f.sf(ratio, between, within))
             rows.append(
                 {
                     "contrast": name,
                     "test_set": test.test_set,
                     "test_background": test.background,
-                    "df_between": len(samples) - 1,
-                    "df_within": sum(map(len, samples)) - len(samples),
-                    "F": float(result.statistic) if result else None,
-                    "p_value": float(result.pvalue) if result else None,
+                    "df_between": between,
+                    "df_within": within,
+                    "F": ratio,
+                    "p_value": p_value,
                 }
             )
     return rows

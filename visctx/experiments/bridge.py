@@ -16,7 +16,7 @@ from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
 
-_FIGURES = ("baseline", "bound", "search_gain", "chance", "gain_beyond_chance", "p_value")
+_FIGURES = ("baseline", "bound", "search_gain", "chance", "gain_beyond_chance")
 
 
 def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
         is_true, positives = labels == label, int((labels == label).sum())
         found = bound(alone[label], is_true, positives, context[label], groups=groups)
         joined = bound(both[label], is_true, positives, no_context, permutations=0).baseline
-        figures = {name: getattr(found, name) for name in _FIGURES}
+        figures = {name: getattr(found, name) for name in (*_FIGURES, "p_value")}
         gains = {"offered": found.bound - found.baseline, "achieved": joined - found.baseline}
         classes.append({"name": design.classes[label], **figures, "concatenated": joined, **gains})
 
@@ -44,7 +44,7 @@ def bound_of_context(scores: Scores, pairs: list[Pair], settings: Settings) -> d
         row["q_value"] = q_value if tested else None
     means: dict[str, Any] = {
         key: None if classes[0][key] is None else float(np.mean([row[key] for row in classes]))
-        for key in (*_FIGURES[:-1], "concatenated", "offered", "achieved")
+        for key in (*_FIGURES, "concatenated", "offered", "achieved")
     }
     share = 100 * means["achieved"] / means["offered"] if means["offered"] > 0 else None
     blanked = pairs[2][0].variant == "object-blanked"

@@ -15,7 +15,7 @@ from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.experiments.design import TestCondition, TrainingCondition, Variant
 from visctx.experiments.scoring import Estimate, NotRunError, Scores
 from visctx.experiments.settings import FeatureSet, Settings
-from visctx.experiments.testability import obstacle
+from visctx.experiments.testability import obstacle, too_few_errors
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
 UNTESTABLE = "not testable"
@@ -38,7 +38,8 @@ class Claims:
 
     def __init__(self, scores: Scores, settings: Settings) -> None:
         self.scores, self.settings = scores, settings
-        # Without a combination the features have no roles, and no claim finds its conditions.
+        # Without a combination the features have no roles. No condition has an empty feature set,
+        # so every claim is then "not tested".
         trio: list[FeatureSet] = settings.trio if settings.combined else [()] * 3
         self.both, self.tight, self.wide = trio
 
@@ -84,7 +85,7 @@ class Claims:
     def _against_wider(self, single: FeatureSet) -> list[tuple[FeatureSet, FeatureSet]]:
         """Pair an extractor's tightest window with each wider one."""
         family = self.settings.family(single) if single else []
-        return [(family[0], wide) for wide in family[1:]]
+        return [(family[0], wider) for wider in family[1:]]
 
     def _gain(self, variant: Variant = "standard") -> Contrasts:
         trainings = (TrainingCondition(self.both, p_context, variant) for p_context in (100, 0))
@@ -97,19 +98,20 @@ class Claims:
 
     def _window_of_tight(self) -> Contrasts:
         return {
-            f"{tight[0]} minus {wide[0]}, mean of six test sets": self._lead(tight, wide, _SIX_SETS)
-            for tight, wide in self._against_wider(self.tight)
+            f"{small[0]} minus {large[0]}, mean of six test sets": self._lead(
+                small, large, _SIX_SETS
+            )
+            for small, large in self._against_wider(self.tight)
         }
 
     def _window_of_wide(self) -> Contrasts:
         maps = [TestCondition(LEARNED_BACKGROUND, CONTEXT)]
         rest = [test for test in _SIX_SETS if test not in maps]
         contrasts: Contrasts = {}
-        for tight, wide in self._against_wider(self.wide):
-            contrasts |= {
-                f"{tight[0]} minus {wide[0]}, five other test sets": self._lead(tight, wide, rest),
-                f"{wide[0]} minus {tight[0]}, learned maps": self._lead(wide, tight, maps),
-            }
+        for small, large in self._against_wider(self.wide):
+            elsewhere, on_maps = self._lead(small, large, rest), self._lead(large, small, maps)
+            contrasts[f"{small[0]} minus {large[0]}, five other test sets"] = elsewhere
+            contrasts[f"{large[0]} minus {small[0]}, learned maps"] = on_maps
         return contrasts
 
     def _combination(self) -> Contrasts:
@@ -146,5 +148,7 @@ class Claims:
             found = {}
         rows = [{"name": name, **estimate.summary("value")} for name, estimate in found.items()]
         reason = obstacle(self.scores, found.values())
+        if contrasts == self._confusions:
+            reason = reason or too_few_errors(self.scores, found.values())
         judged = UNTESTABLE if reason else verdict(rows)
         return {"claim": text, "verdict": judged, "reason": reason, "contrasts": rows}

@@ -9,7 +9,7 @@ import numpy as np
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
 from visctx.classify.search import CROSSED_FOLDS
 from visctx.datasets.dataset import Dataset
-from visctx.datasets.design import CONTEXT, UNIFORM, check_study
+from visctx.datasets.design import CONTEXT, UNIFORM, background_groups, check_study
 from visctx.datasets.manifest import MANIFEST
 from visctx.datasets.perturbations import perturb
 from visctx.datasets.samples import Samples
@@ -49,7 +49,8 @@ class TestCondition:
         return TestCondition(self.test_set, self.background)
 
 
-#: The training images of the variant ``shuffled``, in the order of the context half's rows.
+#: The training images of the variant ``shuffled``, in the order of the context half's rows. Like
+#: a test condition's, they are a split's rows under a perturbation, so they have that type.
 SHUFFLED_TRAINING = TestCondition(TRAIN, CONTEXT, control="shuffled")
 
 
@@ -96,12 +97,13 @@ class Design:
 
     @cached_property
     def background_groups(self) -> np.ndarray:
-        """Each row's background in a study, or the group of images that it was cut from."""
-        columns = self.dataset.samples.boxes.columns
-        return columns.get("background_group", columns["background"])
+        return background_groups(self.dataset.samples.boxes)
 
     def background_folds(self, rows: np.ndarray, *, shuffled: bool) -> np.ndarray | None:
-        """Return the fold of each training row's background, or -1 if it cannot be held out."""
+        """Return the fold of each training row's background, or -1 if it cannot be held out.
+
+        With `shuffled`, `rows` are the context half, and stand where `SHUFFLED_TRAINING` puts them.
+        """
         if not self.dataset.is_study:
             return None
         names = self.dataset.column("background")[rows]

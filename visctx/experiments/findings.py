@@ -9,7 +9,7 @@ import numpy as np
 from visctx.experiments.design import TestCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Scores
-from visctx.experiments.testability import obstacle
+from visctx.experiments.testability import BACKGROUND_WORDS, obstacle
 
 _SENTENCES = 3
 _TEST_SETS = {
@@ -36,28 +36,31 @@ def _points(figures: Mapping[str, Any]) -> str:
 
 
 def _place(test: TestCondition) -> str:
-    kind = "maps" if test.background == "context" else "flat colours"
-    return _TEST_SETS.get(test.test_set, "the test rows").format(kind)
+    return _TEST_SETS.get(test.test_set, "the test rows").format(BACKGROUND_WORDS[test.background])
 
 
 def _of_shuffled_control(rows: list[dict[str, Any]]) -> Iterator[str]:
     if not rows:
         return
     main = rows[0]
-    gain, clutter, context = (main[key] for key in ("gain", "ignoring_clutter", "context_itself"))
+    clutter, context = main["ignoring_clutter"], main["context_itself"]
     yield (
         f"Training on maps, and not on flat colours, takes {main['features']} from "
         f"{main['trained_on_flat']:.1f}% to {main['trained_congruent']:.1f}% on "
         f"{_place(TestCondition(main['test_set'], 'context'))}."
     )
-    yield (
-        f"Learning to ignore clutter gives {_points(clutter)}, and context itself "
-        f"{_points(context)}."
-    )
     if reason := context["not_testable"]:
-        yield f"Neither part is testable. {reason}"
-    elif reason := gain["not_testable"]:
-        yield f"Only the second part is testable. {reason}"
+        yield f"How much of that is context itself is not testable. {reason}"
+        return
+    doubt = ", which cannot be told from zero" if context["low"] <= 0 <= context["high"] else ""
+    if reason := clutter["not_testable"]:
+        yield f"Context itself gives {_points(context)} of that{doubt}."
+        yield f"The rest, from learning to ignore clutter, is not testable. {reason}"
+    else:
+        yield (
+            f"Learning to ignore clutter gives {_points(clutter)}, and context itself "
+            f"{_points(context)}{doubt}."
+        )
     for other in rows[1:]:
         if other["features"] == main["features"] and not other["context_itself"]["not_testable"]:
             worth = _points(other["context_itself"])
@@ -90,13 +93,19 @@ def _of_bridge(bound: dict[str, Any] | None) -> Iterator[str]:
     source = (
         "context" if bound["object_blanked"] else "the second feature, which sees the object too,"
     )
-    yield f"At best, {source} adds {bound['offered']:z.1f} bin-AP to the object's classifier."
-    if bound["chance"] is not None:
-        significant = sum(row["q_value"] <= 0.05 for row in bound["classes"])
-        yield (
-            f"Beyond chance that is {bound['gain_beyond_chance']:+z.1f}, and {significant} of "
-            f"{len(bound['classes'])} classes are significant."
-        )
+    if bound["chance"] is None:
+        yield f"The best use of {source} adds {bound['offered']:z.1f} bin-AP, chance included."
+        return
+    significant = sum(row["q_value"] <= 0.05 for row in bound["classes"])
+    yield (
+        f"Beyond chance, {source} can add {bound['gain_beyond_chance']:+z.1f} bin-AP to the "
+        f"object's classifier, and {significant} of {len(bound['classes'])} classes are "
+        "significant."
+    )
+    yield (
+        f"Its best use adds {bound['offered']:z.1f}, where the same search finds "
+        f"{bound['chance']:z.1f} in shuffled context."
+    )
 
 
 def _of_shift(scores: Scores, pairs: list[Pair]) -> Iterator[str]:
@@ -107,6 +116,8 @@ def _of_shift(scores: Scores, pairs: list[Pair]) -> Iterator[str]:
             f"A shift of {test.shift} pixels changes {'+'.join(training.features)} by "
             f"{_points(change.summary('value'))} on {_place(test)}."
         )
+        if reason := obstacle(scores, [change]):
+            yield f"That is not testable. {reason}"
 
 
 def _of_feature_sets(scores: Scores, pairs: list[Pair]) -> Iterator[str]:

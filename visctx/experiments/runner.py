@@ -136,8 +136,9 @@ class Runner:
     def _cache_keys(self, draw: _Draw) -> dict[Pair, str]:
         """Return the key of each pair of a draw whose features can be cached."""
         # A later draw also depends on the first, which chose its hyperparameters.
-        both = self._rows(draw._replace(number=0)), self._rows(draw)
-        shared = [self.features.rows_identity(own) for own in both], self.scaling, self.design.seed
+        first_and_this = self._rows(draw._replace(number=0)), self._rows(draw)
+        identities = [self.features.rows_identity(rows) for rows in first_and_this]
+        shared = identities, self.scaling, self.design.seed
         return {
             (training, test): digest(_VERSION, features, *shared, self._test_key(test))
             for training, test in self._pairs[draw]

@@ -12,7 +12,7 @@ from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.runner import Outcome
 from visctx.metrics.accuracy import confusion_matrix, mean_class_accuracy
-from visctx.metrics.intervals import accuracy_interval, crossed_weights, interval, resampled_means
+from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, interval, resampled_means
 
 
 class NotRunError(LookupError):
@@ -49,26 +49,6 @@ class Estimate:
         return {name: self.value, "low": low, "high": high}
 
 
-class Cells:
-    """A test set's rows, pooled over views into (class, item, background) cells."""
-
-    def __init__(self, design: Design, rows: np.ndarray) -> None:
-        index = pd.MultiIndex.from_arrays([design.labels, design.groups, design.background_groups])
-        self.of_row, cells = index[rows].factorize()
-        self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
-        self.weights = crossed_weights(self.labels, items, backgrounds, design.seed)
-        self._classes = sparse.csr_array((np.ones(len(cells)), (range(len(cells)), self.labels)))
-        self._rows = self._class_sums(np.ones(len(rows)))
-
-    def _class_sums(self, values: np.ndarray) -> np.ndarray:
-        return self.weights @ (self._classes * np.bincount(self.of_row, values)[:, None])
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """Return the mean over classes of the mean of `values`, in each resample."""
-        with np.errstate(invalid="ignore"):
-            return np.nanmean(self._class_sums(values) / self._rows, axis=1)
-
-
 class Scores:
     """The statistics of a study's outcomes."""
 
@@ -76,8 +56,16 @@ class Scores:
         self.design, self.outcomes = design, outcomes
         tests = {test.unaltered for _, test in outcomes}
         self._rows = {test: design.rows(test) for test in tests}
-        study = design.dataset.is_study
-        self._cells = {test: Cells(design, self._rows[test]) for test in tests if study}
+        self._crossed = {
+            test: CrossedBootstrap(
+                design.labels[rows],
+                design.groups[rows],
+                design.background_groups[rows],
+                design.seed,
+            )
+            for test, rows in self._rows.items()
+            if design.dataset.is_study
+        }
         self.draws, self.accuracy = cache(self._draws), cache(self._accuracy)
 
     def _predicted(self, training: TrainingCondition, test: TestCondition) -> list[np.ndarray]:
@@ -95,8 +83,8 @@ class Scores:
     def _accuracy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
         """Return the mean class accuracy, averaged over draws."""
         hits = 100 * (np.array(self._predicted(training, test)) == self.labels(test)).mean(axis=0)
-        if self._cells:
-            resamples = self._cells[test.unaltered].means(hits)
+        if self._crossed:
+            resamples = self._crossed[test.unaltered].means(hits)
         else:
             groups = self.design.groups[self._rows[test.unaltered]]
             resamples = resampled_means(hits, self.labels(test), groups, self.design.seed)
@@ -127,9 +115,13 @@ class Scores:
         predictions = self._predicted(training, test)
         return np.mean([confusion_matrix(labels, p, classes) for p in predictions], axis=0)
 
+    def errors(self, training: TrainingCondition, test: TestCondition) -> int:
+        """Count the first draw's mistakes."""
+        return int((self._predicted(training, test)[0] != self.labels(test)).sum())
+
     def error_entropy(self, training: TrainingCondition, test: TestCondition) -> Estimate:
         """Return the entropy, in bits, of the first draw's off-diagonal confusion counts."""
-        predicted, cells = self._predicted(training, test)[0], self._cells[test.unaltered]
+        predicted, cells = self._predicted(training, test)[0], self._crossed[test.unaltered]
         rests_on = frozenset([(training, test)])
         wrong = np.flatnonzero(predicted != self.labels(test))
         if not len(wrong):

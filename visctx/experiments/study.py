@@ -14,6 +14,7 @@ import pandas as pd
 from visctx import __version__
 from visctx.classify.search import Hyperparameters
 from visctx.datasets.dataset import Dataset, as_dataset
+from visctx.datasets.design import CONTEXT
 from visctx.datasets.windows import OBJECT_WINDOW
 from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims
@@ -26,6 +27,7 @@ from visctx.experiments.published import published
 from visctx.experiments.runner import Runner
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
+from visctx.experiments.testability import is_collapsed
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature, parse_features
 
@@ -67,6 +69,7 @@ class Study:
                     "published": published(training, test),
                     "draws": self.scores.draws(training, test),
                     "commonest_answer_share": self.scores.commonest_share(training, test),
+                    "collapsed": is_collapsed(self.scores, (training, test)),
                     "C": self.hyperparameters[training].cost,
                     "gamma": self.hyperparameters[training].gamma,
                 }
@@ -177,6 +180,7 @@ def run_study(
     wide, engine = (settings.combined or ())[1:], engine or Engine()
     if "bound" in pairs and plan.can_blank_objects:
         _warn_of_hidden_context([features[name] for name in wide])
+    _warn_of_rounded_shares(plan.design, {training.p_context for training, _ in all_pairs})
     study_features = StudyFeatures(plan.design, features, all_pairs, wide=wide, engine=engine)
     kept_draws = settings.draws if all_trials else 1
     runner = Runner(
@@ -196,3 +200,14 @@ def _warn_of_hidden_context(wide: list[Feature]) -> None:
             f"Blanking the object can hide the central {OBJECT_WINDOW} pixels, and {wide[0].name} "
             "sees no more. To bound context, give it a wider window, such as 512."
         )
+
+
+def _warn_of_rounded_shares(design: Design, p_contexts: set[int]) -> None:
+    for p_context in sorted(p_contexts - {0, 100}):
+        share = 100 * np.mean(design.background_kinds[design.draw(p_context, 0)] == CONTEXT)
+        if abs(share - p_context) > 2.5:
+            logger.warning(
+                f"The classes have too few training rows for every p_context: {p_context} is "
+                f"really {share:.0f}. More items or views make the steps finer."
+            )
+            return

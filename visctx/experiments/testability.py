@@ -1,10 +1,12 @@
 """Whether a contrast can be trusted to measure what it is meant to."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
-from visctx.datasets.design import CONTEXT
+import numpy as np
+
+from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import some
-from visctx.experiments.design import TestCondition
+from visctx.experiments.design import Design, TestCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Estimate, Scores
 
@@ -12,16 +14,38 @@ COLLAPSED_SHARE = 90  # percent of a balanced test set that gets one class
 # The bootstrap sees the differences between a class's items. With fewer of those in all, its 95%
 # interval covers the truth in under nine cases out of ten.
 _FEWEST_DEGREES_OF_FREEDOM = 8
+_ROUNDING = 1e-3  # points; the resamples' weights are float32
+
+BACKGROUND_WORDS = {CONTEXT: "maps", UNIFORM: "flat colours"}
 
 
-def obstacle(scores: Scores, estimates: Iterable[Estimate]) -> str | None:
+def obstacle(scores: Scores, estimates: Collection[Estimate]) -> str | None:
     """Return why these estimates cannot settle anything, or None if they can."""
     pairs = {pair for estimate in estimates for pair in estimate.rests_on}
     collapsed = {_in_words(pair) for pair in pairs if is_collapsed(scores, pair)}
     if collapsed:
-        return f"A classifier names one class for nearly everything: {some(sorted(collapsed), 2)}."
+        return f"One class is the answer to nearly everything for {some(sorted(collapsed), 2)}."
     tests = sorted({test.unaltered for _, test in pairs}, key=repr)
-    return next(filter(None, (_shortage(scores, test) for test in tests)), None)
+    if shortage := next(filter(None, (_shortage(scores, test) for test in tests)), None):
+        return shortage
+    if any(training.variant == "shuffled" for training, _ in pairs) and _drops_maps(scores.design):
+        return "A class has fewer training rows than there are maps, so shuffling leaves maps out."
+    if any(np.ptp(estimate.resamples) < _ROUNDING for estimate in estimates):
+        return (
+            "Every item gives the same difference, as when both classifiers are always right, so "
+            "the bootstrap has no interval."
+        )
+    return None
+
+
+def too_few_errors(scores: Scores, estimates: Collection[Estimate]) -> str | None:
+    """Say if the entropy of a classifier's errors is capped by their number."""
+    classes = len(scores.design.classes)
+    confusions = classes * (classes - 1)
+    for training, test in {pair for estimate in estimates for pair in estimate.rests_on}:
+        if scores.errors(training, test) < confusions:
+            return f"A classifier makes fewer errors than the {confusions} kinds that there are."
+    return None
 
 
 def is_collapsed(scores: Scores, pair: Pair) -> bool:
@@ -30,9 +54,18 @@ def is_collapsed(scores: Scores, pair: Pair) -> bool:
 
 def _in_words(pair: Pair) -> str:
     training, test = pair
+    trained = {0: "on flat colours", 100: "on maps"}.get(
+        training.p_context, f"at p_context {training.p_context}"
+    )
     variant = "" if training.variant == "standard" else f" ({training.variant})"
-    features = "+".join(training.features)
-    return f"{features}{variant} from p_context {training.p_context} on {test.background}"
+    features, tested = "+".join(training.features), BACKGROUND_WORDS[test.background]
+    return f"{features}{variant} trained {trained} and tested on {tested}"
+
+
+def _drops_maps(design: Design) -> bool:
+    rows = design.halves[CONTEXT]
+    maps = len(set(design.dataset.column("background")[rows]))
+    return bool(np.bincount(design.labels[rows]).min() < maps)
 
 
 def _shortage(scores: Scores, test: TestCondition) -> str | None:

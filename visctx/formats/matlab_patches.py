@@ -42,12 +42,15 @@ def _read(path: Path, changed_at: int) -> list[np.ndarray]:
     try:
         matrices = list(cells.ravel()) if cells.dtype == object else [cells]
         sizes = variables["patchSizes"].T.astype(int).tolist()
-        return [_unflattened(matrix, *size) for matrix, size in zip(matrices, sizes, strict=True)]
+        sets = [_unflattened(matrix, *size) for matrix, size in zip(matrices, sizes, strict=True)]
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{path}: patches does not fit patchSizes. Each cell must be a matrix of 4 m^2 rows "
             "and one column per patch, and have a column (m, m, 4, count) in patchSizes."
         ) from error
+    if not any(map(len, sets)) or not all(np.isfinite(patches).all() for patches in sets):
+        raise InputError(f"{path}: patches is empty, or holds NaN or Inf. Sample them again.")
+    return sets
 
 
 def _unflattened(

@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 RESAMPLES = 2000
@@ -98,6 +99,30 @@ def interval(resampled: np.ndarray) -> tuple[float, float]:
     """Return the ends of the 95% percentile interval."""
     low, high = np.percentile(resampled, [2.5, 97.5])
     return float(low), float(high)
+
+
+class CrossedBootstrap:
+    """Resamples of a study's rows, which are pooled into (class, item, background) cells.
+
+    A class's items share their few backgrounds, so resampling items alone overstates certainty.
+    """
+
+    def __init__(
+        self, labels: np.ndarray, items: np.ndarray, backgrounds: np.ndarray, seed: int
+    ) -> None:
+        self.of_row, cells = pd.MultiIndex.from_arrays([labels, items, backgrounds]).factorize()
+        self.labels, items, backgrounds = (cells.get_level_values(k).to_numpy() for k in range(3))
+        self.weights = crossed_weights(self.labels, items, backgrounds, seed)
+        self._classes = sparse.csr_array((np.ones(len(cells)), (range(len(cells)), self.labels)))
+        self._rows = self._class_sums(np.ones(len(labels)))
+
+    def _class_sums(self, values: np.ndarray) -> np.ndarray:
+        return self.weights @ (self._classes * np.bincount(self.of_row, values)[:, None])
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean over classes of the mean of the rows' `values`, in each resample."""
+        with np.errstate(invalid="ignore"):
+            return np.nanmean(self._class_sums(values) / self._rows, axis=1)
 
 
 def crossed_weights(

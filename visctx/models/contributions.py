@@ -18,8 +18,8 @@ def blanked_versions(sample: Samples, pixels: np.ndarray) -> dict[str, Samples]:
     """Return one sample as it is, and with its surround, its object or both painted over.
 
     The paint is the mean colour along the edge of the part that stays. It says nothing of what it
-    hides, and unlike grey on dark water, it does not look like an object itself. A whole image, or
-    a crop, has no surround that could be told from the object.
+    hides, and unlike grey on dark water, it does not look like an object itself. With both gone,
+    the image is grey. A whole image, or a crop, has no surround that could be told from the object.
     """
     box, framing = sample.boxes.xyxy[0], sample.framing
     if framing == "whole" or (framing == "box" and np.isnan(box).any()):

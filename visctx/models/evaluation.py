@@ -13,12 +13,13 @@ from visctx import __version__
 from visctx.annotations.boxes import CORNERS
 from visctx.annotations.splits import ALL_NEW, TEST
 from visctx.datasets.dataset import Dataset, as_dataset
+from visctx.datasets.design import background_groups
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
-from visctx.metrics.intervals import accuracy_interval, interval, resampled_means
+from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, interval, resampled_means
 from visctx.models.adapters import as_predictor
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
@@ -95,7 +96,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx evaluate --json`` prints. The interval counts groups."""
         hits, groups = self.predicted == self.true_class, self.samples.boxes.groups
-        resampled = resampled_means(100.0 * hits, self.true_class, groups, self.seed)
+        resampled = self._resampled_means(100.0 * hits, np.arange(len(hits)))
         low, high = accuracy_interval(hits, self.true_class, groups, resampled)
         calibration = None
         if self.probabilities is not None:
@@ -138,11 +139,18 @@ class Evaluation:
             )
         hits = [own.predicted == own.true_class for own in (self, other)]
         leads, labels = 100.0 * hits[0][mine] - 100.0 * hits[1][theirs], self.true_class[mine]
-        low, high = interval(
-            resampled_means(leads, labels, self.samples.boxes.groups[mine], self.seed)
-        )
+        low, high = interval(self._resampled_means(leads, mine))
         value = float(pd.Series(leads).groupby(labels).mean().mean())
         return {"value": value, "low": low, "high": high, "rows": len(common)}
+
+    def _resampled_means(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Bootstrap the mean over classes of `values`, which belong to these of the scored rows."""
+        boxes = self.samples.boxes
+        labels, groups = self.true_class[places], boxes.groups[places]
+        if self.dataset.is_study and "background" in boxes.columns:
+            backgrounds = background_groups(boxes)[places]
+            return CrossedBootstrap(labels, groups, backgrounds, self.seed).means(values)
+        return resampled_means(values, labels, groups, self.seed)
 
     def __repr__(self) -> str:
         accuracy = f"mean class accuracy {self.mean_class_accuracy:.1f}%"

@@ -51,6 +51,7 @@ def answers_figure(pixels: np.ndarray, predictions: Predictions, rows: list[int]
         ax.set(title=title, xticks=[], yticks=[], autoscale_on=False)
     if min(height, width) >= Gist.least_side:
         salient = saliency(pixels)
+        salient = np.pad(salient, (0, 2), "edge")  # or the last rows and columns would stay bare
         down, across = CELL * np.array(salient.shape) - CELL / 2
         reach = (-CELL / 2, across, down, -CELL / 2)
         right.imshow(salient, "magma", alpha=0.7, interpolation="bilinear", extent=reach)
@@ -100,6 +101,8 @@ def _draw_answer(
         bars.barh(heights, 100 * given[name][leading], 0.2, color=_COLOURS[k])
     bars.set_yticks(range(len(leading)), [str(model.classes[k])[:24] for k in leading])
     bars.set(title="Probability (%)", xlim=(0, 100), ylim=(len(leading) - 0.5, -0.5))
+    if len(versions) > 1:
+        bars.set_xlabel("A bar counts only as far as it\ndiffers from that of Neither")
 
 
 def _draw_windows(place: Any, model: Model, sample: Samples, pixels: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from visctx.datasets.design import CONTEXT
@@ -18,6 +19,13 @@ from visctx.report.evaluation import draw_confusion, side_for
 from visctx.report.figures import BLACK, GREY, RED, SERIES, SKY, YELLOW, new_figure, style
 
 _WINDOWS = ((256, RED), (512, YELLOW), (720, SKY))
+_COLLAPSED: dict[str, Any] = {
+    "marker": "x",
+    "markersize": 9,
+    "color": GREY,
+    "linestyle": "",
+    "gid": "collapsed",
+}
 
 
 def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
@@ -92,6 +100,8 @@ def _panels(study: Study, rows: list[dict[str, Any]]) -> tuple[Figure, dict[str,
 
 def _legend(figure: Figure, ax: Any) -> None:
     handles, labels = ax.get_legend_handles_labels()
+    if any(line.get_gid() == _COLLAPSED["gid"] for own in figure.axes for line in own.lines):
+        handles, labels = [*handles, Line2D([], [], **_COLLAPSED)], [*labels, "collapsed"]
     figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 7))
 
 
@@ -107,6 +117,7 @@ def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
             if own := _where(rows, test_set=name, features=features):
                 p, accuracy, low, high = _columns(own, "p_context", "accuracy", "low", "high")
                 ax.plot(p, accuracy, label=features, **line)
+                _cross_out_collapsed(ax, p, own)
                 if tuple(features.split("+")) in study.plan.settings.trio:
                     ax.fill_between(p, low, high, color=line["color"], alpha=0.1, linewidth=0)
         ax.set_xlabel("p_context: training images in context (%)")
@@ -118,6 +129,13 @@ def curves(study: Study, rows: list[dict[str, Any]]) -> Figure:
 def _points(ax: Any, x: Any, rows: list[dict[str, Any]], **line: Any) -> None:
     accuracy, low, high = _columns(rows, "accuracy", "low", "high")
     ax.errorbar(x, accuracy, np.maximum([accuracy - low, high - accuracy], 0), elinewidth=1, **line)
+    _cross_out_collapsed(ax, x, rows)
+
+
+def _cross_out_collapsed(ax: Any, x: Any, rows: list[dict[str, Any]]) -> None:
+    accuracy, collapsed = _columns(rows, "accuracy", "collapsed")
+    if (marked := collapsed > 0).any():
+        ax.plot(np.asarray(x)[marked], accuracy[marked], **_COLLAPSED)
 
 
 @style()
@@ -141,7 +159,9 @@ def confusions(study: Study, pairs: list[Pair]) -> Figure:
     side = side_for(len(classes))
     columns = min(len(pairs), 3 if side < 8 else 1)
     rows = math.ceil(len(pairs) / columns)
-    figure, axes = new_figure(side * columns + 0.6, side * rows, rows, columns, squeeze=False)
+    figure, axes = new_figure(
+        side * columns + 0.6, (side + 0.4) * rows, rows, columns, squeeze=False
+    )
     for k, ((training, test), ax) in enumerate(zip(pairs, axes.flat, strict=False)):
         title = (
             f"({ascii_lowercase[k % 26]}) {'+'.join(training.features)}: "
