@@ -231,6 +231,11 @@ def test_any_transformer_can_take_a_role(dataset):
     assert set(results["features"]) == {"hog128+mean", "hog128", "mean"}
 
 
+def evenly_spread(count, rng):
+    """Return numbers that cover 0 to 1 evenly, from a random start."""
+    return (np.arange(count) * 0.6180339887 + rng.random()) % 1
+
+
 @pytest.mark.parametrize(
     ("gain", "expected"), [(30, "holds"), (-30, "does not hold"), (0, "undecided")]
 )
@@ -248,7 +253,7 @@ def test_planted_effects_get_their_verdicts(full, gain, expected):
         wrong = (
             truth + rng.integers(1, 6 - gain // 10 * (len(training.features) - 1), len(truth))
         ) % 10
-        hit = (np.arange(len(truth)) * 0.6180339887) % 1 < (50 + gain * effect - loss) / 100
+        hit = evenly_spread(len(truth), rng) < (50 + gain * effect - loss) / 100
         outcomes[training, test] = Outcome([np.where(hit, truth, wrong)])
 
     verdicts = [claim["verdict"] for claim in Claims(Scores(full, outcomes), settings).judge()]
@@ -258,10 +263,10 @@ def test_planted_effects_get_their_verdicts(full, gain, expected):
 
 def planted_claims(design, *, collapsed_at=None):
     """Judge the claims where context adds 30 points, and one p_context may name a single class."""
-    settings, outcomes = Settings(p_context=(0, 10, 100)), {}
+    settings, outcomes, rng = Settings(p_context=(0, 10, 100)), {}, np.random.default_rng(0)
     for training, test in Plan(design, settings).pairs("p-context"):
         truth = design.labels[design.rows(test)]
-        hit = (np.arange(len(truth)) * 0.6180339887) % 1 < 0.5 + 0.3 * (training.p_context > 0)
+        hit = evenly_spread(len(truth), rng) < 0.5 + 0.3 * (training.p_context > 0)
         predicted = np.where(hit, truth, (truth + 1) % len(design.classes))
         outcomes[training, test] = Outcome([predicted * (training.p_context != collapsed_at)])
     return Claims(Scores(design, outcomes), settings).judge()
