@@ -1,7 +1,7 @@
 """COCO JSON, and LVIS's form of it: a data set, with or without scores, or a list of results."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from visctx.formats import notices
 from visctx.formats.class_lists import distinct_names
 from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.frames import separate_frames
+from visctx.formats.json_files import as_id, numbers_of, read_json, values_of
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import header_key, to_flag, to_number
@@ -62,7 +63,7 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         **_shapes(path, entries, request.layout),
         **lvis,
         label=label,
-        score=_numbers(path, entries, "score", (), "a number") if scored else None,
+        score=numbers_of(f"{path}, entry", entries, "score", (), "a number") if scored else None,
         difficult=ignored,
         crowd=_flags(path, entries, "iscrowd"),
         image_sources=(path,) * len(fields["image_names"]),
@@ -77,12 +78,16 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
 def _shapes(path: Path, entries: list[Any], layout: Layout | None) -> dict[str, Any]:
     """Return the fields of `Boxes` for `bbox`, or for `poly`, Ultralytics' oriented box."""
     if entries and all("poly" in entry for entry in entries):
-        rings = _numbers(path, entries, "poly", (8,), "a list of the x and y of four corners")
+        rings = numbers_of(
+            f"{path}, entry", entries, "poly", (8,), "a list of the x and y of four corners"
+        )
         polygons = tuple([ring] for ring in rings.tolist())
         xyxy = enclosing_boxes(rings.reshape(-1, 4, 2))
         return {"xyxy": xyxy, "masks": polygons, "oriented": True}
     masks = tuple(entry.get("segmentation") or None for entry in entries)
-    boxes = _numbers(path, entries, "bbox", (4,), "a list of left, top, width and height")
+    boxes = numbers_of(
+        f"{path}, entry", entries, "bbox", (4,), "a list of left, top, width and height"
+    )
     return {
         **geometry(boxes, layout or "xywh"),
         "masks": masks if any(masks) else None,
@@ -93,7 +98,7 @@ def _shapes(path: Path, entries: list[Any], layout: Layout | None) -> dict[str, 
 def _flags(path: Path, entries: list[Any], key: str) -> np.ndarray:
     if not any(entry.get(key) for entry in entries):
         return np.zeros(len(entries), dtype=bool)
-    return np.array(_column(f"{path}, entry", entries, key, "0 or 1", to_flag))
+    return np.array(values_of(f"{path}, entry", entries, key, "0 or 1", to_flag))
 
 
 def _listed_images(
@@ -105,7 +110,7 @@ def _listed_images(
     columns = _group_columns(images)
     if isinstance(videos, list) and "video_id" in columns and "video_name" not in columns:
         listed = (video for video in videos if isinstance(video, dict))
-        titles = {_id(v.get("id")): _id(v.get("name") or v.get("file_name")) for v in listed}
+        titles = {as_id(v.get("id")): as_id(v.get("name") or v.get("file_name")) for v in listed}
         if all(found := [titles.get(key) or "" for key in columns["video_id"]]):
             columns = {"video_name": found} | columns
     # Ids keep these images apart, so an entry without a video is no problem.
@@ -144,7 +149,7 @@ def _images_of_results(
 def _group_columns(entries: list[Any]) -> dict[str, list[str]]:
     """Return the entries' values under those `GROUP_COLUMNS` that any of them has."""
     keys = {_GROUP_KEYS.get(header_key(key)): key for key in sorted(set().union(*entries))}
-    found = {n: [_id(e.get(keys[n])) or "" for e in entries] for n in GROUP_COLUMNS if n in keys}
+    found = {n: [as_id(e.get(keys[n])) or "" for e in entries] for n in GROUP_COLUMNS if n in keys}
     return {name: values for name, values in found.items() if any(values)}
 
 
@@ -156,12 +161,12 @@ def _lvis_lists(path: Path, images: list[Any], names: Mapping[str, str]) -> dict
     def classes(ids: Any) -> frozenset[str] | None:
         if not isinstance(ids or [], list):
             return None
-        keys = (_id(key) or "" for key in ids or ())
+        keys = (as_id(key) or "" for key in ids or ())
         return frozenset(names.get(key, key) for key in keys)
 
     place, expected = f'{path}, "images" entry', "a list of category ids"
     return {
-        field: tuple(_column(place, images, key, expected, classes))
+        field: tuple(values_of(place, images, key, expected, classes))
         for field, key in _LVIS_LISTS.items()
     }
 
@@ -175,18 +180,7 @@ def with_scores(file: Path, scores: Mapping[int, float], _: Boxes) -> str:
 
 def _load_json(path: Path) -> tuple[Any, list[dict[str, Any]]]:
     """Return a COCO file's whole content, and the list of its annotations or results."""
-    data = read_bytes(path)
-    try:
-        content = json.loads(data)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Export the file again."
-        ) from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a COCO file.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not UTF-8 JSON ({error}). Save it as UTF-8.") from None
+    content = read_json(path)
     entries = content.get("annotations") if isinstance(content, dict) else content
     if not isinstance(entries, list):
         raise InputError(
@@ -201,49 +195,14 @@ def _class_name(category: dict[str, Any]) -> str:
     return tidy(str(category.get("name") or "")) or plain_id(category["id"])
 
 
-def _id(value: object) -> str | None:
-    return (plain_id(value) or None) if type(value) in (int, str, float) else None
-
-
-def _column(
-    place: str, entries: list[Any], key: str, expected: str, convert: Callable[[Any], Any]
-) -> list[Any]:
-    """Convert one key of every entry. `convert` gives None for a value that it refuses."""
-    values = [convert(entry.get(key)) if isinstance(entry, dict) else None for entry in entries]
-    if any(refused := [value is None for value in values]):
-        index = refused.index(True)
-        found = json.dumps(entries[index], ensure_ascii=False)[:120]
-        raise InputError(f'{place} {index + 1}: "{key}" must be {expected}, in {found}.')
-    return values
-
-
-def _numbers(
-    path: Path, entries: list[Any], key: str, shape: tuple[int, ...], expected: str
-) -> np.ndarray:
-    """Stack one key of every entry into a float64 array of shape (n, *shape)."""
-
-    def convert(values: Any, wanted: tuple[int, ...] = shape) -> np.ndarray | None:
-        try:
-            array = np.array(values, dtype=np.float64)
-        except (TypeError, ValueError, OverflowError):
-            return None
-        return array if array.shape == wanted else None
-
-    array = convert([entry.get(key) for entry in entries], (len(entries), *shape))
-    if array is None:
-        # Either there are no entries, or converting them one by one raises for the first bad one.
-        array = np.array(_column(f"{path}, entry", entries, key, expected, convert))
-    return array
-
-
 def _number_ids(
     path: Path, entries: list[Any], key: str, listed: Any, title: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the ids under `key` by their place in `listed`, or as they come if none are listed."""
-    used = _column(f"{path}, entry", entries, key, "a number or text", _id)
+    used = values_of(f"{path}, entry", entries, key, "a number or text", as_id)
     if not isinstance(listed, list):
         raise InputError(f'{path}: "{title}" must be a list. Export the file again as COCO.')
-    ids = _column(f'{path}, "{title}" entry', listed, "id", "a number or text", _id)
+    ids = values_of(f'{path}, "{title}" entry', listed, "id", "a number or text", as_id)
     numbers, distinct = number(ids + used)
     repeats = np.flatnonzero(numbers[: len(ids)] != np.arange(len(ids)))
     if len(repeats):
