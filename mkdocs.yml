@@ -26,6 +26,7 @@ nav:
   - Getting started: index.md
   - Guides:
       - guides/classify.md
+      - guides/camera-traps.md
       - guides/any-model.md
       - guides/tuned.md
       - guides/attention.md

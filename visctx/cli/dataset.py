@@ -48,10 +48,20 @@ def _claim(dataset: Path, force: bool) -> None:
 @app.command("import")
 def import_(
     source: Annotated[
-        Path, typer.Argument(help="A folder per class, COCO JSON, VOC, YOLO or a CSV manifest.")
+        Path,
+        typer.Argument(
+            help="A folder per class, COCO JSON, VOC, YOLO, a CSV manifest or MegaDetector JSON."
+        ),
     ],
     dataset: DatasetFolder,
     images: Annotated[Path | None, typer.Option(help="Folder of the annotated images.")] = None,
+    boxes: Annotated[
+        Path | None, typer.Option(help="MegaDetector JSON whose animals take their image's label.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None,
+        typer.Option(help="Least confidence of MegaDetector's boxes.  [default: the file's own]"),
+    ] = None,
     groups: Annotated[
         str | None,
         typer.Option(
@@ -88,6 +98,8 @@ def import_(
         source,
         dataset,
         images=images,
+        boxes=boxes,
+        min_confidence=min_confidence,
         groups=groups,
         masks=masks,
         pattern=pattern,

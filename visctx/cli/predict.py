@@ -24,6 +24,10 @@ def predict(
     boxes: Annotated[
         Path | None, typer.Option(help="Annotations or detections whose boxes are classified.")
     ] = None,
+    min_confidence: Annotated[
+        float | None,
+        typer.Option(help="Least score of those boxes.  [default: MegaDetector's own, else any]"),
+    ] = None,
     attend: Annotated[
         int | None, typer.Option(min=1, help="Classify this many of the most salient places.")
     ] = None,
@@ -66,6 +70,7 @@ def predict(
         opened,
         images,
         boxes=boxes,
+        min_confidence=min_confidence,
         attend=attend,
         object_size=object_size,
         crops=crops,

@@ -1,7 +1,11 @@
-"""COCO JSON, and LVIS's form of it: a data set, with or without scores, or a list of results."""
+"""COCO JSON: a data set, with or without scores, or a list of results.
+
+LVIS and COCO Camera Traps (https://lila.science/coco-camera-traps) are forms of it.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +25,7 @@ from visctx.formats.tables import header_key, to_flag, to_number
 
 _GROUP_KEYS = {header_key(name): name for name in GROUP_COLUMNS}
 _VIDEO_COLUMNS = ("video", "clip", "seq")  # how the names start that cannot describe an object
+_EMPTY = "empty"  # COCO Camera Traps' class for an image without animals
 _LVIS_LISTS = {
     "absent_classes": "neg_category_ids",
     "incomplete_classes": "not_exhaustive_category_ids",
@@ -58,9 +63,14 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         fields["image"] = image
     else:
         fields = _images_of_results(path, entries, image, image_ids)
-    return Boxes(
+    unboxed = _unboxed(entries) if images else np.zeros(len(entries), dtype=bool)
+    if not request.whole_images:  # only "empty" says all that ground truth must say without a box
+        unboxed &= np.isin(
+            label, [k for k, name in enumerate(class_names.values()) if name == _EMPTY]
+        )
+    boxes = Boxes(
         **fields,
-        **_shapes(path, entries, request.layout),
+        **_shapes(path, entries, request.layout, unboxed),
         **lvis,
         label=label,
         score=numbers_of(f"{path}, entry", entries, "score", (), "a number") if scored else None,
@@ -71,12 +81,40 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         class_ids=class_ids,
         sources=(path,),
         line_unit="entry",
+        whole_images=bool(unboxed.any()),
         format="coco",
     )
+    if request.whole_images:
+        return _with_camera_trap_flags(boxes, entries, images)
+    return replace(boxes.select(~unboxed), whole_images=False) if unboxed.any() else boxes
 
 
-def _shapes(path: Path, entries: list[Any], layout: Layout | None) -> dict[str, Any]:
-    """Return the fields of `Boxes` for `bbox`, or for `poly`, Ultralytics' oriented box."""
+def _unboxed(entries: list[Any]) -> np.ndarray:
+    """Return a mask of the annotations that have no shape at all."""
+    shapeless = [not (e.get("bbox") or e.get("segmentation") or e.get("poly")) for e in entries]
+    return np.array(shapeless, dtype=bool)
+
+
+def _with_camera_trap_flags(boxes: Boxes, entries: list[Any], images: list[Any]) -> Boxes:
+    """Add the column `sequence_level` beside image labels, and drop the corrupt images."""
+    if boxes.whole_images:
+        flags = [entry.get("sequence_level_annotation") is True for entry in entries]
+        boxes = boxes.with_columns(sequence_level=flags)
+    corrupt = np.array([image.get("corrupt") is True for image in images], dtype=bool)
+    if corrupt.any():
+        notices.note(
+            f"Images that {boxes.origin} marks as corrupt are left out: {corrupt.sum():,}."
+        )
+    return boxes.only_images(~corrupt)
+
+
+def _shapes(
+    path: Path, entries: list[Any], layout: Layout | None, unboxed: np.ndarray
+) -> dict[str, Any]:
+    """Return the fields of `Boxes` for `bbox`, or for `poly`, Ultralytics' oriented box.
+
+    The `unboxed` entries get NaN, which stands for the whole image.
+    """
     if entries and all("poly" in entry for entry in entries):
         rings = numbers_of(
             f"{path}, entry", entries, "poly", (8,), "a list of the x and y of four corners"
@@ -85,6 +123,9 @@ def _shapes(path: Path, entries: list[Any], layout: Layout | None) -> dict[str, 
         xyxy = enclosing_boxes(rings.reshape(-1, 4, 2))
         return {"xyxy": xyxy, "masks": polygons, "oriented": True}
     masks = tuple(entry.get("segmentation") or None for entry in entries)
+    if unboxed.any():
+        whole = {"bbox": [np.nan] * 4}
+        entries = [whole if none else entry for entry, none in zip(entries, unboxed, strict=True)]
     boxes = numbers_of(
         f"{path}, entry", entries, "bbox", (4,), "a list of left, top, width and height"
     )

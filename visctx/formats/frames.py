@@ -26,13 +26,13 @@ _Pair = tuple[_Level, _Level]
 #: Columns of groups that the user chose. In LabelMe they may also group the objects of one image.
 USERS_GROUP_COLUMNS = ("group", "group_id", "group_name")
 _FOLDER_DEPTH = 3
-_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".webm", ".wmv")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".webm", ".wmv")
 
 
 def origin_key(value: str) -> str:
     """Spell a video or a site so that ``Clip7.mp4`` equals ``clip7``, and ``007`` equals 7."""
     text = unicodedata.normalize("NFKC", plain_id(value)).casefold()
-    if text.endswith(_VIDEO_SUFFIXES):
+    if text.endswith(VIDEO_SUFFIXES):
         text = PurePosixPath(text.replace("\\", "/")).stem
     return class_number(text) or text
 

@@ -3,26 +3,27 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from visctx.annotations.boxes import CORNERS, Boxes, number
+from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
+from visctx.formats import megadetector
+from visctx.formats.camera_traps.folders import look_like_cameras, with_camera_folders
+from visctx.formats.camera_traps.image_labels import has_box, one_label_per_image, only_species
+from visctx.formats.camera_traps.species import label_from_images, read_labelled_detections
 from visctx.formats.class_folders import read_class_folders, read_file_names
-from visctx.formats.csv_boxes import box_columns
 from visctx.formats.grouping.named import SUBFOLDER
-from visctx.formats.image_files import files_of, in_upright_pixels, locate, visible_boxes
+from visctx.formats.image_files import files_of, in_upright_pixels, locate
 from visctx.formats.manifests import read_manifest
 from visctx.formats.mask_images import find_masks
-from visctx.formats.names import ImageIndex, class_key, folders_agree
-from visctx.formats.reading import annotation_format, read_detections, read_truth
+from visctx.formats.names import class_key
+from visctx.formats.reading import annotation_format, read_labels
+from visctx.formats.registry import CAMERA_TRAPS
 from visctx.formats.splits import declared_splits
-from visctx.formats.tables import read_table
 
 logger = logging.getLogger(__name__)
 
@@ -35,13 +36,24 @@ def read_labelled_images(
     pattern: str | None,
     own_split: bool,
     boxes_on: str | None,
+    detections: Path | None,
+    min_confidence: float | None,
 ) -> Boxes:
     """Read the objects of a source. Every image of the result has its entry in `image_files`.
 
-    The arguments are those of `visctx.import_dataset`. With `own_split`, annotations that declare
-    several splits give the column `split`.
+    The arguments are those of `visctx.import_dataset`, which calls `detections` `boxes`. With
+    `own_split`, annotations that declare several splits give the column `split`.
     """
     kind = None if pattern else annotation_format(source)
+    if detections:
+        _check_detections(detections, source=source, kind=kind, masks=masks)
+        labels = _read_image_labels(source, kind, images=images, pattern=pattern)
+        return _as_camera_traps(label_from_images(labels, detections, min_confidence))
+    if kind == megadetector.FORMAT:
+        boxes = read_labelled_detections(source, images=images, min_confidence=min_confidence)
+        return _as_camera_traps(boxes)
+    if min_confidence is not None:
+        raise InputError("--min-confidence chooses among MegaDetector's boxes. Give --boxes too.")
     if kind == "csv":
         boxes = read_manifest(source, images)
     elif kind:
@@ -50,6 +62,50 @@ def read_labelled_images(
         boxes = _read_folder(source, masks, pattern)
     boxes = _with_subfolders(boxes, source if source.is_dir() else images or source.parent)
     return boxes if boxes.class_ids else _with_one_spelling(boxes)
+
+
+def _check_detections(path: Path, *, source: Path, kind: str | None, masks: Path | None) -> None:
+    if annotation_format(path) != megadetector.FORMAT:
+        raise InputError(
+            f"{path} is not MegaDetector's output, which --boxes takes. Give labelled boxes as the "
+            "source instead."
+        )
+    if kind not in (None, "csv", "coco"):
+        raise InputError(
+            f"{source} has boxes of its own. Leave out --boxes, or give labels of whole images: a "
+            "folder per species, a CSV file of image and label, or COCO Camera Traps."
+        )
+    if masks:
+        raise InputError("--masks and --boxes both give the objects' shapes. Give one of them.")
+
+
+def _read_image_labels(
+    source: Path, kind: str | None, *, images: Path | None, pattern: str | None
+) -> Boxes:
+    """Return one row for each image that shows one species."""
+    if kind == "coco":
+        labels = _without_crowds(read_labels(source))
+    elif kind == "csv":
+        labels = read_manifest(source, images)
+    else:
+        labels = _read_folder(source, None, pattern)
+        if not pattern and look_like_cameras(labels.class_names):
+            raise InputError(
+                f"{source}: the folders {some(labels.class_names)} look like cameras, not species. "
+                "Give a CSV file of image and label instead, or name the species' folders with "
+                "--pattern: '{class}/*' if they hold the images, else as in '{class}/*/*'."
+            )
+    if not labels.whole_images:
+        logger.warning(f"{source} has boxes of its own. Those of --boxes replace them.")
+    labels = labels if labels.class_ids else _with_one_spelling(labels)
+    labels = only_species(one_label_per_image(labels), things="Images")
+    return _with_files(labels, source, images) if kind == "coco" else labels
+
+
+def _as_camera_traps(boxes: Boxes) -> Boxes:
+    """Have the images grouped by place. If the source names no groups, the folders do."""
+    boxes = replace(boxes, format=CAMERA_TRAPS)
+    return boxes if boxes.image_columns else with_camera_folders(boxes)
 
 
 def _with_subfolders(boxes: Boxes, root: Path) -> Boxes:
@@ -89,14 +145,49 @@ def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
 def _read_annotations(
     source: Path, images: Path | None, boxes_on: str | None, *, own_split: bool
 ) -> Boxes:
-    boxes = read_truth(source)
+    boxes = _without_crowds(read_labels(source))
+    if boxes.whole_images:
+        boxes = _boxed_or_whole(boxes)
+    if own_split:
+        boxes = _with_declared_splits(boxes)
+    boxes = _with_files(boxes, source, images)
+    if "location" in boxes.image_columns:
+        boxes = replace(boxes, format=CAMERA_TRAPS)
+    if boxes.whole_images:
+        return boxes
+    return in_upright_pixels(boxes, [file for file in boxes.image_files if file], boxes_on)
+
+
+def _without_crowds(boxes: Boxes) -> Boxes:
     if boxes.crowd.any():
         logger.info(f"{boxes.crowd.sum()} crowd or DontCare regions are left out.")
     boxes = boxes.select(~boxes.crowd)
     if not len(boxes):
-        raise InputError(f"{source} has no objects. Give annotations with boxes.")
-    if own_split:
-        boxes = _with_declared_splits(boxes)
+        raise InputError(f"{boxes.origin} has no objects. Give annotations with boxes.")
+    return boxes
+
+
+def _boxed_or_whole(labels: Boxes) -> Boxes:
+    """Keep the annotations with boxes. If there are none, keep one label per image."""
+    if (boxed := has_box(labels)).any():
+        logger.warning(
+            f"Only {boxed.sum():,} of the {len(labels):,} annotations in {labels.origin} have a "
+            "box, and the others are left out. To use their labels too, give MegaDetector's "
+            "output with --boxes."
+        )
+        return replace(labels.select(boxed), whole_images=False)
+    logger.info(f"{labels.origin} has no boxes, so whole images are imported.")
+    labels = one_label_per_image(labels)
+    if count := sum(labels.columns["sequence_level"]):
+        logger.warning(
+            f"Some images may not show their animal, since {count:,} have the label of their "
+            "sequence. To keep only those that do, give MegaDetector's output with --boxes."
+        )
+    return labels
+
+
+def _with_files(boxes: Boxes, source: Path, images: Path | None) -> Boxes:
+    """Drop the images without objects, and set `image_files` for the others."""
     boxes = boxes.with_images(np.unique(boxes.image))
     root = source if source.is_dir() else source.parent
     beside = [root.parent / name for name in ("images", "JPEGImages", source.stem.split("_")[-1])]
@@ -106,7 +197,7 @@ def _read_annotations(
     located = locate([boxes.image_names[k] for k in unknown], roots, places)
     files = np.array(boxes.image_files, dtype=object)
     files[unknown] = located
-    return in_upright_pixels(boxes, files.tolist(), boxes_on)
+    return replace(boxes, image_files=tuple(files))
 
 
 def _with_declared_splits(boxes: Boxes) -> Boxes:
@@ -135,50 +226,3 @@ def _with_one_spelling(boxes: Boxes) -> Boxes:
         logger.warning(f"Some classes differ only in case or spacing. Reading {some(merged)}.")
     label, class_names = number(renamed[label] for label in labels)
     return replace(boxes, label=label, class_names=class_names, class_ids=None)
-
-
-def read_boxes_in(source: Path, images: Sequence[Path], boxes_on: str | None = None) -> Boxes:
-    """Read the boxes that a file of annotations or detections has in these image files."""
-    boxes = _read_any_boxes(source)
-    index, files = ImageIndex(boxes.image_names), dict[int, Path]()
-    for path in images:
-        k = index.find(path.absolute().as_posix())
-        if k < 0 or not folders_agree(boxes.image_names[k], path.absolute()):
-            continue
-        if files.setdefault(k, path) != path:
-            raise InputError(
-                f"{files[k]} and {path} both fit the image {boxes.image_names[k]} of {source}. "
-                "Give one folder at a time."
-            )
-    boxes = boxes.select(np.isin(boxes.image, list(files)) & ~boxes.crowd)
-    if not len(boxes):
-        raise InputError(
-            f"{source} has no boxes in {some(images, 3)}. "
-            f"Its images are {some(boxes.image_names, 3)}."
-        )
-    boxes = in_upright_pixels(boxes.with_images(list(files)), list(files.values()), boxes_on)
-    if without_boxes := sorted(set(images) - set(files_of(boxes))):
-        logger.warning(f"{source} has no boxes in {some(without_boxes, 3)}.")
-    return visible_boxes(boxes)
-
-
-def _read_any_boxes(source: Path) -> Boxes:
-    """Read ground truth or detections. A CSV file needs no class column."""
-    if annotation_format(source) == "csv":
-        table = read_table(source, ["image"])
-        if "class" not in table:
-            columns, layout = box_columns(table) or (CORNERS, "xyxy")
-            return Boxes.from_arrays(
-                table.text("image"),
-                [""] * len(table),
-                np.stack([table.numbers(name) for name in columns], axis=1),
-                layout=layout,
-                sources=(source,),
-                line=np.array(table.lines),
-            )
-    try:
-        return read_truth(source)
-    except InputError as error:
-        with suppress(InputError):
-            return read_detections(source)
-        raise error from None

@@ -14,14 +14,15 @@ from visctx.formats.grouping.components import components, links_by_key
 from visctx.formats.image_files import boxes_in_files, locate
 from visctx.formats.reading import read_truth
 from visctx.formats.splits import split_named
-from visctx.formats.tables import read_table
+from visctx.formats.tables import ALIASES, read_table
 
 _COLUMNS = ("item", "background", "background_kind", "view", "split", "mask")
+_ALIASES = {"split": ("set", "subset", "partition"), "class": (*ALIASES["class"], "species")}
 
 
 def read_manifest(path: Path, images: Path | None) -> Boxes:
     """Read the objects, and find their images in `images` or else beside the file."""
-    table = read_table(path, ["image", "class"], {"split": ("set", "subset", "partition")})
+    table = read_table(path, ["image", "class"], _ALIASES)
     if not len(table):
         raise InputError(f"{path} has a header but no rows. Add one row per object.")
     places = [table.place(row) for row in range(len(table))]

@@ -21,7 +21,7 @@ _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar
 
 
 def annotation_format(path: str | Path) -> str | None:
-    """Return "coco", "voc", "text" or "csv", or None for an image or a folder without labels.
+    """Return a key of `FORMATS`, or None for an image or a folder without labels.
 
     "text" covers YOLO, KITTI and other files of lines; `Boxes.format` tells them apart.
     """
@@ -64,6 +64,13 @@ def read_truth(
     return boxes
 
 
+def read_labels(path: Path) -> Boxes:
+    """Like `read_truth`, but a COCO annotation without a box labels its whole image."""
+    boxes = _read(ReadRequest(path=path, whole_images=True))
+    boxes.check_sizes()
+    return boxes
+
+
 def read_detections(
     path: str | Path,
     *,
@@ -78,7 +85,8 @@ def read_detections(
     Parameters
     ----------
     path, layout, names
-        As in `read_truth`. A folder may also hold VOC results, with one file per class.
+        As in `read_truth`. A folder may also hold VOC results, with one file per class, and a
+        file may be MegaDetector's output.
     score_column : {2, 6}, optional
         The column in which a six-column text file has its score.
     classes : sequence of str
@@ -211,6 +219,6 @@ def _format_of_file(path: Path) -> str | None:
     head = read_head(path).removeprefix(codecs.BOM_UTF8).lstrip()
     fitting = [name for name, candidate in FORMATS.items() if suffix in candidate.suffixes]
     fitting += [name for name, candidate in FORMATS.items() if head[:1] in candidate.first_bytes]
-    if fitting:
-        return fitting[0]
+    if confirmed := next((name for name in fitting if FORMATS[name].confirm(path)), None):
+        return confirmed
     return "csv" if b"xmin" in head.lower() and not starts_with_box(path) else "text"

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visctx.annotations.boxes import Boxes
-from visctx.formats import coco, csv_boxes, lines, text, voc
+from visctx.formats import coco, csv_boxes, lines, megadetector, text, voc
 from visctx.formats.request import ReadRequest
+
+#: The format of an imported table whose images come from cameras at fixed places.
+CAMERA_TRAPS = "camera-traps"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,8 @@ class Format:
     #: A lone file is recognised by its suffix, or else by its first byte.
     suffixes: tuple[str, ...] = ()
     first_bytes: tuple[bytes, ...] = ()
+    #: Tells a file from those of a later format with the same suffix and first byte.
+    confirm: Callable[[Path], bool] = lambda _: True
     #: Returns this format's files in a folder, or an empty list.
     find_files: Callable[[ReadRequest], list[Path]] | None = None
     read: Callable[[Sequence[Path], ReadRequest], Boxes] = text.read_text_boxes
@@ -44,6 +49,9 @@ class Format:
     file_per_image: bool = False
     #: Whether a detector must write a file even for an image in which it finds nothing.
     file_even_if_empty: bool = False
+    #: Whether all images of a place share a background, so that places come before sequences
+    #: as groups.
+    fixed_cameras: bool = False
 
 
 #: A folder has the first format that finds files in it. "yolo", "kitti" and "voc-results" are
@@ -63,6 +71,13 @@ FORMATS = {
         file_even_if_empty=True,
     ),
     "voc-results": Format(),
+    megadetector.FORMAT: Format(
+        suffixes=(".json",),
+        first_bytes=(b"{",),
+        confirm=megadetector.is_output,
+        read=megadetector.read_megadetector,
+        with_scores=megadetector.with_scores,
+    ),
     "coco": Format(
         suffixes=(".json",),
         first_bytes=(b"{", b"["),
@@ -79,6 +94,7 @@ FORMATS = {
         single_table=True,
     ),
     "arrays": Format(single_table=True),
+    CAMERA_TRAPS: Format(single_table=True, fixed_cameras=True),
 }
 
 

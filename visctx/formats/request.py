@@ -24,6 +24,7 @@ class ReadRequest:
     score_column: int | None = None
     classes: Sequence[str] = ()
     keypoints: int = 0
+    whole_images: bool = False  # whether an annotation without a box labels its whole image
 
     @property
     def is_data_yaml(self) -> bool:

@@ -78,6 +78,7 @@ def predict(
     images: Any,
     *,
     boxes: Any = None,
+    min_confidence: float | None = None,
     attend: int | None = None,
     object_size: float | None = None,
     crops: bool = False,
@@ -96,7 +97,10 @@ def predict(
     boxes
         An array of shape (n, 4) with xmin, ymin, xmax, ymax in pixels: one box per image, or any
         number in a single image. Or a file of annotations or detections, whose boxes in these
-        image files are all classified.
+        image files are classified. Of MegaDetector's output, only the animals are.
+    min_confidence
+        The least score of a box in such a file. By default, MegaDetector's boxes need what its
+        file recommends, and all boxes of other files are classified.
     attend
         Classify this many of the most salient places of each image (Marat & Itti 2012).
     object_size
@@ -128,7 +132,11 @@ def predict(
     if object_size and not attend:
         raise InputError("--object-size is the size of what --attend finds. Give --attend too.")
     if isinstance(boxes, str | Path):
-        samples = _at_boxes_in_file(Path(boxes), images, model.framing, boxes_on)
+        samples = _at_boxes_in_file(
+            Path(boxes), images, model.framing, boxes_on=boxes_on, min_confidence=min_confidence
+        )
+    elif min_confidence is not None:
+        raise InputError("--min-confidence chooses among a file's boxes. Give one with --boxes.")
     else:
         samples = as_samples(images if boxes is None else with_boxes(images, boxes), model.framing)
     samples = model.adapted(samples)
@@ -165,14 +173,19 @@ def _kept(image: Any) -> Any:
 
 
 def _at_boxes_in_file(
-    source: Path, images: list[Any], framing: str, boxes_on: str | None
+    source: Path,
+    images: list[Any],
+    framing: str,
+    *,
+    boxes_on: str | None,
+    min_confidence: float | None,
 ) -> Samples:
+    from visctx.formats.boxes_in_images import read_boxes_in
     from visctx.formats.image_files import files_of
-    from visctx.formats.labelled_images import read_boxes_in
 
     if not all(isinstance(image, Path) for image in images):
         raise InputError(f"{source} names image files. Give files, or give the boxes as an array.")
-    boxes = read_boxes_in(source, images, boxes_on)
+    boxes = read_boxes_in(source, images, boxes_on=boxes_on, min_confidence=min_confidence)
     return Samples(boxes, file_images(files_of(boxes)), framing)
 
 

@@ -32,6 +32,8 @@ def import_dataset(
     folder: Path | str,
     *,
     images: Path | str | None = None,
+    boxes: Path | str | None = None,
+    min_confidence: float | None = None,
     groups: Path | str | None = None,
     masks: Path | str | None = None,
     pattern: str | None = None,
@@ -48,11 +50,16 @@ def import_dataset(
     ----------
     source
         A folder per class (also under ``train`` and ``test``), COCO JSON, a VOC or YOLO folder,
-        a data.yaml, or a CSV manifest.
+        a data.yaml, a CSV manifest, COCO Camera Traps or MegaDetector's output.
     folder
         Where the dataset is written: a new or empty folder, or an earlier dataset.
     images
         Where the images are, if not beside the annotations.
+    boxes
+        MegaDetector's output for the images that `source` labels. Each animal's box takes the
+        label of its image.
+    min_confidence
+        The least confidence of MegaDetector's boxes; by default, what its file recommends.
     groups
         A group never straddles a split or a fold. By default, groups are found: videos, places
         and subfolders that the source names, and copies of one image. A CSV of `image` and
@@ -86,58 +93,65 @@ def import_dataset(
     (['car', 'plane'], {'train': 12, 'test': 4})
     """
     source, folder = Path(source), Path(folder)
-    for given in (source, images, masks):
+    for given in (source, images, masks, boxes):
         if given and not Path(given).exists():
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
     check_folder(folder, "dataset")
-    boxes = read_labelled_images(
+    detections = Path(boxes) if boxes else None
+    objects = read_labelled_images(
         source,
         images=Path(images) if images else None,
         masks=Path(masks) if masks else None,
         pattern=pattern,
         own_split=test_fraction is None,
         boxes_on=boxes_on,
+        detections=detections,
+        min_confidence=min_confidence,
     )
-    boxes = _with_sizes_and_digests(boxes)
-    boxes = boxes if boxes.whole_images else visible_boxes(boxes)
-    if "item" in boxes.columns:  # items are counted within their class
-        boxes = boxes.with_columns(item=boxes.labels + "/" + boxes.columns["item"])
+    objects = _with_sizes_and_digests(objects)
+    objects = objects if objects.whole_images else visible_boxes(objects)
+    if "item" in objects.columns:  # items are counted within their class
+        objects = objects.with_columns(item=objects.labels + "/" + objects.columns["item"])
 
-    own_splits = set(boxes.columns.get("split", ())) if test_fraction is None else set()
-    crossed = {"item", "background"} <= set(boxes.columns) and test_fraction is None
+    own_splits = set(objects.columns.get("split", ())) if test_fraction is None else set()
+    crossed = {"item", "background"} <= set(objects.columns) and test_fraction is None
     is_study = crossed and own_splits <= set(STUDY_SPLITS)
-    boxes, grouping = group_imported_images(
-        boxes, groups, source=source, is_study=is_study, jobs=jobs
+    objects, grouping = group_imported_images(
+        objects, groups, source=source, is_study=is_study, jobs=jobs
     )
     if is_study:
-        boxes = boxes.with_columns(background_kind=splits.background_kinds(boxes, uniform))
-        boxes = boxes if own_splits else boxes.with_columns(split=splits.study_split(boxes, seed))
-        check_study(boxes)
-        boxes = _without_copies_of_training(boxes)
+        objects = objects.with_columns(background_kind=splits.background_kinds(objects, uniform))
+        objects = (
+            objects if own_splits else objects.with_columns(split=splits.study_split(objects, seed))
+        )
+        check_study(objects)
+        objects = _without_copies_of_training(objects)
     else:
         if own_splits - {TRAIN}:
-            split = splits.given_split(boxes)
+            split = splits.given_split(objects)
         else:
             test_fraction = TEST_FRACTION if test_fraction is None else test_fraction
-            split = splits.random_split(boxes, test_fraction, seed)
-        boxes = boxes.with_columns(split=split)
-        _note_absent_classes(boxes, test_fraction)
+            split = splits.random_split(objects, test_fraction, seed)
+        objects = objects.with_columns(split=split)
+        _note_absent_classes(objects, test_fraction)
 
-    default_framing = "box" if not boxes.whole_images else "native" if is_study else "whole"
+    default_framing = "box" if not objects.whole_images else "native" if is_study else "whole"
     framing = check_framing(framing or default_framing)
     claim_folder(folder, "dataset")
-    table, outlines = to_manifest(boxes, folder)
+    table, outlines = to_manifest(objects, folder)
     if not is_study:
         table = table.drop(columns="background_kind", errors="ignore")
     recipe = {
         "kind": "imported",
         "source": relative_path(source.resolve(), folder),
         "pattern": pattern,
+        "boxes": detections and relative_path(detections.resolve(), folder),
+        "min_confidence": min_confidence,
         "test_fraction": test_fraction,
         "seed": seed,
         "groups": grouping.to_dict(),
-        "intensity_range": intensity_range_of(files_of(boxes), boxes.columns["split"]),
+        "intensity_range": intensity_range_of(files_of(objects), objects.columns["split"]),
     }
     return Dataset(folder, table, framing, recipe).save(outlines)
 

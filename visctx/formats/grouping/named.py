@@ -5,6 +5,7 @@ import numpy as np
 from visctx.annotations.boxes import Boxes
 from visctx.formats.frames import USERS_GROUP_COLUMNS, origin_key
 from visctx.formats.grouping.components import components, links_by_key
+from visctx.formats.registry import format_of
 
 SUBFOLDER = "subfolder"  # the columns "subfolder 1" and so on hold a path's first few levels
 ENOUGH_GROUPS = 5  # in a class, for five folds
@@ -21,7 +22,8 @@ def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
     """Choose the column of `image_columns` that defines the groups.
 
     That is the coarsest one that leaves each class enough groups for folds, and else the finest.
-    A class that is too rare for any column has no say.
+    A class that is too rare for any column has no say. For fixed cameras, it is `location` or
+    the coarsest other column of places, since a finer one would test on learned backgrounds.
 
     Returns
     -------
@@ -39,6 +41,12 @@ def choose_columns(boxes: Boxes) -> tuple[list[str], list[str]]:
     # One video to learn from and one to test on are a fair split. Two cameras or two subfolders
     # are more likely to be a condition, such as day and night.
     usable = [c for c in order if np.median(counts[c]) >= (2 if c.startswith(_RECORDINGS) else 3)]
+    if format_of(boxes).fixed_cameras:
+        folders = [c for c in usable if c.startswith(SUBFOLDER)]
+        # Two values of a named column are known to be places, and so are a fair split too.
+        places = [c for c in order if not c.startswith((*_RECORDINGS, SUBFOLDER))]
+        places = [c for c in places if np.median(counts[c]) >= 2]
+        usable = ["location"] if "location" in places else (places + folders)[:1] or usable
     if not usable:
         return [], order
     enough = np.minimum(np.max([counts[column] for column in usable], axis=0), ENOUGH_GROUPS)

@@ -1,0 +1,1 @@
+"""Camera traps: the animals that MegaDetector found, and labels for them."""
