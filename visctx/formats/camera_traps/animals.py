@@ -33,27 +33,37 @@ def is_animal(boxes: Boxes) -> np.ndarray:
     return np.array(animals)[boxes.label]
 
 
-def confident_animals(boxes: Boxes, threshold: float) -> Boxes:
-    """Keep the animals at or above `threshold`, and say what is left out. All images stay."""
-    confident, animal = boxes.scores >= threshold, is_animal(boxes)
-    kept, others = confident & animal, confident & ~animal
-    counts = {
-        "below that confidence": (~confident).sum(),
-        f"of {' or '.join(sorted(set(boxes.labels[others])))}": others.sum(),
-    }
-    left_out = ", ".join(f"{count:,} {cause}" for cause, count in counts.items() if count)
-    if not kept.any():
-        fix = " To include fainter ones, lower --min-confidence." if animal.any() else ""
+def check_animals(boxes: Boxes, threshold: float) -> None:
+    """Refuse detections that have no animal at or above `threshold`."""
+    scores = boxes.scores[is_animal(boxes)]
+    if not (scores >= threshold).any():
+        fix = " To include fainter ones, lower --min-confidence." if len(scores) else ""
         raise InputError(
             f"{boxes.origin} has no animal with a confidence of at least {threshold:g} in these "
-            f"images. Boxes left out: {left_out or 'none'}.{fix}"
+            f"images. Boxes left out: {_left_out(boxes, threshold)}.{fix}"
         )
+
+
+def confident_animals(boxes: Boxes, threshold: float) -> Boxes:
+    """Keep the animals at or above `threshold`, and say what is left out. All images stay."""
+    check_animals(boxes, threshold)
+    animals = boxes.select((boxes.scores >= threshold) & is_animal(boxes))
     logger.info(
-        f"Animals with a confidence of at least {threshold:g}: {kept.sum():,}, in "
-        f"{len(np.unique(boxes.image[kept])):,} of {len(boxes.image_names):,} images. "
-        f"Boxes left out: {left_out or 'none'}."
+        f"Animals with a confidence of at least {threshold:g}: {len(animals):,}, in "
+        f"{len(np.unique(animals.image)):,} of {len(boxes.image_names):,} images. "
+        f"Boxes left out: {_left_out(boxes, threshold)}."
     )
-    return boxes.select(kept)
+    return animals
+
+
+def _left_out(boxes: Boxes, threshold: float) -> str:
+    faint = boxes.scores < threshold
+    others = ~faint & ~is_animal(boxes)
+    counts = {
+        "below that confidence": faint.sum(),
+        f"of {' or '.join(sorted(set(boxes.labels[others])))}": others.sum(),
+    }
+    return ", ".join(f"{count:,} {cause}" for cause, count in counts.items() if count) or "none"
 
 
 def read_animals_in(

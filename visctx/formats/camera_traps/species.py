@@ -9,6 +9,7 @@ import numpy as np
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
 from visctx.formats.camera_traps.animals import (
+    check_animals,
     confident_animals,
     is_animal,
     read_animals_in,
@@ -83,7 +84,7 @@ def read_labelled_detections(
         )
         labelled = _with_files(confident, images)
     else:
-        confident_animals(boxes, threshold)  # having no animals at all is the plainer fault
+        check_animals(boxes, threshold)
         raise InputError(
             f"{source} has boxes but no species: it has no confident classifications, and no one "
             f"level of its folders is plainly the classes. Run: {fix}."
