@@ -3,16 +3,17 @@
 python benchmarks/accuracy.py DATA WORK presets    both presets, cross-validated on training rows
 python benchmarks/accuracy.py DATA WORK test       the test rows, with paired intervals
 python benchmarks/accuracy.py DATA WORK scenes     Gist alone on scenes8
-python benchmarks/accuracy.py DATA WORK dinov2     needs examples/dinov2 installed
 python benchmarks/accuracy.py DATA WORK attention  objects that fixations reach
 python benchmarks/accuracy.py DATA WORK unfamiliar what is marked as unlike the training images
 """
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from public_sets import import_set
 from skimage import data as pictures
 
 import visctx
@@ -24,15 +25,7 @@ from visctx.models.training import fit_model
 
 DATA, WORK = Path(sys.argv[1]), Path(sys.argv[2])
 SEEDS = (0, 1, 2)
-
-
-def dataset(name: str, seed: int = 0) -> visctx.Dataset:
-    source, options = DATA / name, {"test_fraction": 0.4} if name == "caltech101" else {}
-    if name == "vhr10":
-        source, options = source / "annotations.json", {"groups": source / "groups.csv"}
-    elif name in ("wildlife", "coco800"):
-        source /= "data.yaml" if name == "wildlife" else "annotations.json"
-    return visctx.import_dataset(source, WORK / f"{name}-{seed}", seed=seed, **options)
+dataset = partial(import_set, DATA, WORK)
 
 
 def paired(hits: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> str:
@@ -103,11 +96,6 @@ def scenes() -> None:
             score(dataset("scenes8"), f"{features} {preset}", preset=preset, features=features)
 
 
-def dinov2() -> None:
-    for seed in SEEDS:
-        score(dataset("vhr10", seed), "dinov2-256", preset="paper", features="dinov2-256")
-
-
 def attention() -> None:
     """An object is reached if one of the first N places lies in its box."""
     data, counts, rng = dataset("vhr10"), (1, 5, 10, 20), np.random.default_rng(0)
@@ -144,5 +132,5 @@ def unfamiliar() -> None:
         print(f"{name}: {100 * share:.1f}% of {len(held_out)} test rows; unmarked: {passed}")
 
 
-PARTS = presets, test, scenes, dinov2, attention, unfamiliar
+PARTS = presets, test, scenes, attention, unfamiliar
 {part.__name__: part for part in PARTS}[sys.argv[3]]()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import visctx
+from tests.networks import HAS_DEEP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
@@ -17,6 +18,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, tmp_path):
+    if page.stem == "deep" and not HAS_DEEP:
+        pytest.skip("the extra deep is not installed")
     blocks = re.findall(
         r"^```(bash|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
     )

@@ -7,6 +7,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that importing the package, and `visctx --help`, stay instant.
 _HOMES = {
+    "Backbone": "features.backbone",
     "Boxes": "bounds",
     "Colour": "features.colour",
     "ContextClassifier": "models.estimator",

@@ -11,7 +11,7 @@ from visctx import progress
 from visctx.backend import Backend
 from visctx.classify.kernel import gaussian, pairwise_distances
 from visctx.classify.limits import fold_threads
-from visctx.classify.probabilities import fit_inverse_temperature, softmax
+from visctx.classify.probabilities import held_out_loss
 from visctx.classify.scaling import SCALINGS, Scaling
 from visctx.classify.search import COSTS, GAMMAS, Folds, held_out_scores
 
@@ -44,24 +44,20 @@ def weigh_blocks(
     """Return each block's share of the squared distance, and its best form among the `scalings`.
 
     This is greedy forward selection with repeats: the block that lowers the cross-validated log
-    loss most gains one step of weight, for as long as the loss falls. Unlike accuracy, that loss
-    changes smoothly, so few rows mislead it less. With `keep_all`, every block starts with a step.
+    loss most gains one step of weight, for as long as the loss falls. With `keep_all`, every block
+    starts with a step.
     """
     steps = np.array([min(1, np.sqrt(block.shape[1] / _FULL_WIDTH)) for block in blocks])
     candidates = [Form(*form) for form in product(scalings, (False, True))]
     if not folds.pairs:
         return steps / steps.sum(), candidates[:1] * len(blocks)
     expected = labels[folds.held_out]
-    row_weights = 1 / np.bincount(expected)[expected]
 
     def loss(distances: np.ndarray) -> float:
         kernel = gaussian(distances, GAMMAS[0] / (float(distances.mean(dtype=float)) or 1))
         scores = held_out_scores(kernel, labels, folds, [COSTS[0]], fold_threads(labels, jobs))[0]
-        probabilities = softmax(scores, fit_inverse_temperature(scores, expected))
-        of_true_class = probabilities[np.arange(len(expected)), expected]
         advance(1)
-        # The floor keeps one mislabelled row from deciding.
-        return float(np.average(-np.log(of_true_class + 1e-3), weights=row_weights))
+        return held_out_loss(scores, expected)
 
     def unit_distances(block: np.ndarray, form: Form) -> np.ndarray:
         distances = pairwise_distances(form.fit(block, 1)([block]), jobs, backend)

@@ -43,6 +43,7 @@ def one_experiment(
             help="Feature sets, as in hmax256,gist512,hmax256+gist512.  [default: the paper's six]"
         ),
     ] = None,
+    backbone: options.Backbone = None,
     windows: Annotated[
         str | None, typer.Option(help="Window sides to try with both HMAX and Gist, as in 256,384.")
     ] = None,
@@ -69,7 +70,8 @@ def one_experiment(
         raise InputError("--features and --windows both choose the feature sets. Give one of them.")
     given: dict[str, Any] = {
         "experiments": context.info_name,
-        "features": sets_for_windows(windows) if windows else features,
+        "features": sets_for_windows(windows, has_backbone=bool(backbone)) if windows else features,
+        "backbone": backbone,
         "scaling": scaling and scaling.value,
         "shifts": shifts,
         "p_context": p_context,
@@ -92,6 +94,7 @@ def run(
     dataset: Annotated[
         Path | None, typer.Option(help="Run on this dataset instead of the file's.")
     ] = None,
+    backbone: options.Backbone = None,
     scaling: options.Scaling = None,
     all_trials: AllTrials = False,
     device: options.Device = DeviceName.auto,
@@ -104,6 +107,7 @@ def run(
 
     settings, source = read_settings(file)
     settings = replace(settings, scaling=scaling.value) if scaling else settings
+    settings = replace(settings, backbone=backbone) if backbone else settings
     _run(
         dataset or source, settings, out, device, jobs, as_json, force=force, all_trials=all_trials
     )

@@ -23,6 +23,7 @@ def extract(
         Path, typer.Argument(metavar="DATASET|FOLDER", help="A dataset, or any folder of images.")
     ],
     features: options.Features = None,
+    backbone: options.Backbone = None,
     out: Annotated[Path | None, typer.Option(help="The .npz or .csv file to write.")] = None,
     dictionary: Annotated[
         Path | None, typer.Option(help="Use the HMAX patches of this dictionary or model.")
@@ -62,6 +63,7 @@ def extract(
     result = export.extract(
         source,
         features=features,
+        backbone=backbone,
         dictionary=dictionary,
         patches=patches,
         seed=seed,

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +18,7 @@ app = typer.Typer()
 class Preset(StrEnum):
     paper = "paper"
     tuned = "tuned"
+    deep = "deep"
 
 
 @app.command()
@@ -25,9 +26,11 @@ def train(
     dataset: DatasetFolder,
     model: ModelFile,
     preset: Annotated[
-        Preset, typer.Option(help="The paper's model, or features chosen by cross-validation.")
+        Preset,
+        typer.Option(help="The paper's model, features chosen for the data, or a network."),
     ] = Preset.tuned,
     features: options.Features = None,
+    backbone: options.Backbone = None,
     scaling: options.Scaling = None,
     split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
     patches: options.Patches = 1000,
@@ -51,6 +54,7 @@ def train(
         split=split,
         preset=preset.value,
         features=features,
+        backbone=backbone,
         scaling=scaling and scaling.value,
         patches=patches,
         seed=seed,
@@ -63,7 +67,19 @@ def train(
         return
     names = " + ".join(summary["features"])
     say(f"Trained on {summary['rows']:,} rows: {names}, {summary['route']}")
+    if gain := summary.get("context_gain"):
+        say("Mean class accuracy in nested cross-validation of the training rows:")
+        _print_context_gain(gain)
     say(f"Wrote {model}. 'visctx evaluate' measures its accuracy on held-out rows.")
+
+
+def _print_context_gain(gain: dict[str, Any]) -> None:
+    from visctx.metrics.context_gain import gain_in_words
+
+    keys = "rows", "object_alone", "with_context", "value", "low", "high"
+    rows = [[own.get("size", "all"), *map(own.get, keys)] for own in (gain, *gain["by_size"])]
+    print_table(["objects", "rows", "object alone", "with context", "gain", "low", "high"], rows)
+    say(gain_in_words(gain))
 
 
 @app.command()
@@ -77,8 +93,10 @@ def evaluate(
         Path | None, typer.Option(metavar="MODEL", help="Also give the lead over this model.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="Folder for the confusion matrix and the worst mistakes.")
+        Path | None,
+        typer.Option(help="Folder for a page, with the confusions and the worst mistakes."),
     ] = None,
+    backbone: options.MovedBackbone = None,
     seed: options.Seed = 0,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
@@ -92,7 +110,8 @@ def evaluate(
     from visctx.models.model import Model
     from visctx.storage.atomic import claim_folder
 
-    scored, other = Model.load(model), Model.load(against) if against else None
+    scored = Model.load(model, backbone=backbone)
+    other = Model.load(against) if against else None
     data, engine = Dataset.open(dataset), Engine(device.value, jobs)
     score = partial(evaluation.evaluate, dataset=data, split=split, seed=seed, engine=engine)
     if out:
@@ -114,6 +133,9 @@ def evaluate(
         print_json(summary)
         return
     print_table(["class", "rows", "accuracy"], [row.values() for row in summary["classes"]])
+    if gain := summary["context_gain"]:
+        say()
+        _print_context_gain(gain)
     low, high, learned = summary["low"], summary["high"], summary["training_rows"]
     say(
         f"Mean class accuracy {summary['mean_class_accuracy']:.1f}%"

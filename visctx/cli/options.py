@@ -56,3 +56,15 @@ Features = Annotated[
     str | None, typer.Option(help="Extractors and their windows, as in hmax256,gist512.")
 ]
 Patches = Annotated[int, typer.Option(min=4, max=100_000, help="Size of the HMAX dictionary.")]
+Backbone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FOLDER",
+        help="The pretrained network of the preset deep, and of features such as backbone256.  "
+        "[default: facebook/dinov2-small]",
+    ),
+]
+MovedBackbone = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FOLDER", help="Where the model's network is, if it has moved."),
+]

@@ -45,6 +45,7 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="With --out, draw what moved each answer.")
     ] = False,
+    backbone: options.MovedBackbone = None,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,
     force: options.Force = False,
@@ -58,7 +59,7 @@ def predict(
 
     if explain and not out:
         raise InputError("--explain draws figures. Give a folder for them with --out.")
-    opened, engine = Model.load(model), Engine(device.value, jobs, cache=None)
+    opened, engine = Model.load(model, backbone=backbone), Engine(device.value, jobs, cache=None)
     if opened.object_size and not (boxes or attend or crops):
         raise InputError(
             f"{model} classifies objects in boxes, and none are given. Give --boxes FILE, or "

@@ -13,7 +13,7 @@ from PIL import Image
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.masks import outline_mask
 from visctx.datasets.decoding import room_to_decode
-from visctx.datasets.windows import GREY, cut_window
+from visctx.datasets.windows import GREY, cut_window, object_region, visible_box
 from visctx.errors import InputError, and_more
 from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, read_image
 from visctx.formats.mask_images import read_mask
@@ -236,8 +236,7 @@ class Samples:
         kept = np.sort(first)
         return self.take(kept), np.searchsorted(kept, first)[repeats]
 
-    def window(self, row: int, pixels: np.ndarray, size: int) -> np.ndarray:
-        """Cut a row's window, of `size` pixels a side, from the `pixels` of its image."""
+    def _checked_box(self, row: int, pixels: np.ndarray) -> np.ndarray:
         box = self.boxes.xyxy[row]
         height, width = pixels.shape[:2]
         if box[0] >= width or box[1] >= height or box[2] <= 0 or box[3] <= 0:
@@ -245,9 +244,23 @@ class Samples:
                 f"{self.images[row].name}: the box {box.round(1).tolist()} lies outside the "
                 f"image, which is {width} x {height}. Boxes are xmin, ymin, xmax, ymax in pixels."
             )
+        return box
+
+    def scene(self, row: int, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return all that the framing shows of a row's image, and the object's box within it."""
+        box = self._checked_box(row, pixels)
+        if self.framing == "whole" and not np.isnan(box).any():
+            pixels, box = self.window(row, pixels, 0), np.full(4, np.nan)
+        elif self.framing == "native" and np.isnan(box).any():
+            rows, columns = object_region(box, pixels, self.framing, square=False)
+            box = np.array([columns.start, rows.start, columns.stop, rows.stop], float)
+        return pixels, visible_box(box, pixels)
+
+    def window(self, row: int, pixels: np.ndarray, size: int) -> np.ndarray:
+        """Cut a row's window, of `size` pixels a side, from the `pixels` of its image."""
         return cut_window(
             pixels,
-            box,
+            self._checked_box(row, pixels),
             self.framing,
             size,
             self.shift,

@@ -15,6 +15,7 @@ from visctx.formats.files import MAX_SMALL_BYTES, read_text
 
 EXPERIMENTS = ("window", "shift", "p-context", "confusion", "shuffled", "controls", "bound")
 PAPER_SETS = ("hmax256", "hmax512", "hmax720", "gist512", "gist720", "hmax256+gist512")
+BACKBONE_SETS = ("backbone256", "backbone512", "backbone720", "backbone256+backbone512")
 _COUNTS = {
     "draws": (1, 1000),
     "permutations": (0, 100_000),
@@ -39,6 +40,9 @@ class Settings:
     features
         Feature sets, with ``+`` inside a combination. The first combination gives the roles: its
         first part is the tight feature, on the object, and the rest is the wide one.
+    backbone
+        The network of features such as ``backbone256``: a name on the Hugging Face hub, or a
+        folder. With one, such features take the place of the paper's by default.
     scaling
         "block" divides all of a feature's values by one number, and "value" standardises each.
     p_context
@@ -65,6 +69,7 @@ class Settings:
 
     experiments: Sequence[str] = EXPERIMENTS[:4]
     features: Sequence[str] = PAPER_SETS
+    backbone: str | None = None
     scaling: str = "block"
     p_context: Sequence[int] = tuple(range(0, 101, 10))
     draws: int = 10
@@ -77,6 +82,10 @@ class Settings:
     title: str = "Object classification in context"
 
     def __post_init__(self) -> None:
+        if self.backbone is not None:
+            object.__setattr__(self, "backbone", str(self.backbone))
+            if self.features in (PAPER_SETS, list(PAPER_SETS)):
+                object.__setattr__(self, "features", BACKBONE_SETS)
         choices: dict[str, Any] = {
             "experiments": EXPERIMENTS,
             "features": None,
@@ -135,10 +144,11 @@ def _listed(name: str, given: Any, allowed: Any) -> tuple:
     return tuple(dict.fromkeys(v if isinstance(v, str) else int(v) for v in values))
 
 
-def sets_for_windows(windows: str) -> list[str]:
-    """Name HMAX and Gist on each of these windows, and the paper's combination."""
+def sets_for_windows(windows: str, *, has_backbone: bool) -> list[str]:
+    """Name HMAX and Gist, or else the backbone, on each of these windows, and the combination."""
     sides = _listed("windows", windows, range(64, 4097))
-    return [f"{kind}{side}" for kind in ("hmax", "gist") for side in sides] + [PAPER_SETS[-1]]
+    kinds, sets = (["backbone"], BACKBONE_SETS) if has_backbone else (["hmax", "gist"], PAPER_SETS)
+    return [f"{kind}{side}" for kind in kinds for side in sides] + [sets[-1]]
 
 
 def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
@@ -161,6 +171,8 @@ def read_settings(path: Path) -> tuple[Settings, Path | dict[str, Any]]:
         if not isinstance(size, dict) or not isinstance(dataset, str | None) or (dataset and size):
             raise InputError('Give either dataset = "folder" or a [render] table.')
         size = _known(size, ["seed", "classes", "items", "backgrounds", "views"])
+        if (path.parent / str(given.get("backbone"))).is_dir():
+            given["backbone"] = path.parent / str(given["backbone"])
         return Settings(**given), path.parent / dataset.replace("\\", "/") if dataset else size
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

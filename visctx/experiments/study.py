@@ -16,6 +16,7 @@ from visctx.classify.search import Hyperparameters
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.datasets.design import CONTEXT
 from visctx.datasets.windows import OBJECT_WINDOW
+from visctx.errors import InputError
 from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims
 from visctx.experiments.contrasts import differences, parts_of_gain
@@ -29,7 +30,7 @@ from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
 from visctx.experiments.testability import is_collapsed
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import Feature, parse_features
+from visctx.extraction.feature import Feature, parse_features, with_backbone
 
 logger = logging.getLogger(__name__)
 
@@ -176,7 +177,13 @@ def run_study(
     names = dict.fromkeys(name for training, _ in all_pairs for name in training.features)
     given = {name.lower(): pair for name, pair in (extractors or {}).items()}
     parse = partial(parse_features, seed=settings.seed, patches=settings.patches)
-    features = {name: parse([given.get(name, name)])[0] for name in names}
+    parsed = with_backbone([parse([given.get(name, name)])[0] for name in names], settings.backbone)
+    features = dict(zip(names, parsed, strict=True))
+    if any(feature.kind == "pooled" for feature in parsed):
+        raise InputError(
+            "Experiments compare windows, and a pooled feature sees the whole image. Give the "
+            "network windows instead, as in backbone256+backbone512."
+        )
     wide, engine = (settings.combined or ())[1:], engine or Engine()
     if "bound" in pairs and plan.can_blank_objects:
         _warn_of_hidden_context([features[name] for name in wide])

@@ -17,17 +17,20 @@ from visctx.backend.threads import core_count, ordered_map, process_wide
 from visctx.datasets.decoding import check_decodable, most_decoding_bytes, room_to_decode
 from visctx.datasets.samples import ImageSource, Samples, load_checked
 from visctx.errors import InputError
+from visctx.extraction.cutting import Cutter
 from visctx.extraction.feature import Feature
+from visctx.features.backbone import Pretrained
 from visctx.features.box_size import BoxSize
 from visctx.features.extractor import Extractor
 
 _ROWS_PER_TASK = 16
+_ROWS_FOR_A_NETWORK = {"cpu": 48, "cuda": 256}  # so that few images are split between tasks
 _PIXELS_PER_TASK = 2**26
 _ROWS_FOR_A_NOTICE = 10  # fewer are done before a notice that the CPU is in use could be read
 
 # Each entry is an image, its loader, and some of its rows.
 Task = list[tuple[ImageSource, Callable[[], np.ndarray], list[int]]]
-_Windows = dict[int, np.ndarray]  # one row's windows, by size
+_Windows = dict[int, Any]  # what each feature sees of one row, by the feature's number
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,19 @@ def compute(
     """Yield the values that `needed`, a boolean (features, rows) array, asks for, task by task."""
     extractors = [feature.running_on(device, 1) for feature in features]
     # Nothing says that someone else's transformer may be called from two threads.
-    guards = [nullcontext() if isinstance(e, Extractor) else threading.Lock() for e in extractors]
+    is_ours = [isinstance(extractor, Extractor | Pretrained) for extractor in extractors]
+    guards = [nullcontext() if ours else threading.Lock() for ours in is_ours]
     sizes = np.array([feature.window for feature in features])
-    # BoxSize reads only a window's shape, so its windows need no pixels.
-    seen = {feature.window for feature in features if not isinstance(feature.extractor, BoxSize)}
-
-    def cut(row: int, pixels: np.ndarray, size: int) -> np.ndarray:
-        window = samples.window(row, pixels, size)
-        if size not in seen:
-            return np.broadcast_to(np.uint8(0), window.shape)
-        # A view would keep the whole image in memory.
-        return np.require(window, requirements=["C_CONTIGUOUS", "OWNDATA"])
+    # Windows of size 0 are as large as their boxes, so the number of rows does not bound them.
+    unbounded = {
+        k for k, own in enumerate(extractors) if not (sizes[k] or isinstance(own, BoxSize))
+    }
+    networks = {
+        k: extractor.open()
+        for k, extractor in enumerate(extractors)
+        if isinstance(extractor, Pretrained) and needed[k].any()
+    }
+    strides = {k: network.stride for k, network in networks.items()}
 
     def windows_of(
         task: Task, problems: list[InputError]
@@ -68,11 +73,10 @@ def compute(
             image, load, rows = task.pop(0)  # a loader that is shared holds its image
             try:
                 with room_to_decode(image):
-                    pixels = load()
+                    cutter = Cutter(samples, load(), features, strides)
                     for row in rows:
-                        wanted = set(sizes[needed[:, row]].tolist())
-                        yield row, {size: cut(row, pixels, size) for size in wanted}
-                    del pixels
+                        yield row, cutter.inputs(row, needed[:, row])
+                    del cutter
             except InputError as error:
                 problems.append(InputError(str(error)))  # a traceback would hold the image
 
@@ -81,8 +85,7 @@ def compute(
         with closing(windows_of(task, problems)) as stream:
             for row, own in stream:
                 windows[row] = own
-                # Windows of size 0 are as large as their boxes, so the rows do not bound them.
-                held += own[0].size if 0 in own and 0 in seen else 0
+                held += max((own[k].size for k in unbounded & own.keys()), default=0)
                 if held > 3 * _PIXELS_PER_TASK:
                     batches.append(describe(windows, []))
                     windows, held = {}, 0
@@ -92,7 +95,7 @@ def compute(
         done = np.array(list(windows), int)
         result = Batch([done[wanted[done]] for wanted in needed], [], problems)
         for k, (feature, own) in enumerate(zip(features, result.rows, strict=True)):
-            images = [windows[row][feature.window] for row in own]
+            images = [windows[row][k] for row in own]
             with guards[k]:
                 result.values.append(_transform(extractors[k], images, feature) if images else None)
         return result
@@ -100,11 +103,13 @@ def compute(
     rows = np.flatnonzero(needed.any(axis=0))
     rows_of = samples.rows_by_image(rows)
     check_decodable(rows_of)
-    if (backend := backend_in_use(features, device)) and len(rows) >= _ROWS_FOR_A_NOTICE:
-        backend.announce()  # a GPU announces itself for any number of rows
+    backend = backend_in_use(features, device)
+    if backend and not networks and len(rows) >= _ROWS_FOR_A_NOTICE:
+        backend.announce()  # a GPU announces itself for any number of rows, and so does a network
     pixels = max(int((np.unique(sizes) ** 2).sum()), 256**2)
+    batch_sizes = [_ROWS_FOR_A_NETWORK[network.device] for network in networks.values()]
     rows_per_task = min(
-        max(_ROWS_PER_TASK, select(device).batch_size(pixels)),
+        max(_ROWS_PER_TASK, backend.batch_size(pixels) if backend else 0, *batch_sizes),
         _PIXELS_PER_TASK // pixels,
         math.ceil(len(rows) / core_count(jobs)),
     )
@@ -120,7 +125,7 @@ def compute(
 
 
 def backend_in_use(features: Sequence[Feature], device: str) -> Backend | None:
-    """Return the backend that computes the features, or None if all are plug-ins.
+    """Return the backend that computes the features, or None if all are networks or plug-ins.
 
     Some extractors always use the CPU. If only some use a GPU, this is the GPU.
     """
@@ -156,7 +161,7 @@ def _tasks(rows_of: dict[ImageSource, list[int]], size: int) -> Iterator[Task]:
         yield task
 
 
-def _transform(extractor: Any, images: list[np.ndarray], feature: Feature) -> np.ndarray:
+def _transform(extractor: Any, images: list[Any], feature: Feature) -> np.ndarray:
     values = np.asarray(extractor.transform(images), np.float32)
     if values.ndim != 2 or len(values) != len(images) or not np.isfinite(values).all():
         raise InputError(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from visctx.extraction.cache import Cache
 from visctx.extraction.compute import Batch, compute
 from visctx.extraction.feature import Feature
 from visctx.extraction.fitting import fit_features
+from visctx.features.backbone import Pretrained
+from visctx.features.network import has_torch_gpu
 
 _ROWS_FOR_A_BAR = 10  # fewer rows get no progress bar
 
@@ -55,14 +58,20 @@ class Engine:
     tally: Counter[str] = field(default_factory=Counter, init=False)
 
     def __post_init__(self) -> None:
-        if self.device != "auto" and not self.scheduler:
-            select(self.device)  # a missing GPU is reported before any work
+        # A missing GPU is reported before any work. A pretrained network needs no CuPy for one.
+        suits_networks = self.device == "cuda" and not find_spec("cupy") and has_torch_gpu()
+        if self.device != "auto" and not (self.scheduler or suits_networks):
+            select(self.device)
 
     def extract(self, samples: Samples, features: Sequence[Feature]) -> list[np.ndarray]:
         """Return one float32 array of shape (rows, values) per fitted feature.
 
         A bad image does not stop the others: they are finished and cached before it is reported.
         """
+        for feature in features:
+            if isinstance(feature.extractor, Pretrained):
+                feature.extractor.check_weights()
+
         # Samples to windows. Rows whose windows have the same pixels are extracted once.
         distinct, position = samples.distinct_windows() if self.cache else (samples, slice(None))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from visctx import __version__
 from visctx.annotations.boxes import CORNERS
@@ -16,7 +17,8 @@ from visctx.datasets.samples import Samples, file_images
 from visctx.errors import InputError
 from visctx.extraction.dictionary import read_dictionary
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
+from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features, with_backbone
+from visctx.features.backbone import Backbone, Pretrained
 from visctx.features.hmax import Hmax
 from visctx.formats.images import images_in
 from visctx.formats.matlab_patches import is_matlab_file
@@ -101,6 +103,7 @@ def extract(
     source: Dataset | Path | str,
     *,
     features: Any = None,
+    backbone: str | Path | Backbone | None = None,
     dictionary: Path | str | None = None,
     patches: int = 1000,
     seed: int = 0,
@@ -116,6 +119,9 @@ def extract(
     features
         Names such as ``"hmax256,gist512"``, which is the default (Marat & Itti 2012), or
         ``(transformer, window)`` pairs. Windows are in pixels.
+    backbone
+        The network of features such as ``backbone256``, which is then the default: a name on the
+        Hugging Face hub, or a folder.
     dictionary
         A dictionary or a model whose fitted extractors are used, or a MATLAB file of HMAX
         patches. Without it, they are fitted on the ``train`` split,
@@ -161,11 +167,13 @@ def extract(
         samples = samples if isinstance(source, Dataset) else samples.with_own_intensity_range()
         if dictionary:
             stored = parse_features([(Hmax(dictionary).fit([]), 256), "gist512"])
-    wanted = parse_features(features or stored or PAPER_FEATURES, seed=seed, patches=patches)
+    default = stored or ("backbone256" if backbone else PAPER_FEATURES)
+    wanted = parse_features(features or default, seed=seed, patches=patches)
     if dictionary:
         fitted = [_fitted_like(feature, stored, Path(dictionary)) for feature in wanted]
+        fitted = [_with_weights_noted(feature) for feature in with_backbone(fitted, backbone)]
     else:
-        fitted = engine.fit(wanted, samples.take(pool), labels)
+        fitted = engine.fit(with_backbone(wanted, backbone), samples.take(pool), labels)
     rows = _shard_rows(samples, index, count)
     blocks = engine.extract(samples.take(rows), fitted)
     sampled = {"patches": int(patches), "seed": int(seed)}
@@ -191,4 +199,11 @@ def _fitted_like(feature: Feature, stored: list[Feature], path: Path) -> Feature
         return Feature(nearest.extractor, feature.window)
     if feature.learns:
         raise InputError(f"{path} has no dictionary for {feature.name}. Give a file that has one.")
+    return feature
+
+
+def _with_weights_noted(feature: Feature) -> Feature:
+    """Give a network that no dictionary has the hash of its weights, on which the cache depends."""
+    if isinstance(feature.extractor, Pretrained) and not hasattr(feature.extractor, "weights_"):
+        return Feature(clone(feature.extractor).fit(), feature.window)
     return feature

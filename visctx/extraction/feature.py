@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils import get_tags
 from visctx.errors import InputError, some
 from visctx.extraction.registry import BUILT_IN, build, entry_point, kind_of, plug_ins
 from visctx.extraction.storing import restore_extractor, split_state
+from visctx.features.backbone import Backbone, Dinov2, Pretrained
 from visctx.features.box_size import BoxSize
 from visctx.features.extractor import Extractor
 from visctx.features.hmax import Hmax
@@ -58,7 +60,7 @@ class Feature:
         """Whether its values depend on what it was fitted on."""
         extractor = self.extractor
         if self.is_built_in:
-            return type(extractor).fit is not Extractor.fit
+            return type(extractor).fit not in (Extractor.fit, Pretrained.fit)
         return not isinstance(extractor, BaseEstimator) or get_tags(extractor).requires_fit
 
     @cached_property
@@ -98,7 +100,7 @@ class Feature:
 
     def running_on(self, device: str, jobs: int | None) -> Any:
         """Return the extractor, set to a device and a number of cores if it is built in."""
-        if not isinstance(self.extractor, Extractor):
+        if not isinstance(self.extractor, Extractor | Pretrained):
             return self.extractor
         wanted, extractor = {"device": device, "jobs": jobs}, copy.copy(self.extractor)
         known = extractor.get_params(deep=False)
@@ -133,6 +135,26 @@ def parse_features(
     if not names or len(set(names)) < len(names):
         raise InputError(f"The features are '{some(names)}'. Name at least one, and none twice.")
     return features
+
+
+def with_backbone(features: list[Feature], backbone: str | Path | Backbone | None) -> list[Feature]:
+    """Return the features with another network in those that have one. None changes nothing."""
+    if backbone is None:
+        return features
+    open_to_it = [
+        feature
+        for feature in features
+        if isinstance(feature.extractor, Pretrained) and not isinstance(feature.extractor, Dinov2)
+    ]
+    if not open_to_it:
+        raise InputError(
+            f"A backbone is given, but {' + '.join(feature.name for feature in features)} has no "
+            "use for one. It serves the preset deep, and features such as backbone256."
+        )
+    return [
+        Feature(own.extractor.using(backbone), own.window) if own in open_to_it else own
+        for own in features
+    ]
 
 
 def _per_size(patches: int) -> int:

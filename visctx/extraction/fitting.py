@@ -9,6 +9,7 @@ from visctx.datasets.samples import Samples, Windows
 from visctx.extraction.cache import Cache
 from visctx.extraction.dictionary import pack, unpack
 from visctx.extraction.feature import Feature
+from visctx.features.backbone import Pretrained
 from visctx.features.hmax import Hmax
 from visctx.storage.digests import array_digest, digest
 
@@ -29,6 +30,8 @@ def fit_features(
 
     def fit(feature: Feature, targets: np.ndarray | None) -> Feature:
         fresh = Feature(clone(feature.extractor), feature.window)
+        if isinstance(fresh.extractor, Pretrained):
+            return Feature(fresh.extractor.using(fresh.extractor.network).fit(), feature.window)
         if fresh.is_built_in and not fresh.learns:
             return fresh
         key = None

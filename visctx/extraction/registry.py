@@ -20,6 +20,9 @@ BUILT_IN = {
     "hog": "visctx.features.hog:Hog",
     "statistics": "visctx.features.statistics:Statistics",
     "size": "visctx.features.box_size:BoxSize",
+    "backbone": "visctx.features.backbone:Backbone",
+    "dinov2": "visctx.features.backbone:Dinov2",
+    "pooled": "visctx.features.pooled:Pooled",
 }
 
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from visctx.errors import InputError
 from visctx.extraction.cache import Cache
 from visctx.extraction.engine import Engine
+from visctx.features.backbone import Backbone
 from visctx.formats.grouping.components import components, links_by_key
 from visctx.models.inputs import as_samples
 from visctx.models.model import Model
@@ -21,16 +22,19 @@ from visctx.models.training import DEFAULT_PRESET, fit_model
 
 
 class ContextClassifier(ClassifierMixin, BaseEstimator):
-    """Object and context features, concatenated into a Gaussian-kernel SVM (Marat & Itti 2012).
+    """Object and context features, concatenated into one classifier (Marat & Itti 2012).
 
     Each sample is a uint8 array, a PIL image, an image's path, or a pair of one of these and a
     box ``(xmin, ymin, xmax, ymax)`` in pixels.
 
     Parameters
     ----------
-    preset : {"paper", "tuned"}
+    preset : {"paper", "tuned", "deep"}
+        See `train`.
     features : str or sequence, optional
         Names such as ``"hmax256"``, or ``(transformer, window)`` pairs. By default, the preset's.
+    backbone : str or Backbone, optional
+        The network of the preset ``deep``: a name on the Hugging Face hub, or a folder.
     scaling : {"block", "value"}, optional
         By default, ``paper`` scales each feature as one block, and ``tuned`` chooses.
     framing : {"auto", "native", "box", "whole"}
@@ -67,6 +71,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         preset: str = DEFAULT_PRESET,
         *,
         features: str | Sequence[Any] | None = None,
+        backbone: str | Path | Backbone | None = None,
         scaling: str | None = None,
         framing: str = "auto",
         patches: int = 1000,
@@ -77,6 +82,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.preset = preset
         self.features = features
+        self.backbone = backbone
         self.scaling = scaling
         self.framing = framing
         self.patches = patches
@@ -107,6 +113,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
             join_copies=True,
             preset=self.preset,
             features=self.features,
+            backbone=self.backbone,
             scaling=self.scaling,
             patches=self.patches,
             seed=self.seed,
@@ -139,8 +146,8 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: Path | str, **settings: Any) -> "ContextClassifier":
-        """Open a model file. `settings` are `device`, `jobs` and `cache`."""
-        model = Model.load(path)
+        """Open a model file. `settings` are `device`, `jobs`, `cache` and a moved `backbone`."""
+        model = Model.load(path, backbone=settings.get("backbone"))
         trained = model.settings
         # These let a clone train as the original did. Files of version 1 may lack the last two.
         stored = {"framing": model.framing, "seed": trained["seed"], "scaling": trained["scaling"]}
@@ -152,7 +159,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
             stored["features"] = [
                 f.name if f.kind == "hmax" else (f.extractor, f.window) for f in features
             ]
-        loaded = cls(trained["preset"], **stored, **settings)
+        elif "backbone" in trained:
+            stored["backbone"] = trained["backbone"]
+        loaded = cls(trained["preset"], **stored | settings)
         loaded.model_, loaded.classes_ = model, np.array(model.classes)
         return loaded
 

@@ -19,6 +19,7 @@ from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
+from visctx.metrics.context_gain import context_gain
 from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, interval, resampled_means
 from visctx.models.adapters import as_predictor
 from visctx.models.model import Model
@@ -40,6 +41,8 @@ class Evaluation:
     true_class : int array of shape (n,)
         Each row's true class, as an index into `model.classes`.
     scores : float array of shape (n, classes)
+    object_alone_scores : float array of shape (n, classes), or None
+        For a model of the preset ``deep``, the scores from the object's block alone.
     training_rows : int
         How many of the scored rows the model has learned from.
     left_out : dict
@@ -53,6 +56,7 @@ class Evaluation:
     samples: Samples
     true_class: np.ndarray
     scores: np.ndarray
+    object_alone_scores: np.ndarray | None = None
     training_rows: int
     left_out: dict[str, int]
     seed: int
@@ -110,6 +114,7 @@ class Evaluation:
             "accuracy": float(100 * hits.mean()),
             "chance": 100 / len(self.model.classes),
             "calibration_error": calibration,
+            "context_gain": self._context_gain(),
             "rows": len(self.rows),
             "groups": len(set(groups)),
             "split": self.split,
@@ -125,6 +130,17 @@ class Evaluation:
             "seed": self.seed,
             "visctx_version": __version__,
         }
+
+    def _context_gain(self) -> dict[str, Any] | None:
+        if self.object_alone_scores is None:
+            return None
+        return context_gain(
+            self.true_class,
+            with_context=self.predicted,
+            object_alone=self.object_alone_scores.argmax(axis=1),
+            extent=self.samples.boxes.extent,
+            resample=self._resampled_means,
+        )
 
     def compare(self, other: "Evaluation") -> dict[str, Any]:
         """Return this mean class accuracy minus another model's, with a paired 95% interval.
@@ -227,6 +243,9 @@ def evaluate(
         logger.info(f"Using the model's framing, {framing}, not the dataset's, {dataset.framing}.")
     if isinstance(predictor, Model):
         predictor.warn_of_missing_boxes(samples)
+        scores, object_alone_scores = predictor.score_with_and_without_context(samples, engine)
+    else:
+        scores, object_alone_scores = predictor.score_samples(samples, engine), None
     return Evaluation(
         model=predictor,
         dataset=dataset,
@@ -234,7 +253,8 @@ def evaluate(
         rows=rows[keep],
         samples=samples,
         true_class=true_class[keep],
-        scores=predictor.score_samples(samples, engine),
+        scores=scores,
+        object_alone_scores=object_alone_scores,
         training_rows=int((seen & keep).sum()),
         left_out=left_out,
         seed=seed,

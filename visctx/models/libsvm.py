@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from visctx.annotations.splits import SPLITS
+from visctx.classify.classifier import Classifier
+from visctx.classify.limits import EXACT_ROWS
 from visctx.classify.svm import Svm
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.errors import InputError
@@ -40,13 +42,14 @@ def export_libsvm(
     """
     model, folder = as_model(model), Path(folder)
     dataset = None if dataset is None else as_dataset(dataset)
-    classifier, (block,) = model.classifier, model.classifier.blocks
-    svm = classifier.solution
-    if not isinstance(svm, Svm):
+    classifier = model.classifier
+    if not (isinstance(classifier, Classifier) and isinstance(svm := classifier.solution, Svm)):
         raise InputError(
-            f"This model is a {classifier.route}, which LIBSVM cannot express. Train on fewer rows "
-            "to get an exact SVM, or take the features from 'visctx extract'."
+            f"This model is a {classifier.route}, which LIBSVM cannot express. The presets paper "
+            f"and tuned give an SVM, on up to {EXACT_ROWS:,} rows. Or take the features from "
+            "'visctx extract'."
         )
+    (block,) = classifier.blocks
     claim_folder(folder, KIND)
     numbers = range(1, len(model.classes) + 1)
     header = [

@@ -2,24 +2,28 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from visctx.classify.classifier import Block, Classifier, FeatureValues, class_probabilities
-from visctx.classify.ridge import Ridge
-from visctx.classify.scaling import Scaling
-from visctx.classify.search import Hyperparameters
-from visctx.classify.svm import Svm
+from visctx.classify.classifier import Classifier, FeatureValues, class_probabilities
+from visctx.classify.discriminant import ContextDiscriminant
 from visctx.datasets.samples import Samples
 from visctx.datasets.windows import check_framing
 from visctx.errors import InputError
 from visctx.extraction.dictionary import VERSION_1_READING, pack, unpack
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import Feature
+from visctx.extraction.feature import Feature, with_backbone
+from visctx.features.backbone import Backbone
 from visctx.formats.images import IntensityRange
+from visctx.models.classifier_arrays import (
+    from_named_arrays,
+    named_arrays,
+    pack_classifier,
+    unpack_classifier,
+)
 from visctx.models.familiarity import STATISTICS, Familiarity
 from visctx.models.inputs import as_samples, with_boxes
 from visctx.models.predictor import Predictor
@@ -32,13 +36,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 KIND = "model"
-_SOLUTIONS = {"svm": Svm, "ridge": Ridge}
-_CHOICE_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # `Hyperparameters` in the file
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model(Predictor):
-    """Fitted extractors and an SVM on their concatenated features (Marat & Itti 2012).
+    """Fitted extractors and a classifier of their concatenated features (Marat & Itti 2012).
 
     `train` makes one. It holds all that prediction needs, and it is a `Predictor`.
 
@@ -77,7 +79,7 @@ class Model(Predictor):
     fill: str
     features: list[Feature]
     widths: list[int]  # the number of values of each feature
-    classifier: Classifier  # its one block holds all the features
+    classifier: Classifier | ContextDiscriminant
     object_size: float | None
     intensity_range: IntensityRange
     training: TrainingRecord
@@ -122,8 +124,22 @@ class Model(Predictor):
         """Return calibrated probabilities, of shape (rows, classes)."""
         if not len(samples):
             return np.empty((0, len(self.classes)))
-        values = self.feature_values(samples, engine)
+        return self._classify(self.feature_values(samples, engine), engine)
+
+    def _classify(self, values: FeatureValues, engine: Engine) -> np.ndarray:
+        if isinstance(self.classifier, ContextDiscriminant):
+            return self.classifier.probabilities(values)
         return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
+
+    def score_with_and_without_context(
+        self, samples: Samples, engine: Engine | None = None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Also return the probabilities from the object's block alone, if the model can tell."""
+        classifier, engine = self.classifier, engine or self.engine or Engine()
+        if not (isinstance(classifier, ContextDiscriminant) and self.settings["context_gain"]):
+            return self.probabilities(samples, engine), None
+        values = self.feature_values(samples, engine)
+        return classifier.probabilities(values), classifier.probabilities(values, context=False)
 
     def probabilities_and_unfamiliar(
         self, samples: Samples, engine: Engine
@@ -132,8 +148,7 @@ class Model(Predictor):
         if not (self.familiarity and len(samples)):
             return self.probabilities(samples, engine), None
         values = self.feature_values(samples, engine, STATISTICS)
-        (probabilities,) = class_probabilities([self.classifier], values, jobs=engine.jobs)
-        return probabilities, self.familiarity.unfamiliar(values[STATISTICS])
+        return self._classify(values, engine), self.familiarity.unfamiliar(values[STATISTICS])
 
     def feature_values(self, samples: Samples, engine: Engine, *more: Feature) -> FeatureValues:
         features = [*self.features, *more]
@@ -142,21 +157,21 @@ class Model(Predictor):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx train --json`` prints about the model."""
-        chosen = self.classifier.hyperparameters
-        return {
+        summary = {
+            # The best accuracy of the SVM's search overstates that on new rows, so none is given.
+            "cross_validated_accuracy": None,
             **self.settings,
             "classes": self.classes,
             "framing": self.framing,
             "fill": self.fill,
             "features": [feature.name for feature in self.features],
             "route": self.classifier.route,
-            "support_vectors": len(self.classifier.support),
-            "C": chosen.cost,
-            "gamma": chosen.gamma,
             "intensity_range": self.intensity_range,
-            # The search's best accuracy overstates that on new rows, so none is given.
-            "cross_validated_accuracy": None,
         }
+        if isinstance(self.classifier, Classifier):
+            chosen, vectors = self.classifier.hyperparameters, len(self.classifier.support)
+            summary |= {"support_vectors": vectors, "C": chosen.cost, "gamma": chosen.gamma}
+        return summary
 
     def save(self, path: Path | str, *, thumbnails: bool = True) -> None:
         """Write one file of arrays and JSON, which every later visctx opens.
@@ -164,62 +179,52 @@ class Model(Predictor):
         With `thumbnails`, it holds each training image at 64 x 64 pixels, by which `evaluate`
         recognises copies. Leave them out before you share a model of private images.
         """
-        classifier, (block,) = self.classifier, self.classifier.blocks
         descriptions, arrays = pack(self.features)
-        solution = next(k for k, cls in _SOLUTIONS.items() if isinstance(classifier.solution, cls))
-        for prefix, part in (("scaling", block.scaling), (solution, classifier.solution)):
-            arrays |= {f"{prefix}/{name}": array for name, array in vars(part).items()}
+        about_classifier, classifier_arrays = pack_classifier(self.classifier)
         meta = {
             "classes": self.classes,
             "framing": self.framing,
             "fill": self.fill,
             "features": descriptions,
             "widths": self.widths,
-            "machine": solution,
-            "choice": dict(zip(_CHOICE_KEYS, astuple(classifier.hyperparameters), strict=True)),
+            **about_classifier,
             "object_size": self.object_size,
             "intensity_range": self.intensity_range,
             "settings": self.settings,
         }
         training = self.training if thumbnails else replace(self.training, thumbnails=[])
-        arrays |= {"vectors": block.vectors, **training.to_arrays()}
+        arrays |= {**classifier_arrays, **training.to_arrays()}
         if self.familiarity:
-            arrays |= {f"familiarity/{name}": own for name, own in vars(self.familiarity).items()}
+            arrays |= named_arrays("familiarity", self.familiarity)
         archive.save(Path(path), KIND, meta, arrays)
 
     @classmethod
-    def load(cls, path: Path | str) -> "Model":
-        """Open a model file. No code runs but that of installed extractors."""
+    def load(cls, path: Path | str, *, backbone: str | Path | Backbone | None = None) -> "Model":
+        """Open a model file. No code runs but that of installed extractors.
+
+        `backbone` says where its pretrained network is now, if that has moved.
+        """
         meta, arrays = archive.load(Path(path), KIND)
         if meta["format_version"] == 1:
             meta |= VERSION_1_READING
             meta["settings"] = {"scaling": "value", **meta.get("settings", {})}
             # It knew its training images only by their digests.
             arrays = TrainingRecord(np.empty(0), [], np.empty(0, "S32")).to_arrays() | arrays
-
-        def part(kind: Any, prefix: str) -> Any:
-            return kind(*(arrays[f"{prefix}/{field.name}"] for field in fields(kind)))
-
-        has_familiarity = any(name.startswith("familiarity/") for name in arrays)
         try:
-            features, vectors = unpack(meta["features"], arrays), arrays["vectors"]
-            classifier = Classifier(
-                blocks=(Block(tuple(features), part(Scaling, "scaling"), vectors),),
-                support=np.arange(len(vectors)),
-                solution=part(_SOLUTIONS[meta["machine"]], meta["machine"]),
-                hyperparameters=Hyperparameters(*(meta["choice"][k] for k in _CHOICE_KEYS)),
-            )
+            features, familiarity = with_backbone(unpack(meta["features"], arrays), backbone), None
+            if any(name.startswith("familiarity/") for name in arrays):
+                familiarity = from_named_arrays(Familiarity, "familiarity", arrays)
             return cls(
                 classes=meta["classes"],
                 framing=check_framing(meta["framing"]),
                 fill=meta["fill"],
                 features=features,
                 widths=meta["widths"],
-                classifier=classifier,
+                classifier=unpack_classifier(meta, arrays, features),
                 object_size=meta["object_size"],
                 intensity_range=meta["intensity_range"],
                 training=TrainingRecord.from_arrays(arrays),
-                familiarity=part(Familiarity, "familiarity") if has_familiarity else None,
+                familiarity=familiarity,
                 settings=meta["settings"],
             )
         except InputError as error:

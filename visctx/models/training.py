@@ -1,5 +1,6 @@
 """From labelled samples to a trained model."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from visctx.backend import select
-from visctx.classify.classifier import Block, fit_classifiers
+from visctx.classify.classifier import Block, Classifier, fit_classifiers
+from visctx.classify.discriminant import ContextDiscriminant
 from visctx.classify.limits import check_training_memory
 from visctx.classify.scaling import SCALINGS, check_scaling
 from visctx.classify.search import Folds, search_rows
@@ -17,14 +19,18 @@ from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
-from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features
+from visctx.extraction.feature import PAPER_FEATURES, Feature, parse_features, with_backbone
+from visctx.features.backbone import Backbone, Pretrained
 from visctx.formats.grouping.components import links_by_key
 from visctx.formats.grouping.find import find_groups
+from visctx.models.deep import DEEP_FEATURES, check_deep_features, fit_deep
 from visctx.models.familiarity import Familiarity
 from visctx.models.model import Model
 from visctx.models.training_record import TrainingRecord
 
-PRESETS = ("paper", "tuned")
+logger = logging.getLogger(__name__)
+
+PRESETS = ("paper", "tuned", "deep")
 DEFAULT_PRESET = "tuned"
 MAX_CLASSES = 1000  # one-against-one needs an SVM for every pair
 
@@ -36,6 +42,7 @@ CANDIDATES = {
     "whole": "hmax256,gist128,gist256,gist512,hog256,spin256,colour256",
 }
 _SELECTION_ROWS = 3000
+_POOR_ACCURACY = 85  # in the cross-validation of `tuned`; below it, `deep` is suggested
 
 
 def train(
@@ -44,6 +51,7 @@ def train(
     split: str = "train",
     preset: str = DEFAULT_PRESET,
     features: str | Iterable[Any] | None = None,
+    backbone: str | Path | Backbone | None = None,
     scaling: str | None = None,
     patches: int = 1000,
     seed: int = 0,
@@ -55,13 +63,17 @@ def train(
     ----------
     split
         The rows to learn from: a split's name, or ``all``.
-    preset : {"tuned", "paper"}
+    preset : {"tuned", "paper", "deep"}
         ``paper`` is the model of Marat & Itti (2012): HMAX on a window of 256 pixels and Gist on
         one of 512, concatenated into an RBF-SVM. ``tuned`` chooses features and their weights by
-        cross-validation.
+        cross-validation. ``deep`` pools the features of a pretrained network over the object, a
+        ring around it and the scene; it needs the extra ``deep``.
     features
         Names such as ``"hmax256,gist512"``, or ``(transformer, window)`` pairs, in place of the
         preset's. Windows are in pixels.
+    backbone
+        That network, as a name on the Hugging Face hub, a folder or a `Backbone`. The default is
+        DINOv2-small.
     scaling : {"block", "value"}, optional
         ``block`` divides all of a feature's values by one number, and ``value`` standardises each.
         By default, ``paper`` uses ``block``, and ``tuned`` chooses for each feature.
@@ -88,6 +100,7 @@ def train(
         group_names=[name for c in named_by for name in samples.boxes.columns.get(c, ())],
         preset=preset,
         features=features,
+        backbone=backbone,
         scaling=scaling,
         patches=patches,
         seed=seed,
@@ -117,6 +130,7 @@ def fit_model(
     join_copies: bool = False,
     preset: str,
     features: str | Iterable[Any] | None,
+    backbone: str | Path | Backbone | None = None,
     scaling: str | None = None,
     patches: int,
     seed: int,
@@ -129,35 +143,27 @@ def fit_model(
     those of `train`.
     """
     if preset not in PRESETS:
-        raise InputError(f"The preset '{preset}' is unknown. Choose {' or '.join(PRESETS)}.")
-    allowed = list(SCALINGS) if scaling is None else [check_scaling(scaling)]
+        raise InputError(f"The preset '{preset}' is unknown. Choose {some(PRESETS)}.")
+    if scaling is not None and check_scaling(scaling) != "block" and preset == "deep":
+        raise InputError("The preset deep always scales by blocks. Leave out --scaling.")
     classes, numbers = number_classes(labels)
-    default = PAPER_FEATURES if preset == "paper" else CANDIDATES[samples.framing]
-    wanted = parse_features(features or default, seed=seed, patches=patches)
+    default = {"paper": PAPER_FEATURES, "tuned": CANDIDATES[samples.framing], "deep": DEEP_FEATURES}
+    wanted = parse_features(features or default[preset], seed=seed, patches=patches)
+    wanted = with_backbone(wanted, backbone)
+    if preset == "deep":
+        check_deep_features(wanted)
+    fitted = engine.fit(wanted, samples, numbers)
     training = TrainingRecord.of(samples, group_names, engine)
     samples = _with_copies_joined(samples, training, engine.jobs) if join_copies else samples
-    fitted, groups = engine.fit(wanted, samples, numbers), samples.boxes.groups
-    widths = [getattr(feature.extractor, "n_features", 1) for feature in fitted]
-    # The preset `tuned` may drop all candidates but one.
-    check_training_memory(numbers, sum(widths) if preset == "paper" or features else min(widths))
-    settings = {"preset": preset, "seed": seed, "rows": len(labels), "groups": len(set(groups))}
-    settings |= {"patches": int(patches), "features_given": bool(features)}
-    if preset == "paper":
+    settings = {"preset": preset, "seed": seed, "rows": len(labels), "scaling": scaling}
+    settings |= {"groups": len(set(samples.boxes.groups)), "patches": int(patches)}
+    settings |= {"features_given": bool(features), **_backbone_settings(fitted)}
+    classifier: Classifier | ContextDiscriminant
+    if preset == "deep":
         values = dict(zip(fitted, engine.extract(samples, fitted), strict=True))
-        settings["scaling"] = name = scaling or "block"
-        scalings = {feature: SCALINGS[name](block) for feature, block in values.items()}
+        classifier, chosen = fit_deep(values, samples, numbers, seed=seed, jobs=engine.jobs)
     else:
-        keep_all = bool(features)  # features that the user names are weighted, but never dropped
-        values, weights, forms = _select(fitted, samples, numbers, allowed, keep_all, seed, engine)
-        scalings = {f: forms[f].fit(block, weights[f]) for f, block in values.items()}
-        settings["scaling"] = scaling
-        settings["scalings"] = {feature.name: forms[feature].scaling for feature in values}
-        settings["weights"] = {feature.name: round(weights[feature], 4) for feature in values}
-        settings["square_roots"] = [feature.name for feature in values if forms[feature].root]
-    inputs = [(Block.of(values, scalings),)]
-    (classifier,) = fit_classifiers(
-        inputs, numbers, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
-    )
+        values, classifier, chosen = _fit_svm(fitted, samples, numbers, settings, engine)
     sides = samples.boxes.extent.max(axis=1)
     return Model(
         classes=classes,
@@ -165,13 +171,58 @@ def fit_model(
         fill=samples.fill,
         features=list(values),
         widths=[block.shape[1] for block in values.values()],
-        classifier=classifier.with_support_only(),
+        classifier=classifier,
         object_size=float(np.nanmedian(sides)) if np.isfinite(sides).any() else None,
         intensity_range=samples.intensity_range,
         training=training,
         familiarity=Familiarity.fit(samples, numbers, seed, engine),
-        settings=settings,
+        settings=settings | chosen,
     )
+
+
+def _backbone_settings(features: list[Feature]) -> dict[str, Any]:
+    networks = [feature.extractor for feature in features]
+    first = next((own for own in networks if isinstance(own, Pretrained)), None)
+    return {"backbone": first.network, "backbone_hash": first.weights_} if first else {}
+
+
+def _fit_svm(
+    features: list[Feature],
+    samples: Samples,
+    labels: np.ndarray,
+    settings: dict[str, Any],
+    engine: Engine,
+) -> tuple[dict[Feature, np.ndarray], Classifier, dict[str, Any]]:
+    """Return the values, the classifier and the choices of the preset `paper` or `tuned`."""
+    is_paper, scaling, seed = settings["preset"] == "paper", settings["scaling"], settings["seed"]
+    keep_all = is_paper or settings["features_given"]  # named features are weighted, never dropped
+    widths = [getattr(feature.extractor, "n_features", 1) for feature in features]
+    check_training_memory(labels, sum(widths) if keep_all else min(widths))
+    chosen: dict[str, Any]
+    if is_paper:
+        values = dict(zip(features, engine.extract(samples, features), strict=True))
+        chosen = {"scaling": scaling or "block"}
+        scalings = {f: SCALINGS[chosen["scaling"]](block) for f, block in values.items()}
+    else:
+        allowed = [scaling] if scaling else list(SCALINGS)
+        values, weights, forms = _select(features, samples, labels, allowed, keep_all, seed, engine)
+        scalings = {f: forms[f].fit(block, weights[f]) for f, block in values.items()}
+        chosen = {
+            "scalings": {feature.name: forms[feature].scaling for feature in values},
+            "weights": {feature.name: round(weights[feature], 4) for feature in values},
+            "square_roots": [feature.name for feature in values if forms[feature].root],
+        }
+    inputs, groups = [(Block.of(values, scalings),)], samples.boxes.groups
+    (classifier,) = fit_classifiers(
+        inputs, labels, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
+    )
+    accuracy = classifier.hyperparameters.accuracy
+    if not is_paper and accuracy is not None and accuracy < _POOR_ACCURACY:
+        logger.info(
+            "These features often miss in cross-validation. On photographs, a pretrained network "
+            "is usually far more accurate: install the extra 'deep', and try --preset deep."
+        )
+    return values, classifier.with_support_only(), chosen
 
 
 def _with_copies_joined(samples: Samples, training: TrainingRecord, jobs: int | None) -> Samples:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from visctx.formats.tables import write_csv
+from visctx.metrics.context_gain import gain_in_words
 from visctx.models.evaluation import KIND, Evaluation
 from visctx.report.figures import new_figure, save_figure, style
 from visctx.report.fonts import Key
+from visctx.report.page import write_page
 from visctx.report.sheets import mistakes_sheet, write_sheet
 from visctx.storage.atomic import claim_folder, write_json
 
@@ -44,7 +46,7 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 
 @style()
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
-    """Write the confusion matrix, the predictions, the worst mistakes and the summary.
+    """Write a page, the confusion matrix, the predictions, the worst mistakes and the summary.
 
     `folder` must be new, empty, or hold an earlier evaluation.
 
@@ -56,7 +58,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     >>> model = visctx.train(toys, preset="paper", features="gist256")
     >>> visctx.write_evaluation(visctx.evaluate(model, toys), "report")
     >>> sorted(name for name in os.listdir("report") if not name.startswith("."))
-    ['confusion.csv', 'confusion.png', 'evaluation.json', 'mistakes.png', 'predictions.csv']
+    ['confusion.csv', 'confusion.png', 'evaluation.json', 'index.html', 'mistakes.png',
+     'predictions.csv']
     """
     folder = Path(folder)
     claim_folder(folder, KIND)
@@ -69,8 +72,21 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     image = draw_confusion(axes, confusion.to_numpy(), classes, title)
     figure.colorbar(image, ax=axes, shrink=0.6, label="Percent of the true class")
     numbers: Key = {}
-    save_figure(figure, folder / "confusion.png", numbers)
+    confusion_png = save_figure(figure, folder / "confusion.png", numbers)
     write_csv(folder / "confusion.csv", confusion.reset_index(allow_duplicates=True))
     write_csv(folder / "predictions.csv", evaluation.to_pandas())
     write_sheet(folder / "mistakes.png", mistakes_sheet(evaluation, numbers=numbers))
-    write_json(folder / "evaluation.json", evaluation.to_dict())
+    summary = evaluation.to_dict()
+    write_json(folder / "evaluation.json", summary)
+    gain, scored = summary["context_gain"], [row for row in summary["classes"] if row["rows"]]
+    write_page(
+        folder / "index.html",
+        "evaluation.html",
+        title=f"Evaluation on {evaluation.dataset.folder.resolve().name}",
+        summary=summary,
+        gain=gain,
+        gain_in_words=gain and gain_in_words(gain),
+        classes=sorted(scored, key=lambda row: row["accuracy"]),
+        confusion=confusion_png,
+        mistakes=(folder / "mistakes.png").read_bytes(),
+    )

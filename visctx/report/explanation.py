@@ -13,6 +13,7 @@ from visctx.datasets.samples import Samples, load_checked
 from visctx.extraction.engine import Engine
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
+from visctx.features.pooled import ImageViews
 from visctx.features.saliency import CELL, saliency
 from visctx.models.contributions import AS_IT_IS, blanked_versions, contributions
 from visctx.models.model import Model
@@ -22,6 +23,7 @@ from visctx.report.fonts import Key
 from visctx.storage.atomic import claim_folder
 
 _SHOWN_SIDE = 1600  # pixels; a larger image is shrunk for drawing
+_POOLED_WINDOW = 512  # shown for a feature that sees the whole image
 _COLOURS = BLACK, BLUE, ORANGE, GREY  # of the blanked versions
 
 
@@ -77,7 +79,7 @@ def reasons_figure(model: Model, sample: Samples, pixels: np.ndarray, engine: En
     figure: Any = Figure(figsize=(12, 3 * (2 + bool(inner))))
     rows = figure.subfigures(2 + bool(inner), 1)
     _draw_answer(rows[0], model, sample, pixels, engine)
-    _draw_windows(rows[1], model, sample, pixels)
+    _draw_windows(rows[1], model, sample, pixels, engine)
     if inner:
         places = rows[2].subfigures(1, len(inner), squeeze=False)[0]
         for place, (draw, feature) in zip(places, inner, strict=True):
@@ -90,7 +92,8 @@ def _draw_answer(
     place: Any, model: Model, sample: Samples, pixels: np.ndarray, engine: Engine
 ) -> None:
     versions = blanked_versions(sample, pixels)
-    given, widest = contributions(model, versions, engine), max(f.window for f in model.features)
+    given = contributions(model, versions, engine)
+    widest = max(_POOLED_WINDOW if f.kind == "pooled" else f.window for f in model.features)
     *shown, bars = place.subplots(1, len(versions) + 1, width_ratios=[*[1] * len(versions), 1.6])
     leading = np.argsort(-given[AS_IT_IS], kind="stable")[:4]
     for k, (ax, (name, version)) in enumerate(zip(shown, versions.items(), strict=True)):
@@ -105,13 +108,25 @@ def _draw_answer(
         bars.set_xlabel("A bar counts only as far as it\ndiffers from that of Neither")
 
 
-def _draw_windows(place: Any, model: Model, sample: Samples, pixels: np.ndarray) -> None:
+def _draw_windows(
+    place: Any, model: Model, sample: Samples, pixels: np.ndarray, engine: Engine
+) -> None:
     place.suptitle("The model's windows, and its features on each", size=10)
-    sizes = sorted({feature.window for feature in model.features})
-    for ax, size in zip(place.subplots(1, len(sizes), squeeze=False)[0], sizes, strict=True):
-        ax.imshow(sample.window(0, pixels, size))
-        names = [feature.name for feature in model.features if feature.window == size]
-        ax.set(xlabel=textwrap.fill(", ".join(names), 32), xticks=[], yticks=[])
+    windowed = [feature for feature in model.features if feature.kind != "pooled"]
+    shown = {}
+    for size in sorted({feature.window for feature in windowed}):
+        names = [feature.name for feature in windowed if feature.window == size]
+        shown[", ".join(names)] = sample.window(0, pixels, size)
+    for feature in (own for own in model.features if own not in windowed):
+        scene, box = sample.scene(0, pixels)
+        stride = feature.running_on(engine.device, 1).open().stride
+        views = ImageViews(scene, side=feature.window, stride=stride).of(box)
+        shown[f"{feature.name}: scene"] = views.scene.pixels
+        if views.close_up:
+            shown[f"{feature.name}: close-up"] = views.close_up.pixels
+    for ax, name in zip(place.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+        ax.imshow(shown[name])
+        ax.set(xlabel=textwrap.fill(name, 32), xticks=[], yticks=[])
 
 
 def _draw_c1(place: Any, hmax: Hmax, window: np.ndarray, name: str) -> None:
