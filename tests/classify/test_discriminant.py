@@ -65,10 +65,10 @@ def test_probabilities_are_calibrated_for_unequal_classes():
     rng, shares = np.random.default_rng(0), [0.6, 0.1, 0.1, 0.1, 0.1]
     labels, new = (rng.choice(5, count, p=shares) for count in (2000, 10_000))
 
-    fit = fit_with_context([block(labels, 0.25, 0)], labels, np.arange(2000))
+    fit = fit_with_context([block(labels, 0.45, 0)], labels, np.arange(2000))
 
-    probabilities = fit.with_context.probabilities(block(new, 0.25, 1))
-    assert 0.4 < (probabilities.argmax(axis=1) == new).mean() < 0.8
+    probabilities = fit.with_context.probabilities(block(new, 0.45, 1))
+    assert 0.6 < (probabilities.argmax(axis=1) == new).mean() < 0.85
     assert calibration_error(probabilities, new) < 3
 
 

@@ -14,20 +14,20 @@ from visctx import InputError
 from visctx.features.network import open_network
 
 
-def run_python(code, *arguments, **options):
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+def test_the_core_never_imports_pytorch(job, tmp_path):
+    code = "import sys, visctx; visctx.train(sys.argv[1], features='gist64'); print(*sys.modules)"
+
+    modules = subprocess.check_output([sys.executable, "-c", code, job.dataset], text=True).split()
+
+    assert "sklearn" in modules and not {"torch", "transformers"} & set(modules)
 
 
-def test_the_core_never_imports_pytorch_and_names_the_extra_when_it_is_missing(job, tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from visctx.cli import main; main()"
-    train = "train", job.dataset, tmp_path / "model"
+def test_a_missing_extra_is_named(cli, job, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
 
-    assert run_python(code, *train, "--features", "gist64").returncode == 0
-    refused = run_python(code, *train, "--preset", "deep")
+    refused = cli("train", job.dataset, tmp_path / "model", "--preset", "deep")
 
-    assert refused.returncode == 1 and refused.stderr.count("\n") == 1
-    assert "'deep' extra" in refused.stderr
+    assert refused.status == 1 and refused.err.count("\n") == 1 and "'deep' extra" in refused.err
 
 
 @needs_deep

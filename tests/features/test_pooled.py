@@ -24,7 +24,7 @@ def test_objects_share_the_scene_and_only_small_ones_get_a_close_up():
 
 @pytest.mark.parametrize("corner", [(0, 0), (2480, 1490), (5950, 3950)])
 def test_a_small_object_in_a_large_image_is_seen_in_a_tile(corner):
-    image, box = np.zeros((4000, 6000, 3), np.uint8), np.array(corner * 2) + (0.0, 0, 50, 50)
+    image, box = np.zeros((4000, 6000, 3), np.uint8), np.add(corner * 2, (0.0, 0, 50, 50))
     image[corner[1] : corner[1] + 50, corner[0] : corner[0] + 50] = 255
 
     scene, close_up = views_of(image).of(box)

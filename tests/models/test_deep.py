@@ -1,4 +1,4 @@
-"""The preset `deep`, on DINOv2-small where its answers matter, and else on small random networks."""
+"""The preset `deep`, on DINOv2-small where its answers matter, else on small random networks."""
 
 import json
 import logging
@@ -115,7 +115,7 @@ def test_a_backbone_serves_in_experiments_and_on_a_cluster(cli, job, tmp_path):
     assert "compare windows" in cli(*run, "--features", "pooled280").err
 
     options = {"features": "pooled280,backbone256", "backbone": network}
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
         engine = visctx.Engine(cache=None, scheduler=cluster.scheduler_address)
         remote = visctx.extract(job.dataset, **options, engine=engine).values

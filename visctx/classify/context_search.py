@@ -16,8 +16,9 @@ import numpy as np
 from visctx import progress
 from visctx.backend import memory
 from visctx.backend.threads import one_blas_thread, ordered_map
+from visctx.classify.calibration import Calibration
 from visctx.classify.discriminant import Discriminant, Moments, Sums, solve
-from visctx.classify.probabilities import fit_class_temperatures, held_out_loss
+from visctx.classify.probabilities import held_out_loss
 from visctx.classify.scaling import block_scaling
 from visctx.classify.search import FOLDS, search_rows
 from visctx.metrics.folds import grouped_folds
@@ -175,7 +176,7 @@ def fit_with_context(
         return Discriminant(
             coefficients=np.concatenate([own for own, _ in undone], dtype=np.float32),
             intercepts=intercepts + sum(own for _, own in undone),
-            inverse_temperatures=fit_class_temperatures(scores[held_out], labels[held_out]),
+            calibration=Calibration.fit(scores[held_out], labels[held_out]),
         )
 
     best, best_alone = (

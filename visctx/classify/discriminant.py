@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visctx.classify.probabilities import softmax
+from visctx.classify.calibration import Calibration
 from visctx.classify.scaling import chunks
 
 
@@ -20,13 +20,13 @@ from visctx.classify.scaling import chunks
 class Discriminant:
     coefficients: np.ndarray  # (values, classes)
     intercepts: np.ndarray  # (classes,)
-    inverse_temperatures: np.ndarray  # (classes,): a row takes that of its highest-scoring class
+    calibration: Calibration
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """Return float64 probabilities of shape (rows, classes)."""
         coefficients = self.coefficients.astype(float)
-        scores = np.concatenate([rows @ coefficients for rows in chunks(values)]) + self.intercepts
-        return softmax(scores * self.inverse_temperatures[scores.argmax(axis=1), None], 1)
+        scores = (rows @ coefficients + self.intercepts for rows in chunks(values))
+        return np.concatenate([self.calibration.probabilities(own) for own in scores])
 
 
 @dataclass(frozen=True, eq=False)

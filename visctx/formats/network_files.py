@@ -22,8 +22,7 @@ _CONFIG, _PREPROCESSOR, _WEIGHTS = "config.json", "preprocessor_config.json", "m
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-@cache
-def require_deep_extra() -> None:
+def _require_deep_extra() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
             "A pretrained network needs PyTorch and transformers. Install visctx with its 'deep' "
@@ -33,7 +32,7 @@ def require_deep_extra() -> None:
 
 def network_folder(name: str) -> Path:
     """Return the folder of a network. A hub name is downloaded once, and then works offline."""
-    require_deep_extra()
+    _require_deep_extra()
     folder = Path(name) if Path(name).is_dir() else _from_hub(name)
     if not (folder / _CONFIG).exists():
         raise InputError(f"{name} has no {_CONFIG}. Give a folder that save_pretrained wrote.")

@@ -1,7 +1,7 @@
 """A model's classifier as the JSON and the arrays of its file."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,19 @@ _CHOICE_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # `Hyperparameters` i
 
 
 def named_arrays(prefix: str, part: Any) -> dict[str, np.ndarray]:
-    """Name the fields of a dataclass of arrays."""
-    return {f"{prefix}/{name}": array for name, array in vars(part).items()}
+    """Name the fields of a dataclass of arrays, and those of any such dataclass within it."""
+    arrays = {}
+    for field, value in vars(part).items():
+        name = f"{prefix}/{field}"
+        arrays |= named_arrays(name, value) if is_dataclass(value) else {name: value}
+    return arrays
 
 
 def from_named_arrays(kind: Any, prefix: str, arrays: Arrays) -> Any:
-    return kind(*(arrays[f"{prefix}/{field.name}"] for field in fields(kind)))
+    def part(name: str, own_kind: Any) -> Any:
+        return from_named_arrays(own_kind, name, arrays) if is_dataclass(own_kind) else arrays[name]
+
+    return kind(*(part(f"{prefix}/{field.name}", field.type) for field in fields(kind)))
 
 
 def pack_classifier(classifier: Classifier | ContextDiscriminant) -> tuple[dict[str, Any], Arrays]:
