@@ -29,6 +29,7 @@ nav:
       - guides/camera-traps.md
       - guides/any-model.md
       - guides/tuned.md
+      - guides/deep.md
       - guides/attention.md
       - guides/features.md
       - guides/plug-ins.md
@@ -41,6 +42,7 @@ nav:
   - Methods:
       - methods/features.md
       - methods/classifier.md
+      - methods/deep.md
       - methods/groups.md
       - methods/databases.md
       - methods/study.md

@@ -1,9 +1,10 @@
 """Calibrated probabilities from a classifier that weighs all classes alike.
 
-Such a classifier is right more often when it names a common class than when it names a rare one:
-no single temperature fits both. Vector scaling, which gives each class a factor and an offset, tells
-how likely the answer is to be right. It would also change the answer to a commoner class. So each
-row gets the temperature at which its answer has that probability, and the classes keep their order.
+Such a classifier is right more often when it names a common class than when it names a rare one,
+and no single temperature fits both. Vector scaling, which gives each class a factor and an offset,
+tells how likely the answer is to be right. It would also change the answer to a commoner class. So
+each row gets the temperature at which its answer has that probability, which keeps the classes'
+order.
 """
 
 from dataclasses import dataclass
