@@ -16,6 +16,13 @@ _KINDS = {
         "ResNetConfig",
         {"embedding_size": 8, "hidden_sizes": [8, 16, 16, 32], "depths": [1] * 4},
     ),
+    "swin": ("SwinModel", "SwinConfig", {"embed_dim": 16, "depths": [1, 1], "num_heads": [2, 2]}),
+    "masking": ("ViTMAEModel", "ViTMAEConfig", {**_TRANSFORMER, "intermediate_size": 32}),
+    "detector": (
+        "YolosForObjectDetection",
+        "YolosConfig",
+        {**_TRANSFORMER, "intermediate_size": 32},
+    ),
     "text": ("BertModel", "BertConfig", {**_TRANSFORMER, "vocab_size": 10}),
 }
 

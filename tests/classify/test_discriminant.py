@@ -56,7 +56,7 @@ def test_the_nested_estimate_is_at_chance_when_only_groups_can_be_recognised():
         rng, labels = np.random.default_rng(seed), groups % 2
         blocks = [rng.normal(size=(30, 15)).astype("f4")[groups] for _ in range(2)]
         fit = fit_with_context(blocks, labels, groups, seed=seed)
-        accuracies.append((fit.predicted_with_context == labels[fit.held_out]).mean())
+        accuracies.append((fit.predicted_with_context == labels).mean())
 
     assert np.mean(accuracies) == pytest.approx(0.5, abs=0.06)
 

@@ -12,6 +12,7 @@ from tests.images import picture, texture
 from tests.networks import needs_deep, tiny_network
 from visctx import InputError
 from visctx.features.network import open_network
+from visctx.formats.network_files import network_folder
 
 
 def test_the_core_never_imports_pytorch(job, tmp_path):
@@ -31,16 +32,18 @@ def test_a_missing_extra_is_named(cli, job, tmp_path, monkeypatch):
 
 
 @needs_deep
-@pytest.mark.parametrize(("kind", "stride"), [("vit", 16), ("registers", 16), ("resnet", 32)])
+@pytest.mark.parametrize(
+    ("kind", "stride"), [("vit", 16), ("registers", 16), ("resnet", 32), ("swin", 8)]
+)
 def test_patches_lie_where_their_pixels_do(kind, stride, tmp_path):
     network = open_network(str(tiny_network(tmp_path, kind)), "cpu", "float32")
-    image = np.zeros((6 * stride, 9 * stride, 3), np.uint8)
+    image = np.zeros((8 * stride, 9 * stride, 3), np.uint8)
     marked = image.copy()
     marked[stride : 2 * stride, 7 * stride : 8 * stride] = texture(0, stride)
 
     plain, changed = network.encode([image, marked])
 
-    assert network.stride == stride and plain.patches.shape == (6, 9, 32)
+    assert network.stride == stride and plain.patches.shape == (8, 9, 32)
     difference = np.linalg.norm(changed.patches - plain.patches, axis=2)
     row, column = np.unravel_index(difference.argmax(), difference.shape)
     assert row in (1, 2) and column in (7, 8) if kind == "resnet" else (row, column) == (1, 7)
@@ -56,7 +59,9 @@ def test_dinov2_gives_the_class_token_that_transformers_gives():
     with torch.inference_mode():
         batch = torch.tensor(pixels, dtype=torch.float32).permute(2, 0, 1)[None]
         expected = (
-            AutoModel.from_pretrained("facebook/dinov2-small")(batch).pooler_output[0].numpy()
+            AutoModel.from_pretrained(network_folder("facebook/dinov2-small"))(batch)
+            .pooler_output[0]
+            .numpy()
         )
 
     exact = visctx.Backbone(precision="float32").transform([image, picture("bar", 0)[..., 0]])[0]
@@ -91,12 +96,16 @@ def test_a_folder_that_holds_no_whole_image_network_is_refused(tmp_path):
     change_config(tiny_network(tmp_path / "deeper"), num_hidden_layers=2)
     (tiny_network(tmp_path / "cut") / "model.safetensors").write_bytes(b"half")
     tiny_network(tmp_path / "text", "text")
+    tiny_network(tmp_path / "masking", "masking")
+    change_config(tiny_network(tmp_path / "shallower"), num_hidden_layers=0)
     causes = {
         "deeper": "lacks the weights",
         "cut": "is damaged",
         "text": "cannot serve as a backbone",
         "": "has no config.json",
-        "absent": "neither a folder nor a name",
+        "absent": "does not exist",
+        "shallower": "has no place for",
+        "masking": "other patches each time",
     }
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):

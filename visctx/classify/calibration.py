@@ -27,6 +27,7 @@ class Calibration:
         rows, answers = np.arange(len(scores)), scores.argmax(axis=1)
         wanted = softmax(scores * self.factors + self.offsets, 1)[rows, answers, None]
         logits = (scores - scores[rows, answers, None]) * self.factors.mean()
+        # The answer's probability rises with the inverse temperature, so bisection finds that.
         low, high = (np.full_like(wanted, end) for end in _LOG_RANGE)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2

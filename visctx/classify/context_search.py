@@ -47,8 +47,8 @@ class ContextFit:
     with_context: Discriminant
     object_alone: Discriminant
     setting: Setting
-    #: The rows that nested cross-validation could score, and their classes under each classifier.
-    held_out: np.ndarray
+    held_out: np.ndarray  # the rows that cross-validation could score
+    #: Each row's class in nested cross-validation, under each of the two classifiers.
     predicted_with_context: np.ndarray
     predicted_alone: np.ndarray
 
@@ -92,7 +92,7 @@ class _CrossValidation:
         sums = [Sums.of(self._values[fold == k], labels[fold == k], weights) for k in self.folds]
         self._moments = {
             left_out: Moments.of([sums[k] for k in self.folds if k not in left_out], weights)
-            for count in range(min(3, len(sums)))
+            for count in (0, 1, 2)[: len(sums)]  # at least one fold is left
             for left_out in combinations(self.folds, count)
         }
 
@@ -118,12 +118,14 @@ class _CrossValidation:
     def trial(self, setting: Setting) -> _Trial:
         judged, fold = self._judged, self._fold[self._judged]
         outer = self.held_out_scores(setting)
-        # Leaving out folds j and k serves both: j is scored for k's choice, and k for j's.
+        # inner[k] has the scores by which fold k's setting is chosen: those of the other folds'
+        # rows, from classifiers that have seen neither that row's fold nor k. So the classifier
+        # without j and k scores the rows of j for k, and those of k for j.
         inner = np.full((len(self.folds), len(judged), outer.shape[1]), _ABSENT, np.float32)
         for j, k in combinations(self.folds, 2):
             places = np.flatnonzero((fold == j) | (fold == k))
-            other = j + k - fold[places]
-            inner[other, places] = self.scores(setting, (j, k), judged[places])
+            chosen_for = np.where(fold[places] == j, k, j)
+            inner[chosen_for, places] = self.scores(setting, (j, k), judged[places])
         losses = [self._loss(scores) for scores in (outer[judged], *inner)]
         return _Trial(losses[0], losses[1:], outer.argmax(axis=1))
 
@@ -168,7 +170,7 @@ def fit_with_context(
         chosen = [min(allowed, key=lambda s: trials[s].inner_losses[k]) for k in validation.folds]
         return np.choose(fold, [trials[setting].predicted for setting in chosen])
 
-    def discriminant(setting: Setting) -> Discriminant:
+    def discriminant(setting: Setting, held_out: np.ndarray) -> Discriminant:
         coefficients, intercepts = validation.solve(setting)
         parts = np.split(coefficients, np.cumsum([own.values.shape[1] for own in reductions[:-1]]))
         undone = [own.undo(part) for own, part in zip(reductions, parts, strict=True)]
@@ -189,12 +191,12 @@ def fit_with_context(
             "used and the probabilities are not calibrated. Add more images."
         )
     return ContextFit(
-        with_context=discriminant(best),
-        object_alone=discriminant(best_alone),
+        with_context=discriminant(best, held_out),
+        object_alone=discriminant(best_alone, held_out),
         setting=best,
         held_out=held_out,
-        predicted_with_context=nested_predictions(settings)[held_out],
-        predicted_alone=nested_predictions(without_context)[held_out],
+        predicted_with_context=nested_predictions(settings),
+        predicted_alone=nested_predictions(without_context),
     )
 
 

@@ -9,13 +9,14 @@ from typing import Annotated
 import typer
 
 from visctx import __version__, progress
-from visctx.cli import bound, cache, dataset, experiment, extract, model, predict, rescore
+from visctx.cli import audit, bound, cache, dataset, experiment, extract, model, predict, rescore
 from visctx.cli.output import printable
 from visctx.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(experiment.demo_app)
 app.add_typer(dataset.app, name="dataset")
+app.add_typer(audit.app)
 app.add_typer(extract.app)
 app.add_typer(model.app)
 app.add_typer(predict.app)

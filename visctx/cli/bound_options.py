@@ -60,7 +60,7 @@ class Inputs:
         """Read both sides. Return the arguments for `context_bound` or a rescoring function."""
         from visctx.formats.reading import read_detections, read_truth
 
-        class_map = _class_map(self.class_map or ())
+        class_map = parse_class_map(self.class_map or ())
         truth = read_truth(self.truth, layout=value_of(self.truth_layout), names=self.names)
         detections = read_detections(
             self.detections,
@@ -75,7 +75,7 @@ class Inputs:
         return read | {name: vars(self)[name] for name in passed_on}
 
 
-def _class_map(given: Iterable[str]) -> dict[str, str]:
+def parse_class_map(given: Iterable[str]) -> dict[str, str]:
     """Read pairs such as ``mug=cup``. One option may hold several, separated by commas."""
     pairs = {}
     for text in given:

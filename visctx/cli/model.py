@@ -32,6 +32,9 @@ def train(
     features: options.Features = None,
     backbone: options.Backbone = None,
     scaling: options.Scaling = None,
+    robust: Annotated[
+        bool, typer.Option("--robust", help="Also train on backgrounds of other classes.")
+    ] = False,
     split: Annotated[str, typer.Option(help="The rows to learn from: train or all.")] = "train",
     patches: options.Patches = 1000,
     thumbnails: Annotated[
@@ -44,13 +47,16 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier of objects in their context."""
+    from visctx.datasets.dataset import Dataset
     from visctx.extraction.engine import Engine
     from visctx.models import training
     from visctx.models.model import KIND
 
     guards.check_archive(model, KIND, force=force)
-    trained = training.train(
-        dataset,
+    data, engine = Dataset.open(dataset), Engine(device.value, jobs)
+    fit = partial(
+        training.train,
+        data,
         split=split,
         preset=preset.value,
         features=features,
@@ -58,18 +64,31 @@ def train(
         scaling=scaling and scaling.value,
         patches=patches,
         seed=seed,
-        engine=Engine(device.value, jobs),
+        engine=engine,
     )
+    trained = fit(robust=robust)
     trained.save(model, thumbnails=thumbnails)
     summary = trained.to_dict()
+    if robust:
+        from visctx.auditing.robustness import compare_robust
+
+        summary["robustness"] = compare_robust(fit, trained, data, split, seed=seed, engine=engine)
     if as_json:
         print_json({**summary, "model": str(model), "visctx_version": __version__})
         return
     names = " + ".join(summary["features"])
     say(f"Trained on {summary['rows']:,} rows: {names}, {summary['route']}")
+    if preset == Preset.deep:
+        say("Weights: " + ", ".join(f"{name} {own:g}" for name, own in summary["weights"].items()))
+    if (accuracy := summary["cross_validated_accuracy"]) is not None:
+        say(f"Mean class accuracy {accuracy:.1f}% in nested cross-validation of the training rows")
     if gain := summary.get("context_gain"):
-        say("Mean class accuracy in nested cross-validation of the training rows:")
         _print_context_gain(gain)
+    if robustness := summary.get("robustness"):
+        say("On held-out rows, beside the same training without --robust:")
+        keys = "plain", "robust", "value", "low", "high"
+        rows = [[name, *map(own.get, keys)] for name, own in robustness.items()]
+        print_table(["", "plain", "robust", "change", "low", "high"], rows)
     say(f"Wrote {model}. 'visctx evaluate' measures its accuracy on held-out rows.")
 
 

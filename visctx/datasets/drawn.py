@@ -1,10 +1,11 @@
 """The images of rendered and composed datasets, which are drawn on demand."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from visctx.datasets.stage import Sprite, Stage, composite, flat_background
@@ -44,8 +45,8 @@ class DrawnImage:
     item: str | None  # None leaves the background empty
     background: str | None  # None puts the object on grey
     view: int
-    blur: float = 0.0  # these two are set and applied by `visctx.datasets.perturbations`
-    noise: float = 0.0
+    blur: float = 0.0  # of the object, in pixels
+    noise: float = 0.0  # on the object, in grey levels
 
     @property
     def name(self) -> str:
@@ -61,4 +62,14 @@ class DrawnImage:
         return background if self.item is None else composite(background, self.sprite(self.item))
 
     def sprite(self, item: str) -> Sprite:
-        return self.studio.stage.sprite(item, self.view)
+        sprite = self.studio.stage.sprite(item, self.view)
+        if self.blur:
+            layers = sprite.colour, sprite.alpha, sprite.shadow
+            sprite = Sprite(*(cv2.GaussianBlur(layer, (0, 0), self.blur) for layer in layers))
+        if self.noise:
+            # The image's own hash seeds its noise, so that cached features stay true to it.
+            alpha = sprite.alpha[..., None]
+            grain = np.random.default_rng(int(self.digest(), 16)).standard_normal(alpha.shape, "f4")
+            colour = np.clip(sprite.colour + self.noise * grain * alpha, 0, 255 * alpha)
+            sprite = replace(sprite, colour=colour)
+        return sprite

@@ -1,33 +1,39 @@
 """Perturbations: each maps samples to the same objects with their context or appearance changed.
 
-To add one, write a function of the samples, a level and a seed, and name it in `PERTURBATIONS`.
-Those here need rendered or composed images, whose objects can be lifted off their backgrounds.
+A perturbation changes the fields of each image, which is a `DrawnImage` in the study and a
+`Stimulus` of a photograph in the audit. To add one, write a function of the samples, a level and a
+seed, and name it in `PERTURBATIONS`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
 from visctx.annotations.keys import rank_among_equals
-from visctx.datasets.drawn import DrawnImage
 from visctx.datasets.samples import Samples
-from visctx.datasets.stage import Sprite
+from visctx.storage.digests import digest
 
 
-def without_object(samples: Samples, level: int, seed: int) -> Samples:
-    """Show the background alone."""
-    return _redrawn(samples, lambda image: replace(image, item=None))
+def without_object(samples: Samples, level: float, seed: int) -> Samples:
+    """Show the background alone. In a photograph, the boxes of the object's class are filled."""
+    return _changed(samples, item=None)
 
 
-def without_surround(samples: Samples, level: int, seed: int) -> Samples:
+def without_surround(samples: Samples, level: float, seed: int) -> Samples:
     """Show the object on grey."""
-    return _redrawn(samples, lambda image: replace(image, background=None))
+    return _changed(samples, background=None)
 
 
-def on_incongruent_background(samples: Samples, level: int, seed: int) -> Samples:
+def on_backgrounds(samples: Samples, backgrounds: Iterable[Any]) -> Samples:
+    """Put each object on its own one of these drawn backgrounds, or donors."""
+    images: Any = samples.images
+    pairs = zip(images, backgrounds, strict=True)
+    return replace(samples, images=[replace(image, background=own) for image, own in pairs])
+
+
+def on_incongruent_background(samples: Samples, level: float, seed: int) -> Samples:
     """Put each object on a background of another class, drawn anew for each view."""
     images: Any = samples.images
     owner = dict(zip((image.background for image in images), samples.boxes.label, strict=True))
@@ -35,11 +41,10 @@ def on_incongruent_background(samples: Samples, level: int, seed: int) -> Sample
     for background, view in dict.fromkeys((image.background, image.view) for image in images):
         others = [other for other, label in owner.items() if label != owner[background]]
         swapped[background, view] = others[rng.integers(len(others))]
-    moved = [replace(image, background=swapped[image.background, image.view]) for image in images]
-    return replace(samples, images=moved)
+    return on_backgrounds(samples, [swapped[image.background, image.view] for image in images])
 
 
-def on_shuffled_backgrounds(samples: Samples, level: int, seed: int) -> Samples:
+def on_shuffled_backgrounds(samples: Samples, level: float, seed: int) -> Samples:
     """Put every class equally often on every background, so that none says anything of the class.
 
     All classes are dealt the same sequence of backgrounds, which takes the classes' own in turn.
@@ -54,49 +59,56 @@ def on_shuffled_backgrounds(samples: Samples, level: int, seed: int) -> Samples:
     order = np.lexsort((rng.random(len(images)), [image.item for image in images], labels))
     place = np.empty(len(images), int)
     place[order] = rank_among_equals(labels[order]) % len(sequence)
-    moved = [replace(image, background=sequence[k]) for image, k in zip(images, place, strict=True)]
-    return replace(samples, images=moved)
+    return on_backgrounds(samples, [sequence[k] for k in place])
 
 
-def with_blurred_object(samples: Samples, level: int, seed: int) -> Samples:
-    """Blur the object alone, with a Gaussian whose standard deviation is `level` pixels."""
-    return _redrawn(samples, lambda image: _Degraded(**vars(image) | {"blur": float(level)}))
+def with_blurred_object(samples: Samples, level: float, seed: int) -> Samples:
+    """Blur the object alone, with a deviation of `level` pixels for an object of 200."""
+    return _changed(samples, blur=float(level))
 
 
-def with_noisy_object(samples: Samples, level: int, seed: int) -> Samples:
-    """Add Gaussian noise to the object alone, with a standard deviation of `level` grey levels."""
-    return _redrawn(samples, lambda image: _Degraded(**vars(image) | {"noise": float(level)}))
+def with_noisy_object(samples: Samples, level: float, seed: int) -> Samples:
+    """Add Gaussian noise to a drawn object, with a standard deviation of `level` grey levels."""
+    return _changed(samples, noise=float(level))
 
 
-PERTURBATIONS: dict[str, Callable[[Samples, int, int], Samples]] = {
+def with_blurred_context(samples: Samples, level: float, seed: int) -> Samples:
+    """Blur all but the object, with a deviation of `level` percent of the image's longer side."""
+    return _changed(samples, context_blur=float(level))
+
+
+def within_extent(samples: Samples, level: float, seed: int) -> Samples:
+    """Show only `level` times the object's box of a photograph."""
+    return _changed(samples, extent=float(level))
+
+
+def with_shifted_box(samples: Samples, level: float, seed: int) -> Samples:
+    """Move each box by `level` percent of its sides, in a seeded direction of its own."""
+    boxes = samples.boxes
+    angles = np.array([int(digest(seed, box), 16) % 360 for box in boxes.xyxy.tolist()])
+    directions = np.column_stack([np.cos(np.radians(angles)), np.sin(np.radians(angles))])
+    moves = level / 100 * boxes.extent * directions
+    return replace(samples, boxes=replace(boxes, xyxy=boxes.xyxy + np.tile(moves, 2)))
+
+
+PERTURBATIONS: dict[str, Callable[[Samples, float, int], Samples]] = {
     "incongruent": on_incongruent_background,
     "shuffled": on_shuffled_backgrounds,
     "no-object": without_object,
     "no-surround": without_surround,
     "blur": with_blurred_object,
     "noise": with_noisy_object,
+    "context-blur": with_blurred_context,
+    "extent": within_extent,
+    "shift": with_shifted_box,
 }
 
 
-def perturb(samples: Samples, name: str, *, level: int, seed: int) -> Samples:
+def perturb(samples: Samples, name: str, *, level: float, seed: int) -> Samples:
     """Apply a perturbation. It is recorded, so that its features are cached under other keys."""
     return replace(PERTURBATIONS[name](samples, level, seed), perturbation=(name, level, seed))
 
 
-def _redrawn(samples: Samples, change: Callable[[Any], DrawnImage]) -> Samples:
-    return replace(samples, images=[change(image) for image in samples.images])
-
-
-class _Degraded(DrawnImage):
-    def sprite(self, item: str) -> Sprite:
-        sprite = super().sprite(item)
-        if self.blur:
-            layers = sprite.colour, sprite.alpha, sprite.shadow
-            sprite = Sprite(*(cv2.GaussianBlur(layer, (0, 0), self.blur) for layer in layers))
-        if self.noise:
-            # The image's own hash seeds its noise, so that cached features stay true to it.
-            alpha = sprite.alpha[..., None]
-            grain = np.random.default_rng(int(self.digest(), 16)).standard_normal(alpha.shape, "f4")
-            colour = np.clip(sprite.colour + self.noise * grain * alpha, 0, 255 * alpha)
-            sprite = replace(sprite, colour=colour)
-        return sprite
+def _changed(samples: Samples, **fields: Any) -> Samples:
+    images: Any = samples.images
+    return replace(samples, images=[replace(image, **fields) for image in images])

@@ -270,18 +270,32 @@ class Samples:
 
     def mask(self, row: int, pixels: np.ndarray) -> np.ndarray | None:
         """Return a row's boolean mask, of the size of its image's `pixels`, if it has one."""
-        stored, name = self.boxes.masks and self.boxes.masks[row], self.images[row].name
-        if not stored:
-            return None
-        size = pixels.shape[:2]
-        try:
-            mask = read_mask(stored) if isinstance(stored, Path) else outline_mask(stored, *size)
-            if mask.shape != size:
-                raise ValueError(f"it has shape {mask.shape}, but the image has {size}")
-        except (KeyError, TypeError, ValueError, IndexError) as error:
-            fix = "Correct the annotations, and import them again."
-            raise InputError(f"A mask in {name} cannot be used ({error}). {fix}") from error
-        return mask
+        stored = self.boxes.masks and self.boxes.masks[row]
+        return load_mask(stored, self.images[row].name, pixels) if stored else None
+
+
+def load_mask(stored: Any, image_name: str, pixels: np.ndarray) -> np.ndarray:
+    """Return an entry of `Boxes.masks` as a boolean mask of the size of its image's `pixels`."""
+    size = pixels.shape[:2]
+    try:
+        mask = read_mask(stored) if isinstance(stored, Path) else outline_mask(stored, *size)
+        if mask.shape != size:
+            raise ValueError(f"it has shape {mask.shape}, but the image has {size}")
+    except (KeyError, TypeError, ValueError, IndexError) as error:
+        fix = "Correct the annotations, and import them again."
+        raise InputError(f"A mask in {image_name} cannot be used ({error}). {fix}") from error
+    return mask
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    """Return the rows of several samples, which are framed alike, without their masks."""
+    images = [image for part in parts for image in part.images]
+    xyxy, labels, groups = (
+        np.concatenate([getattr(part.boxes, name) for part in parts])
+        for name in ("xyxy", "labels", "groups")
+    )
+    rows = Samples.of(images, xyxy, framing=parts[0].framing, labels=labels, groups=groups)
+    return replace(parts[0], boxes=rows.boxes, images=images)
 
 
 class Windows(Sequence[np.ndarray]):

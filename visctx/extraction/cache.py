@@ -79,6 +79,10 @@ class Cache:
         with self._if_writable():
             archive.save(self.folder / section / f"{key}.npz", section, meta, arrays)
 
+    def remove(self, section: str, key: str) -> None:
+        with contextlib.suppress(OSError):
+            (self.folder / section / f"{key}.npz").unlink()
+
     def files(self, section: str) -> list[Path]:
         """List the files that visctx wrote. Anything else in the folder is left alone."""
         return [path for path in (self.folder / section).rglob("*") if _OURS.fullmatch(path.name)]

@@ -125,10 +125,11 @@ def parse_features(
         if isinstance(feature.extractor, BoxSize) and feature.window:
             raise InputError("The feature 'size' measures the box, so it takes no window.")
         least = getattr(feature.extractor, "least_side", 0)
+        usual = 280 if feature.kind == "pooled" else 256
         if not least <= feature.window <= LARGEST_WINDOW:
             raise InputError(
                 f"The window of {feature.kind} is {feature.window} pixels. Give one from "
-                f"{least} to {LARGEST_WINDOW}, as in {feature.kind}256."
+                f"{least} to {LARGEST_WINDOW}, as in {Feature(feature.extractor, usual).name}."
             )
         features.append(feature)
     names = [feature.name for feature in features]
@@ -137,15 +138,18 @@ def parse_features(
     return features
 
 
-def with_backbone(features: list[Feature], backbone: str | Path | Backbone | None) -> list[Feature]:
-    """Return the features with another network in those that have one. None changes nothing."""
+def with_backbone(
+    features: list[Feature], backbone: str | Path | Backbone | None, *, has_moved: bool = False
+) -> list[Feature]:
+    """Return the features with another network in those that have one. None changes nothing.
+
+    ``dinov2`` keeps its network, unless `backbone` is where that `has_moved` to.
+    """
     if backbone is None:
         return features
-    open_to_it = [
-        feature
-        for feature in features
-        if isinstance(feature.extractor, Pretrained) and not isinstance(feature.extractor, Dinov2)
-    ]
+    open_to_it = [feature for feature in features if isinstance(feature.extractor, Pretrained)]
+    if not has_moved:
+        open_to_it = [feature for feature in open_to_it if type(feature.extractor) is not Dinov2]
     if not open_to_it:
         raise InputError(
             f"A backbone is given, but {' + '.join(feature.name for feature in features)} has no "

@@ -1,4 +1,8 @@
-"""A pretrained network as an extractor of windows."""
+"""Extractors on a pretrained network.
+
+An extractor only names its network, so that it can be stored and sent to a cluster. The loaded
+network is a `Network`, which all extractors of a process share.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -124,7 +128,7 @@ class Backbone(TransformerMixin, Pretrained):
 
 
 class Dinov2(Backbone):
-    """The feature ``dinov2-256``: DINOv2-small in float32, whatever ``--backbone`` names."""
+    """The feature ``dinov2-256``: always DINOv2-small, and in float32."""
 
     version = "0.1.0"  # as in the model files that name this feature
 

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import math
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,10 +46,13 @@ class Network:
 
     def __init__(self, name: str, folder: Path, device: str, precision: str) -> None:
         import torch
+        from transformers import AutoModel
 
         self.device, self._dtype = device, getattr(torch, precision)
         try:
-            self._module = _load(folder).to(device, self._dtype)
+            module = load_module(folder, AutoModel)
+            module = getattr(module, "vision_model", module)  # CLIP has a text network too
+            self._module = module.to(device, self._dtype)
             self._mean, self._deviation = torch.from_numpy(input_normalisation(folder)).to(device)
             accepted = inspect.signature(self._module.forward).parameters
             self._options = dict.fromkeys({"interpolate_pos_encoding"} & set(accepted), True)
@@ -92,12 +96,17 @@ class Network:
     def _probe(self) -> tuple[int, int]:
         """Return the stride and the width, from the outputs for two sizes of image."""
         patch = getattr(self._module.config, "patch_size", 32)
-        sizes = [(8 * patch, 8 * patch), (8 * patch, 16 * patch)]
-        small, large = (self._last_layer(np.zeros((1, *size, 3), np.uint8))[0] for size in sizes)
-        if small.ndim == 3:
-            return 8 * patch // small.shape[1], len(small)
+        side = patch * round(TRAINED_SIDE / patch)
+        square, again, wide = (
+            self._last_layer(np.zeros((1, side, width, 3), np.uint8))[0]
+            for width in (side, side, 2 * side)
+        )
+        if not np.allclose(square, again, atol=0.01):
+            raise ValueError("it hides other patches each time, as a masked autoencoder does")
+        if square.ndim == 3:
+            return side // square.shape[1], len(square)
         # The class token and any register tokens are in both, so the difference is patches.
-        return round(8 * patch / math.sqrt(len(large) - len(small))), small.shape[1]
+        return round(side / math.sqrt(len(wide) - len(square))), square.shape[1]
 
 
 def _encoding(output: np.ndarray, rows: int, columns: int) -> Encoding:
@@ -111,7 +120,7 @@ def open_network(name: str, device: str, precision: str) -> Network:
     if precision not in PRECISIONS:
         raise InputError(f"The precision {precision!r} is unknown. Choose {some(PRECISIONS)}.")
     with _LOADING:
-        folder, device = network_folder(name), _torch_device(device)
+        folder, device = network_folder(name), torch_device(device)
         if precision == "auto":
             precision = "bfloat16" if _has_fast_bfloat16(device) else "float32"
         return _network(name, folder, device, precision, *last_change(folder))
@@ -130,7 +139,9 @@ def _network(name: str, folder: Path, device: str, precision: str, *changes: Any
     return Network(name, folder, device, precision)
 
 
-def _torch_device(device: str) -> str:
+def torch_device(device: str) -> str:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device {device!r} is unknown. Choose auto, cpu or cuda.")
     if device == "cuda" and not has_torch_gpu():
         raise InputError("PyTorch finds no GPU. Install its build for CUDA, or use --device cpu.")
     return "cuda" if device in ("auto", "cuda") and has_torch_gpu() else "cpu"
@@ -144,21 +155,22 @@ def _has_fast_bfloat16(device: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _load(folder: Path) -> Any:
-    from transformers import AutoModel
-
-    with _quiet_transformers():
-        module, report = AutoModel.from_pretrained(
+def load_module(folder: Path, auto_class: Any) -> Any:
+    """Load a network with one of the Auto classes of transformers, and with all its weights."""
+    with quiet_transformers():
+        module, report = auto_class.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
     # A classifier's file lacks the pooler, which is not used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"its file lacks the weights {some(missing, 2)}")
-    return getattr(module, "vision_model", module).eval()  # CLIP has a text network too
+    if unused := sorted(key for key in report["unexpected_keys"] if re.search(r"layers?\.\d", key)):
+        raise ValueError(f"its config.json has no place for the weights {some(unused, 2)}")
+    return module.eval()
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     """Hide the table of unused weights, and the bar, that loading prints."""
     from transformers.utils import logging as output
 

@@ -81,7 +81,8 @@ class ImageViews:
         return self._region(centre - reach, centre + reach)
 
     def _region(self, near: np.ndarray, far: np.ndarray) -> _Region:
-        corners = np.clip([*np.floor(near), *np.ceil(far)], 0, self._image.shape[1::-1] * 2)
+        height, width = self._image.shape[:2]
+        corners = np.clip([*np.floor(near), *np.ceil(far)], 0, [width, height, width, height])
         return tuple(corners.astype(int).tolist())
 
     def _size_in_patches(self, box: np.ndarray, region: _Region) -> float:
@@ -99,7 +100,7 @@ class ImageViews:
 
 def _relative(box: np.ndarray, region: _Region) -> np.ndarray:
     left, top, right, bottom = region
-    return (box - (left, top, left, top)) / ((right - left, bottom - top) * 2)
+    return (box - (left, top, left, top)) / np.tile([right - left, bottom - top], 2)
 
 
 def object_weights(box: np.ndarray, patches: int) -> np.ndarray:

@@ -57,8 +57,14 @@ def _from_hub(name: str) -> Path:
             return Path(cached[0]).parent
         logger.info(f"Fetching {name} from the Hugging Face hub.")
         patterns = [*wanted, _WEIGHTS, "model.safetensors.index.json"]
-        return Path(str(snapshot_download(name, allow_patterns=patterns)))
+        # There is one large file, so further connections would gain nothing.
+        return Path(str(snapshot_download(name, allow_patterns=patterns, max_workers=1)))
     except errors.HFValidationError:
+        if Path(name).is_absolute():
+            raise InputError(
+                f"The network's folder {name} does not exist. If a model's network has moved, give "
+                "its new place with --backbone."
+            ) from None
         problem = "is neither a folder nor a name on the Hugging Face hub"
     except Exception as error:  # each release of the hub's client raises others
         reply = getattr(error, "response", getattr(error.__cause__, "response", None))
@@ -66,12 +72,11 @@ def _from_hub(name: str) -> Path:
             raise InputError(
                 f"The network {name} is not on this machine, and could not be fetched from the "
                 f"Hugging Face hub ({str(error.__cause__ or error).splitlines()[0]}). Connect to "
-                "the internet once, or give --backbone the folder of a copy."
+                "the internet once, or give the folder of a copy in place of its name."
             ) from error
         problem = "is not a folder, and the Hugging Face hub has no such public model"
     raise InputError(
-        f"The network '{name}' {problem}. Give --backbone a name such as facebook/dinov2-small, "
-        "or a folder."
+        f"The network '{name}' {problem}. Give a name such as facebook/dinov2-small, or a folder."
     )
 
 

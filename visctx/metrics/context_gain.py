@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from visctx.metrics.intervals import interval
+from visctx.metrics.paired import difference_interval
 
 #: COCO's sizes, each with the least root of a box's area, in pixels.
 SIZES = {"small": 0, "medium": 32, "large": 96}
@@ -25,6 +25,7 @@ def context_gain(
     with_context: np.ndarray,
     object_alone: np.ndarray,
     extent: np.ndarray,
+    groups: np.ndarray,
     resample: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> dict[str, Any]:
     """Return both mean class accuracies, and their difference `value` with its 95% interval.
@@ -39,7 +40,8 @@ def context_gain(
 
     def summary(rows: np.ndarray) -> dict[str, Any]:
         means = hits.iloc[rows].groupby(labels[rows]).mean().mean().to_dict()
-        low, high = interval(resample(hits["value"].to_numpy()[rows], rows))
+        values = hits["value"].to_numpy()[rows]
+        low, high = difference_interval(values, labels[rows], groups[rows], resample(values, rows))
         return {"rows": len(rows), **means, "low": low, "high": high}
 
     by_size = [{"size": name, **summary(rows)} for name, rows in rows_by_size(extent).items()]

@@ -1,8 +1,4 @@
-"""Adapters from each kind of model to `Predictor`.
-
-To support another kind of model, write a subclass of `Predictor` here and give it a branch in
-`as_predictor`.
-"""
+"""visctx's own models, and functions of images and boxes, as a `Predictor`."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass

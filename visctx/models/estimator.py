@@ -37,6 +37,8 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         The network of the preset ``deep``: a name on the Hugging Face hub, or a folder.
     scaling : {"block", "value"}, optional
         By default, ``paper`` scales each feature as one block, and ``tuned`` chooses.
+    robust : bool
+        Also train on the objects over backgrounds of other classes. The samples need boxes.
     framing : {"auto", "native", "box", "whole"}
         ``auto`` is ``box`` if the training samples have boxes, and else ``whole``.
     patches : int
@@ -73,6 +75,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         features: str | Sequence[Any] | None = None,
         backbone: str | Path | Backbone | None = None,
         scaling: str | None = None,
+        robust: bool = False,
         framing: str = "auto",
         patches: int = 1000,
         seed: int = 0,
@@ -84,6 +87,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         self.features = features
         self.backbone = backbone
         self.scaling = scaling
+        self.robust = robust
         self.framing = framing
         self.patches = patches
         self.seed = seed
@@ -115,6 +119,7 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
             features=self.features,
             backbone=self.backbone,
             scaling=self.scaling,
+            robust=self.robust,
             patches=self.patches,
             seed=self.seed,
             engine=self._engine(),
@@ -149,10 +154,9 @@ class ContextClassifier(ClassifierMixin, BaseEstimator):
         """Open a model file. `settings` are `device`, `jobs`, `cache` and a moved `backbone`."""
         model = Model.load(path, backbone=settings.get("backbone"))
         trained = model.settings
-        # These let a clone train as the original did. Files of version 1 may lack the last two.
+        # These let a clone train as the original did. Files of version 1 may lack some.
         stored = {"framing": model.framing, "seed": trained["seed"], "scaling": trained["scaling"]}
-        if "patches" in trained:
-            stored["patches"] = trained["patches"]
+        stored |= {key: trained[key] for key in ("patches", "robust") if key in trained}
         if trained.get("features_given"):
             # A stored dictionary does not say how it was sampled, so HMAX goes by its name.
             features = model.features

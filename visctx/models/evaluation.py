@@ -139,6 +139,7 @@ class Evaluation:
             with_context=self.predicted,
             object_alone=self.object_alone_scores.argmax(axis=1),
             extent=self.samples.boxes.extent,
+            groups=self.samples.boxes.groups,
             resample=self._resampled_means,
         )
 

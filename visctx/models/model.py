@@ -16,7 +16,6 @@ from visctx.errors import InputError
 from visctx.extraction.dictionary import VERSION_1_READING, pack, unpack
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature, with_backbone
-from visctx.features.backbone import Backbone
 from visctx.formats.images import IntensityRange
 from visctx.models.classifier_arrays import (
     from_named_arrays,
@@ -131,12 +130,17 @@ class Model(Predictor):
             return self.classifier.probabilities(values)
         return class_probabilities([self.classifier], values, jobs=engine.jobs)[0]
 
+    @property
+    def _has_context_blocks(self) -> bool:
+        """A whole image has no object that could be told from its context."""
+        return self.framing != "whole" and len(self.settings["weights"]) > 1
+
     def score_with_and_without_context(
         self, samples: Samples, engine: Engine | None = None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Also return the probabilities from the object's block alone, if the model can tell."""
         classifier, engine = self.classifier, engine or self.engine or Engine()
-        if not (isinstance(classifier, ContextDiscriminant) and self.settings["context_gain"]):
+        if not (isinstance(classifier, ContextDiscriminant) and self._has_context_blocks):
             return self.probabilities(samples, engine), None
         values = self.feature_values(samples, engine)
         return classifier.probabilities(values), classifier.probabilities(values, context=False)
@@ -199,7 +203,7 @@ class Model(Predictor):
         archive.save(Path(path), KIND, meta, arrays)
 
     @classmethod
-    def load(cls, path: Path | str, *, backbone: str | Path | Backbone | None = None) -> "Model":
+    def load(cls, path: Path | str, *, backbone: str | Path | None = None) -> "Model":
         """Open a model file. No code runs but that of installed extractors.
 
         `backbone` says where its pretrained network is now, if that has moved.
@@ -211,7 +215,8 @@ class Model(Predictor):
             # It knew its training images only by their digests.
             arrays = TrainingRecord(np.empty(0), [], np.empty(0, "S32")).to_arrays() | arrays
         try:
-            features, familiarity = with_backbone(unpack(meta["features"], arrays), backbone), None
+            features = with_backbone(unpack(meta["features"], arrays), backbone, has_moved=True)
+            familiarity = None
             if any(name.startswith("familiarity/") for name in arrays):
                 familiarity = from_named_arrays(Familiarity, "familiarity", arrays)
             return cls(

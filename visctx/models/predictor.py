@@ -14,6 +14,9 @@ from visctx.errors import InputError
 from visctx.extraction.engine import Engine
 from visctx.models.training_record import TrainingRecord
 
+#: The score of a class that is not detected. A row of nothing else is a miss, and counts as wrong.
+MISS = -np.inf
+
 _OBJECTS_PER_CALL = 32
 _BYTES_PER_CALL = 2**28  # a batch ends early once its decoded images exceed this
 

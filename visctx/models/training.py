@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from visctx.annotations.boxes import Boxes
 from visctx.backend import select
 from visctx.classify.classifier import Block, Classifier, fit_classifiers
 from visctx.classify.discriminant import ContextDiscriminant
@@ -26,6 +27,7 @@ from visctx.formats.grouping.find import find_groups
 from visctx.models.deep import DEEP_FEATURES, check_deep_features, fit_deep
 from visctx.models.familiarity import Familiarity
 from visctx.models.model import Model
+from visctx.models.robust import with_swapped_backgrounds
 from visctx.models.training_record import TrainingRecord
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ def train(
     features: str | Iterable[Any] | None = None,
     backbone: str | Path | Backbone | None = None,
     scaling: str | None = None,
+    robust: bool = False,
     patches: int = 1000,
     seed: int = 0,
     engine: Engine | None = None,
@@ -77,6 +80,9 @@ def train(
     scaling : {"block", "value"}, optional
         ``block`` divides all of a feature's values by one number, and ``value`` standardises each.
         By default, ``paper`` uses ``block``, and ``tuned`` chooses for each feature.
+    robust
+        Also train on the objects over backgrounds of other classes, so that the model leans less
+        on them. The objects need boxes or masks.
     patches
         The size of the HMAX dictionary.
     seed
@@ -102,6 +108,8 @@ def train(
         features=features,
         backbone=backbone,
         scaling=scaling,
+        robust=robust,
+        crowds=dataset.crowds if robust else None,
         patches=patches,
         seed=seed,
         engine=engine or Engine(),
@@ -132,6 +140,8 @@ def fit_model(
     features: str | Iterable[Any] | None,
     backbone: str | Path | Backbone | None = None,
     scaling: str | None = None,
+    robust: bool = False,
+    crowds: Boxes | None = None,
     patches: int,
     seed: int,
     engine: Engine,
@@ -158,12 +168,17 @@ def fit_model(
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "scaling": scaling}
     settings |= {"groups": len(set(samples.boxes.groups)), "patches": int(patches)}
     settings |= {"features_given": bool(features), **_backbone_settings(fitted)}
+    settings["robust"], rows = bool(robust), (samples, numbers)
+    if robust:
+        rows = with_swapped_backgrounds(samples, classes, numbers, crowds, seed)
     classifier: Classifier | ContextDiscriminant
     if preset == "deep":
-        values = dict(zip(fitted, engine.extract(samples, fitted), strict=True))
-        classifier, chosen = fit_deep(values, samples, numbers, seed=seed, jobs=engine.jobs)
+        values = dict(zip(fitted, engine.extract(rows[0], fitted), strict=True))
+        classifier, chosen = fit_deep(
+            values, *rows, classes=classes, reported_rows=len(samples), seed=seed, jobs=engine.jobs
+        )
     else:
-        values, classifier, chosen = _fit_svm(fitted, samples, numbers, settings, engine)
+        values, classifier, chosen = _fit_svm(fitted, *rows, settings, engine)
     sides = samples.boxes.extent.max(axis=1)
     return Model(
         classes=classes,

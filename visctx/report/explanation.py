@@ -13,7 +13,7 @@ from visctx.datasets.samples import Samples, load_checked
 from visctx.extraction.engine import Engine
 from visctx.features.gist import MAP_NAMES, Gist
 from visctx.features.hmax import Hmax
-from visctx.features.pooled import ImageViews
+from visctx.features.pooled import ImageViews, View
 from visctx.features.saliency import CELL, saliency
 from visctx.models.contributions import AS_IT_IS, blanked_versions, contributions
 from visctx.models.model import Model
@@ -23,7 +23,6 @@ from visctx.report.fonts import Key
 from visctx.storage.atomic import claim_folder
 
 _SHOWN_SIDE = 1600  # pixels; a larger image is shrunk for drawing
-_POOLED_WINDOW = 512  # shown for a feature that sees the whole image
 _COLOURS = BLACK, BLUE, ORANGE, GREY  # of the blanked versions
 
 
@@ -93,11 +92,13 @@ def _draw_answer(
 ) -> None:
     versions = blanked_versions(sample, pixels)
     given = contributions(model, versions, engine)
-    widest = max(_POOLED_WINDOW if f.kind == "pooled" else f.window for f in model.features)
+    widest = max(feature.window for feature in model.features)
+    sees_all = any(feature.kind == "pooled" for feature in model.features)
     *shown, bars = place.subplots(1, len(versions) + 1, width_ratios=[*[1] * len(versions), 1.6])
     leading = np.argsort(-given[AS_IT_IS], kind="stable")[:4]
     for k, (ax, (name, version)) in enumerate(zip(shown, versions.items(), strict=True)):
-        ax.imshow(version.window(0, load_checked(version.images[0]), widest))
+        image = load_checked(version.images[0])
+        ax.imshow(image if sees_all else version.window(0, image, widest))
         ax.set(xticks=[], yticks=[])
         ax.set_title(name.capitalize(), color=_COLOURS[k])
         heights = np.arange(len(leading)) + 0.2 * (k - (len(versions) - 1) / 2)
@@ -121,12 +122,17 @@ def _draw_windows(
         scene, box = sample.scene(0, pixels)
         stride = feature.running_on(engine.device, 1).open().stride
         views = ImageViews(scene, side=feature.window, stride=stride).of(box)
-        shown[f"{feature.name}: scene"] = views.scene.pixels
+        shown[f"{feature.name}: scene"] = _with_box(views.scene)
         if views.close_up:
-            shown[f"{feature.name}: close-up"] = views.close_up.pixels
+            shown[f"{feature.name}: close-up"] = _with_box(views.close_up)
     for ax, name in zip(place.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
         ax.imshow(shown[name])
         ax.set(xlabel=textwrap.fill(name, 32), xticks=[], yticks=[])
+
+
+def _with_box(view: View) -> np.ndarray:
+    near, far = np.rint(view.box * len(view.pixels)).astype(int).reshape(2, 2).tolist()
+    return cv2.rectangle(view.pixels.copy(), near, far, (240, 228, 66))
 
 
 def _draw_c1(place: Any, hmax: Hmax, window: np.ndarray, name: str) -> None:

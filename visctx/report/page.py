@@ -27,8 +27,8 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, environment.get_template(template).render(version=__version__, **values))
 
 
-def _embed(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode("ascii")
+def _embed(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode('ascii')}"
 
 
 def _fixed(value: float | None, decimals: int = 1) -> str:

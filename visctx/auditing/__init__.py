@@ -1,0 +1,1 @@
+"""How much any predictor leans on context, on annotated photographs. `auditor` is the start."""
