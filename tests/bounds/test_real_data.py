@@ -65,6 +65,9 @@ def test_every_format_of_the_same_boxes_gives_the_same_result(real_data, rule, m
         "coco_format_v1",
         "coco_format_v2",
         "yolo_format",
+        "labelme_format",
+        "cvat_format",
+        "cvat_format/annotations.xml",
         "openimages_format/all_bounding_boxes.csv",
     ]
     truths = [replace(voc, difficult=[]), *(folder / "gts" / name for name in names)]

@@ -49,6 +49,31 @@ def voc(folder, rows):
     return folder
 
 
+def labelme(folder, rows):
+    for name, (width, height) in SIZES.items():
+        shapes = [
+            {"label": CLASSES[k], "points": [box[2:], box[:2]], "shape_type": "rectangle"}
+            for image, k, *box in rows
+            if image == name
+        ]
+        size = {"imageHeight": height, "imageWidth": width}
+        content = {"shapes": shapes, "imagePath": f"{name}.jpg", "imageData": None, **size}
+        write(folder / f"{name}.json", json.dumps(content))
+    return folder
+
+
+def cvat(folder, rows):
+    images = ""
+    for name, (width, height) in SIZES.items():
+        boxes = "".join(
+            f'<box label="{CLASSES[k]}" xtl="{x}" ytl="{y}" xbr="{right}" ybr="{bottom}"/>'
+            for image, k, x, y, right, bottom in rows
+            if image == name
+        )
+        images += f'<image name="{name}.jpg" width="{width}" height="{height}">{boxes}</image>'
+    return write(folder / "annotations.xml", f"<annotations>{images}</annotations>")
+
+
 def _per_image(folder, rows, line):
     for name in SIZES:
         lines = [" ".join(map(str, line(*row))) + "\n" for row in rows if row[0] == name]
@@ -96,5 +121,5 @@ def table(folder, rows):
     return write(folder / "boxes.csv", "".join(",".join(map(str, r)) + "\n" for r in lines))
 
 
-TRUTH_WRITERS = [coco, voc, yolo, kitti, text, table]
+TRUTH_WRITERS = [coco, voc, yolo, kitti, text, table, labelme, cvat]
 DETECTION_WRITERS = [coco, yolo, kitti, text, voc_results, table]

@@ -161,7 +161,7 @@ def test_xml_entities_are_refused(encoding, tmp_path):
         ("a.txt", "0 0,1 0,1 0,1 0,1", "line 1.*decimal points"),
         ("a.txt", "cat 1 2 nan 4", "line 1.*coordinate"),
         ("a.json", "[" * 100_000, "nested too deeply"),
-        ("a.json", '{"shapes": []}', "not COCO JSON"),
+        ("a.json", '{"objects": []}', "not COCO JSON"),
         ("a.json", '[{"image_id": 1, "category_id": 1, "bbox": [1, 2]}]', 'entry 1: "bbox"'),
         ("a.json", '[{"image_id":1,"category_id":1,"bbox":[1,2,3,4],"score":NaN}]', "score is"),
         ("a.csv", "image,class,x,y,w,h\na,b,.1,.1,.2,.2", "--truth-layout"),

@@ -63,6 +63,9 @@ class Boxes:
         `xyxy` encloses. If both sides are oriented, they overlap as rotated boxes.
     columns : dict of arrays of shape (n,)
         Whatever else the source says about each object, such as its `split` or `item`.
+    extra_columns : dict of arrays of shape (n,)
+        Text that the source gives for each object or its image and that visctx does not interpret,
+        such as the `season`. Only the readers behind `import_dataset` fill it.
     whole_images : bool
         Whether a row of `xyxy` may be NaN, which stands for the whole image.
     area : float64 array of shape (n,)
@@ -92,10 +95,11 @@ class Boxes:
     sources, source, line
         Box `i` stands in file `sources[source[i]]`, at line or entry `line[i]`, counted from 1.
     line_unit : str
-        What `line` counts, for messages: "line", "entry" or "object".
+        What `line` counts, for messages: "line", "entry", "object" or "shape".
     format : str
-        "coco", "voc", "yolo", "kitti", "text", "voc-results", "csv" or "arrays". The ground truth's
-        format sets the default matching rule, and "kitti" makes `DontCare` boxes regions.
+        "coco", "voc", "yolo", "kitti", "text", "voc-results", "labelme", "cvat", "csv" or "arrays".
+        The ground truth's format sets the default matching rule, and "kitti" makes `DontCare`
+        boxes regions.
     given_layout, assumed_layout : str or None
         How the four numbers were read, if the caller said so, or else if the file did not.
     score_column : int or None
@@ -134,6 +138,7 @@ class Boxes:
     oriented: bool = False
     area: np.ndarray = _unset()  # noqa: RUF009
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    extra_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     whole_images: bool = False
     relative: bool = False
     image_sizes: np.ndarray = _unset()  # noqa: RUF009
@@ -301,7 +306,8 @@ class Boxes:
         kept = {n: getattr(self, n)[rows] for n in _PER_BOX if getattr(self, n) is not None}
         masks = self.masks and tuple(self.masks[row] for row in rows)
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, masks=masks, columns=columns, **kept)
+        extra = {name: values[rows] for name, values in self.extra_columns.items()}
+        return replace(self, masks=masks, columns=columns, extra_columns=extra, **kept)
 
     def with_columns(self, **columns: ArrayLike) -> "Boxes":
         """Add or replace `columns`, each of one value per box."""

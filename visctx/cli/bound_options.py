@@ -34,7 +34,9 @@ _CLASS_MAP = "A detected class and the ground-truth class that it means. Repeata
 class Inputs:
     """Ground truth and detections, with the options for reading, joining and matching them."""
 
-    truth: Annotated[Path, typer.Argument(help="Ground truth: COCO, VOC, YOLO, KITTI, text, CSV.")]
+    truth: Annotated[
+        Path, typer.Argument(help="Ground truth: COCO, VOC, YOLO, KITTI, LabelMe, CVAT, text, CSV.")
+    ]
     detections: Detections
     rule: Annotated[str | None, option(_RULE, "coco|voc|lvis|kitti")] = None
     max_detections: Annotated[int | None, option(_CAP, "N")] = None

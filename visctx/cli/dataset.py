@@ -50,7 +50,7 @@ def import_(
     source: Annotated[
         Path,
         typer.Argument(
-            help="A folder per class, COCO JSON, VOC, YOLO, a CSV manifest or MegaDetector JSON."
+            help="A folder per class, COCO, VOC, YOLO, LabelMe, CVAT, CSV or MegaDetector JSON."
         ),
     ],
     dataset: DatasetFolder,

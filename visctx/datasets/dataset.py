@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from visctx import __version__
-from visctx.annotations.boxes import CORNERS
+from visctx.annotations.boxes import CORNERS, Boxes
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
+from visctx.datasets.crowds import CROWDS, read_crowds
 from visctx.datasets.drawn import DrawnImage, Studio
 from visctx.datasets.manifest import DETAILS, MANIFEST, OUTLINES, read_stored_manifest
 from visctx.datasets.samples import ImageSource, Samples, file_images
@@ -22,7 +23,7 @@ from visctx.datasets.windows import check_framing
 from visctx.errors import InputError, some
 from visctx.formats.files import read_text, walk
 from visctx.formats.images import IntensityRange, file_digest, find_intensity_range, list_images
-from visctx.formats.tables import write_csv
+from visctx.formats.tables import header_key, write_csv
 from visctx.storage.archive import check_version
 from visctx.storage.atomic import claim_folder, replacing, write_json
 from visctx.storage.digests import digest
@@ -42,7 +43,8 @@ class Dataset:
     ----------
     folder : Path
     table : DataFrame
-        The manifest, with one row per object. Boxes are in pixels.
+        The manifest, with one row per object. Boxes are in pixels. The source's further columns
+        follow visctx's own, as text.
     framing : {"native", "box", "whole"}
         How windows are cut around the objects.
     recipe : dict
@@ -83,7 +85,7 @@ class Dataset:
             raise InputError(f"{path} is damaged ({error!r}). Make the dataset again.") from error
         return cls(folder, read_stored_manifest(folder / MANIFEST, drawn=drawn), framing, recipe)
 
-    def save(self, outlines: dict[str, Any] | None = None) -> "Dataset":
+    def save(self, outlines: dict[str, Any] | None = None, crowds: Sequence[Any] = ()) -> "Dataset":
         claim_folder(self.folder, "dataset")
         header = {"format_version": FORMAT_VERSION, "visctx_version": __version__}
         # The header is written first and renamed last, so a full disk leaves the old dataset whole.
@@ -93,6 +95,8 @@ class Dataset:
                 write_csv(manifest, self.table)
                 if outlines:
                     write_json(self.folder / OUTLINES, outlines)
+                if crowds:
+                    write_json(self.folder / CROWDS, crowds)
         return Dataset.open(self.folder)
 
     def __len__(self) -> int:
@@ -107,6 +111,18 @@ class Dataset:
     def column(self, name: str) -> np.ndarray:
         """Return a column of the manifest, of shape (rows,)."""
         return self.table[name].to_numpy(dtype=object)
+
+    def find_column(self, name: str) -> str:
+        """Return the manifest's spelling of a column's name, given in any case and spacing."""
+        columns = [str(column) for column in self.table]
+        for spell in (str, str.casefold, header_key):
+            found = [column for column in columns if spell(column) == spell(str(name))]
+            if len(found) == 1 and spell(str(name)):
+                return found[0]
+        raise InputError(
+            f"{self.folder / MANIFEST} has no column '{name}'. Choose {some(columns, 130)}. "
+            "If the source has that column, import it again."
+        )
 
     @cached_property
     def classes(self) -> list[str]:
@@ -227,6 +243,16 @@ class Dataset:
             columns={name: self.column(name) for name in DETAILS if name in table},
         )
         return samples.with_intensity_range(intensity_range)
+
+    @cached_property
+    def crowds(self) -> Boxes:
+        """The source's crowd regions, which are not rows. The table is empty if there are none.
+
+        It has the `image_names` and `class_names` of `samples.boxes`, and so the same indices.
+        Boxes are in the upright image's pixels, and `masks` has the regions' outlines.
+        """
+        path = self.folder / CROWDS if self.recipe.get("crowds") else None
+        return read_crowds(path, self.samples.boxes, list(self.table.get("image", ())))
 
     def _masks(self) -> tuple[Any, ...]:
         """Return each row's outline or the path of its mask image, as `Boxes.masks` has them."""

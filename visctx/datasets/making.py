@@ -93,8 +93,8 @@ def compose_dataset(source: Dataset | Path | str, folder: Path | str, **recipe: 
     refuse_overwriting(folder, [source.folder])
     if not any(source.samples.boxes.masks or ()):
         raise InputError(
-            f"{source.folder} has no masks, so its objects cannot be cut out. Import COCO or YOLO "
-            "polygons, or give a folder of mask images with 'dataset import --masks'."
+            f"{source.folder} has no masks, so its objects cannot be cut out. Import COCO, YOLO, "
+            "LabelMe or CVAT polygons, or give a folder of masks with 'dataset import --masks'."
         )
     claim_folder(folder, "dataset")
     table = composed.compose(source.samples, folder, settings)

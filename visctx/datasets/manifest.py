@@ -4,6 +4,7 @@ Users' files go through `visctx.formats`, which guesses separators and column na
 guessed here, so a manifest that was saved in another form is refused.
 """
 
+import logging
 import os
 from io import StringIO
 from pathlib import Path
@@ -14,10 +15,13 @@ import pandas as pd
 from visctx.annotations.boxes import CORNERS, GROUP_COLUMNS, Boxes
 from visctx.annotations.splits import SPLITS
 from visctx.datasets.design import CONTEXT, UNIFORM
-from visctx.errors import InputError
+from visctx.errors import InputError, some
+from visctx.formats.extra_columns import free_name
 from visctx.formats.files import read_text
 from visctx.formats.image_files import files_of
-from visctx.formats.tables import unguarded
+from visctx.formats.tables import header_key, unguarded
+
+logger = logging.getLogger(__name__)
 
 MANIFEST = "manifest.csv"
 OUTLINES = "outlines.json"  # the cell "outlines.json#7" in the column `mask` means its entry "7"
@@ -26,7 +30,7 @@ _SCENE = ("item", "background", "background_kind", "view")
 GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
 DETAILS = ("split", *_SCENE, "background_group", *GROUP_NAMES)
-#: Every column that a manifest can have.
+#: The columns that visctx interprets. Any others follow them, and hold the source's own text.
 COLUMNS: tuple[str, ...] = (
     "label",
     "group",
@@ -39,6 +43,9 @@ COLUMNS: tuple[str, ...] = (
 )
 COLUMNS += GROUP_NAMES
 _WRITE_ORDER = ("image", "label", *CORNERS, *_SCENE, "group", "split", "mask", *GROUP_NAMES)
+#: An extra column gets another name if its own is one of visctx's, or if it would be taken for the
+#: class when the manifest is imported again.
+_RESERVED = {*map(header_key, (*COLUMNS, "class", "class_name", "label_name", "category_name"))}
 _CHOICES = {"split": SPLITS, "background_kind": (CONTEXT, UNIFORM)}
 _FIX = "Make the dataset again; 'visctx dataset import' also reads an edited manifest."
 
@@ -54,6 +61,7 @@ def read_stored_manifest(path: Path, *, drawn: bool) -> pd.DataFrame:
     if not set(required) <= set(cells) or not len(cells):
         raise InputError(f"{path} needs rows under the header {','.join(required)}. {_FIX}")
     table = cells[[name for name in COLUMNS if name in cells]].map(unguarded)
+    extra = cells.drop(columns=list(table)).map(unguarded)
     numeric = {name: float for name in CORNERS if name in table} | ({"view": int} if drawn else {})
     for name, column in table.items():
         valid = column.isin(_CHOICES[name]) if name in _CHOICES else column.ne("")
@@ -61,7 +69,7 @@ def read_stored_manifest(path: Path, *, drawn: bool) -> pd.DataFrame:
         if name not in ("mask", *GROUP_NAMES) and not valid.all():
             row = int(valid.argmin())
             raise InputError(f'{path}, row {row + 1}: {name} is "{column.iloc[row]}". {_FIX}')
-    return table.astype(numeric)
+    return pd.concat([table.astype(numeric), extra.rename(columns=unguarded)], axis=1)
 
 
 def to_manifest(boxes: Boxes, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -79,7 +87,20 @@ def to_manifest(boxes: Boxes, folder: Path) -> tuple[pd.DataFrame, dict[str, Any
         table["mask"] = [f"{OUTLINES}#{row}" if mask else "" for row, mask in masks.items()]
     elif any(masks.values()):
         table["mask"] = [relative_path(mask, folder) if mask else "" for mask in masks.values()]
-    return table[[name for name in _WRITE_ORDER if name in table]], outlines
+    own = table[[name for name in _WRITE_ORDER if name in table]]
+    return pd.concat([own, pd.DataFrame(_named_apart(boxes), index=own.index)], axis=1), outlines
+
+
+def _named_apart(boxes: Boxes) -> dict[str, Any]:
+    """Return the extra columns, with ``source_`` before each name that is reserved."""
+    names = {name: name for name in boxes.extra_columns}
+    reserved = [name for name in names if header_key(name) in _RESERVED]
+    for name in reserved:
+        names[name] = free_name(f"source_{name}", names.values())
+    if reserved:
+        renamed = some(f"'{name}' as '{names[name]}'" for name in reserved)
+        logger.info(f"Some columns have a name that visctx uses itself. Keeping {renamed}.")
+    return {names[name]: cells for name, cells in boxes.extra_columns.items()}
 
 
 def relative_path(file: Path, folder: Path) -> str:

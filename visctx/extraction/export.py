@@ -13,6 +13,7 @@ from visctx import __version__
 from visctx.annotations.boxes import CORNERS
 from visctx.annotations.splits import TRAIN
 from visctx.datasets.dataset import HEADER, Dataset
+from visctx.datasets.manifest import COLUMNS
 from visctx.datasets.samples import Samples, file_images
 from visctx.errors import InputError
 from visctx.extraction.dictionary import read_dictionary
@@ -148,7 +149,7 @@ def extract(
     labels = None
     if isinstance(source, Dataset):
         samples = source.samples
-        table = source.table.drop(columns=["image", "mask"], errors="ignore")
+        table = source.table.filter([name for name in COLUMNS if name not in ("image", "mask")])
         table.insert(0, "file", source.names())
         pool = source.rows(TRAIN if TRAIN in source.splits else "all")
         labels = np.unique(source.column("label")[pool], return_inverse=True)[1]

@@ -16,6 +16,7 @@ from visctx.annotations.oriented import enclosing_boxes
 from visctx.errors import InputError, some
 from visctx.formats import notices
 from visctx.formats.class_lists import distinct_names
+from visctx.formats.extra_columns import scalar_fields
 from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.frames import separate_frames
 from visctx.formats.json_files import as_id, numbers_of, read_json, values_of
@@ -25,6 +26,7 @@ from visctx.formats.tables import header_key, to_flag, to_number
 
 _GROUP_KEYS = {header_key(name): name for name in GROUP_COLUMNS}
 _VIDEO_COLUMNS = ("video", "clip", "seq")  # how the names start that cannot describe an object
+_IMAGE_KEYS = ("id", "file_name", "width", "height", "coco_url", "flickr_url")
 _EMPTY = "empty"  # COCO Camera Traps' class for an image without animals
 _LVIS_LISTS = {
     "absent_classes": "neg_category_ids",
@@ -85,7 +87,7 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         format="coco",
     )
     if request.whole_images:
-        return _with_camera_trap_flags(boxes, entries, images)
+        return _with_camera_trap_flags(_with_image_fields(boxes, images), entries, images)
     return replace(boxes.select(~unboxed), whole_images=False) if unboxed.any() else boxes
 
 
@@ -93,6 +95,14 @@ def _unboxed(entries: list[Any]) -> np.ndarray:
     """Return a mask of the annotations that have no shape at all."""
     shapeless = [not (e.get("bbox") or e.get("segmentation") or e.get("poly")) for e in entries]
     return np.array(shapeless, dtype=bool)
+
+
+def _with_image_fields(boxes: Boxes, images: list[Any]) -> Boxes:
+    """Give each box the fields of its image that are read for no other purpose."""
+    keys = set().union(*images)
+    used = {key for key in keys if _GROUP_KEYS.get(header_key(key)) in boxes.image_columns}
+    fields = scalar_fields(boxes.sources[0], images, used.union(_IMAGE_KEYS))
+    return replace(boxes, extra_columns={key: own[boxes.image] for key, own in fields.items()})
 
 
 def _with_camera_trap_flags(boxes: Boxes, entries: list[Any], images: list[Any]) -> Boxes:

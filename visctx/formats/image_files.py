@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from visctx.annotations.boxes import MAX_RELATIVE, Boxes
+from visctx.annotations.masks import outline_mask, run_lengths
 from visctx.errors import InputError, some
 from visctx.formats.images import list_images, read_header
 from visctx.formats.names import ImageIndex, folders_agree
+from visctx.formats.orientation import upright_view
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +74,7 @@ def locate(names: Sequence[str], roots: Sequence[Path], places: Sequence[str]) -
 
 
 def in_upright_pixels(boxes: Boxes, files: Sequence[Path], boxes_on: str | None = None) -> Boxes:
-    """Return the boxes and polygons in the pixels of each image as EXIF turns it.
+    """Return the boxes and outlines in the pixels of each image as EXIF turns it.
 
     `files` has one path per entry of `boxes.image_names`. A size that the annotations state must
     be the file's, either upright or as it is stored. In the second case, `boxes_on` says whether
@@ -100,8 +102,13 @@ def in_upright_pixels(boxes: Boxes, files: Sequence[Path], boxes_on: str | None 
     for row in rows:
         size, orientation = sizes[boxes.image[row]], orientations[boxes.image[row]]
         xyxy[row] = np.sort(_upright(xyxy[row], size, orientation).reshape(2, 2), axis=0).ravel()
-        rings = masks[row] if isinstance(masks[row], list) else []
-        masks[row] = [_upright(ring, size, orientation).tolist() for ring in rings] or None
+        try:
+            masks[row] = _upright_outline(masks[row], size, orientation)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{boxes.place(int(row))}: the outline cannot be turned with its image ({error}). "
+                "Correct or remove it."
+            ) from error
     return replace(boxes, xyxy=xyxy, masks=tuple(masks))
 
 
@@ -133,6 +140,14 @@ def _drawn_on(boxes: Boxes) -> str:
             "on the upright image, give --boxes-on upright."
         )
     return "stored"
+
+
+def _upright_outline(outline: Any, size: np.ndarray, orientation: int) -> Any:
+    """Turn polygons or run lengths as `_upright` turns points."""
+    if isinstance(outline, dict):
+        stored = outline_mask(outline, height=int(size[0]), width=int(size[1]))
+        return run_lengths(upright_view(stored, orientation))
+    return [_upright(ring, size, orientation).tolist() for ring in outline or ()] or None
 
 
 def _upright(points: np.ndarray, size: np.ndarray, orientation: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -11,11 +12,12 @@ import numpy as np
 
 from visctx.annotations.boxes import Boxes, number
 from visctx.errors import InputError, some
-from visctx.formats import megadetector
+from visctx.formats import labelme, megadetector
 from visctx.formats.camera_traps.folders import look_like_cameras, with_camera_folders
 from visctx.formats.camera_traps.image_labels import has_box, one_label_per_image, only_species
 from visctx.formats.camera_traps.species import label_from_images, read_labelled_detections
 from visctx.formats.class_folders import read_class_folders, read_file_names
+from visctx.formats.embedded_images import with_embedded_images
 from visctx.formats.grouping.named import SUBFOLDER
 from visctx.formats.image_files import files_of, in_upright_pixels, locate
 from visctx.formats.manifests import read_manifest
@@ -38,30 +40,40 @@ def read_labelled_images(
     boxes_on: str | None,
     detections: Path | None,
     min_confidence: float | None,
-) -> Boxes:
-    """Read the objects of a source. Every image of the result has its entry in `image_files`.
+    make_image_folder: Callable[[], Path],
+) -> tuple[Boxes, Boxes | None]:
+    """Read a source's objects, and any crowd regions. Every image has its entry in `image_files`.
 
     The arguments are those of `visctx.import_dataset`, which calls `detections` `boxes`. With
     `own_split`, annotations that declare several splits give the column `split`.
+    `make_image_folder` gives a place for images that exist only inside the annotations.
     """
     kind = None if pattern else annotation_format(source)
     if detections:
         _check_detections(detections, source=source, kind=kind, masks=masks)
         labels = _read_image_labels(source, kind, images=images, pattern=pattern)
-        return _as_camera_traps(label_from_images(labels, detections, min_confidence))
+        return _as_camera_traps(label_from_images(labels, detections, min_confidence)), None
     if kind == megadetector.FORMAT:
         boxes = read_labelled_detections(source, images=images, min_confidence=min_confidence)
-        return _as_camera_traps(boxes)
+        return _as_camera_traps(boxes), None
     if min_confidence is not None:
         raise InputError("--min-confidence chooses among MegaDetector's boxes. Give --boxes too.")
+    crowds = None
     if kind == "csv":
         boxes = read_manifest(source, images)
     elif kind:
-        boxes = _read_annotations(source, images, boxes_on, own_split=own_split)
+        labels = _read_annotations(source, own_split=own_split)
+        if kind == labelme.FORMAT and not images:
+            labels = with_embedded_images(
+                labels.with_images(np.unique(labels.image)), make_image_folder
+            )
+        labels = _in_files(labels, source, images, boxes_on)
+        boxes = labels.select(~labels.crowd)
+        crowds = labels.select(labels.crowd) if labels.crowd.any() else None
     else:
         boxes = _read_folder(source, masks, pattern)
     boxes = _with_subfolders(boxes, source if source.is_dir() else images or source.parent)
-    return boxes if boxes.class_ids else _with_one_spelling(boxes)
+    return boxes if boxes.class_ids else _with_one_spelling(boxes), crowds
 
 
 def _check_detections(path: Path, *, source: Path, kind: str | None, masks: Path | None) -> None:
@@ -142,14 +154,21 @@ def _read_folder(root: Path, masks: Path | None, pattern: str | None) -> Boxes:
     return replace(boxes, masks=tuple(find_masks(files_of(boxes), root, masks))) if masks else boxes
 
 
-def _read_annotations(
-    source: Path, images: Path | None, boxes_on: str | None, *, own_split: bool
-) -> Boxes:
-    boxes = _without_crowds(read_labels(source))
-    if boxes.whole_images:
-        boxes = _boxed_or_whole(boxes)
-    if own_split:
-        boxes = _with_declared_splits(boxes)
+def _read_annotations(source: Path, *, own_split: bool) -> Boxes:
+    """Return the objects, and the crowd regions of the images that have objects."""
+    labels = read_labels(source)
+    objects = _without_crowds(labels)
+    if objects.whole_images:
+        objects = _boxed_or_whole(objects)
+    if objects.whole_images:
+        return _with_declared_splits(objects) if own_split else objects
+    kept = has_box(labels) & np.isin(labels.image, objects.image)
+    boxes = replace(labels.select(kept), whole_images=False)
+    return _with_declared_splits(boxes) if own_split else boxes
+
+
+def _in_files(boxes: Boxes, source: Path, images: Path | None, boxes_on: str | None) -> Boxes:
+    """Find the images, and fit the boxes to them."""
     boxes = _with_files(boxes, source, images)
     if "location" in boxes.image_columns:
         boxes = replace(boxes, format=CAMERA_TRAPS)
@@ -160,7 +179,7 @@ def _read_annotations(
 
 def _without_crowds(boxes: Boxes) -> Boxes:
     if boxes.crowd.any():
-        logger.info(f"{boxes.crowd.sum()} crowd or DontCare regions are left out.")
+        logger.info(f"{boxes.crowd.sum()} crowd or DontCare regions are left out of the rows.")
     boxes = boxes.select(~boxes.crowd)
     if not len(boxes):
         raise InputError(f"{boxes.origin} has no objects. Give annotations with boxes.")
@@ -208,8 +227,9 @@ def _with_declared_splits(boxes: Boxes) -> Boxes:
     if (unlisted := splits == "").any():
         names = some(dict.fromkeys(boxes.image_names[k] for k in boxes.image[unlisted]), 3)
         logger.warning(
-            f"{unlisted.sum()} objects are in none of the splits of {boxes.origin}, and are left "
-            f"out: {names}. To use them, split anew with --test-fraction."
+            f"{(unlisted & ~boxes.crowd).sum()} objects are in none of the splits of "
+            f"{boxes.origin}, and are left out: {names}. To use them, split anew with "
+            "--test-fraction."
         )
     return boxes.with_columns(split=splits).select(~unlisted)
 

@@ -9,6 +9,7 @@ from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import STUDY_SPLITS
 from visctx.errors import InputError
 from visctx.formats.csv_boxes import box_columns
+from visctx.formats.extra_columns import extra_columns
 from visctx.formats.frames import origin_key
 from visctx.formats.grouping.components import components, links_by_key
 from visctx.formats.image_files import boxes_in_files, locate
@@ -45,7 +46,9 @@ def read_manifest(path: Path, images: Path | None) -> Boxes:
         files, labels, xyxy, masks=tuple(masks) or None, sources=(path,), line=np.array(table.lines)
     )
     named = {name: _per_image(boxes, cells) for name, cells in table.group_columns().items()}
-    return replace(boxes, image_columns=named).with_columns(**columns)
+    used = ["image", "class", *_COLUMNS, *(box_columns(table) or [()])[0]]
+    extra = extra_columns(path, table.other_columns(used))
+    return replace(boxes, image_columns=named, extra_columns=extra).with_columns(**columns)
 
 
 def _per_image(boxes: Boxes, cells: list[str]) -> np.ndarray:

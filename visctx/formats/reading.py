@@ -36,8 +36,8 @@ def read_truth(
     Parameters
     ----------
     path : str or Path
-        COCO JSON, VOC XML, YOLO labels or their data.yaml, KITTI labels, text files or CSV.
-        A file may be compressed with gzip.
+        COCO JSON, VOC XML, YOLO labels or their data.yaml, KITTI labels, LabelMe JSON, CVAT XML,
+        text files or CSV. A file may be compressed with gzip.
     layout : {"xyxy", "xywh", "cxcywh"}, optional
         What a box's four numbers mean, if that differs from the format's convention.
     names : str or Path, optional
@@ -184,8 +184,9 @@ def _read(request: ReadRequest) -> Boxes:
 
 def _unrecognised(request: ReadRequest) -> InputError:
     """Show the first file that may hold annotations, or say that there is none."""
-    what, voc = ("detections", "VOC result") if request.scored else ("annotations", "VOC XML")
-    fix = f"Give COCO JSON, a CSV file, or a folder of {voc}, YOLO, KITTI or plain text files."
+    what = "detections" if request.scored else "annotations"
+    own = "VOC result" if request.scored else "VOC XML, CVAT, LabelMe"
+    fix = f"Give COCO JSON, a CSV file, or a folder of {own}, YOLO, KITTI or plain text files."
     others = (request.files_with(suffix) for suffix in (".csv", ".tsv", ".json", ".xml", ".txt"))
     files = [*label_files(*request.contents), *(file for group in others for file in group)]
     for file in files:

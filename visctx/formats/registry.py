@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visctx.annotations.boxes import Boxes
-from visctx.formats import coco, csv_boxes, lines, megadetector, text, voc
+from visctx.formats import coco, csv_boxes, cvat, labelme, lines, megadetector, text, voc
 from visctx.formats.request import ReadRequest
 
 #: The format of an imported table whose images come from cameras at fixed places.
@@ -27,7 +27,7 @@ class Format:
     #: A lone file is recognised by its suffix, or else by its first byte.
     suffixes: tuple[str, ...] = ()
     first_bytes: tuple[bytes, ...] = ()
-    #: Tells a file from those of a later format with the same suffix and first byte.
+    #: Tells a file from those of another format with the same suffix and first byte.
     confirm: Callable[[Path], bool] = lambda _: True
     #: Returns this format's files in a folder, or an empty list.
     find_files: Callable[[ReadRequest], list[Path]] | None = None
@@ -58,7 +58,11 @@ class Format:
 #: found as "text", and its reader tells them apart.
 FORMATS = {
     "voc": Format(
-        suffixes=(".xml",), first_bytes=(b"<",), find_files=voc.find_files, read=voc.read_voc
+        suffixes=(".xml",),
+        first_bytes=(b"<",),
+        confirm=lambda file: not cvat.is_export(file),
+        find_files=voc.find_files,
+        read=voc.read_voc,
     ),
     "text": Format(find_files=lines.find_files, file_per_image=True),
     "yolo": Format(default_rule="coco", file_per_image=True),
@@ -81,11 +85,29 @@ FORMATS = {
     "coco": Format(
         suffixes=(".json",),
         first_bytes=(b"{", b"["),
+        confirm=lambda file: not labelme.is_annotation(file),
         find_files=coco.find_files,
         read=coco.read_coco,
         with_scores=coco.with_scores,
         default_rule="coco",
         single_table=True,
+    ),
+    cvat.FORMAT: Format(
+        suffixes=(".xml",),
+        first_bytes=(b"<",),
+        confirm=cvat.is_export,
+        find_files=cvat.find_files,
+        read=cvat.read_cvat,
+        default_rule="coco",
+        single_table=True,
+    ),
+    labelme.FORMAT: Format(
+        suffixes=(".json",),
+        first_bytes=(b"{",),
+        confirm=labelme.is_annotation,
+        find_files=labelme.find_files,
+        read=labelme.read_labelme,
+        default_rule="coco",
     ),
     "csv": Format(
         suffixes=(".csv", ".tsv"),

@@ -104,6 +104,15 @@ class Table:
         cells = {name: [row[at[0]] for row in self.rows] for name, at in found.items() if at}
         return {name: values for name, values in cells.items() if any(values)}
 
+    def other_columns(self, used: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        """Yield the header and cells of each column that is neither `used` nor a group's."""
+        found = [_find(self.header, name, self.aliases) for name in used]
+        found += [_find(self.header, name, {}) for name in GROUP_COLUMNS]
+        taken = {at[0] for at in found if at}
+        for index, name in enumerate(self.header):
+            if index not in taken:
+                yield name, [row[index] for row in self.rows]
+
     def numbers(self, column: str, *, allow_empty: bool = False) -> np.ndarray:
         """Return a column as finite float64 values, and NaN for empty cells if they are allowed."""
         cells = self.text(column, allow_empty=allow_empty)

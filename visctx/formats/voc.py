@@ -5,15 +5,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from defusedxml import DefusedXmlException
-from defusedxml import ElementTree as GuardedTree
 
 from visctx.annotations.boxes import Boxes, known_sizes, number
 from visctx.errors import InputError
-from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES, read_bytes, read_head
+from visctx.formats.files import IMAGE_SUFFIXES, MAX_SMALL_BYTES
 from visctx.formats.names import tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import to_flag, to_number
+from visctx.formats.xml_files import first_tag, read_xml
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -27,7 +26,7 @@ def _is_annotation(file: Path) -> bool:
     try:
         return _parse(file) is not None
     except InputError:
-        return b"<annotation" in read_head(file)  # it is damaged, and reading will say how
+        return first_tag(file) == "annotation"  # it is damaged, and reading will say how
 
 
 def read_voc(files: Sequence[Path], request: ReadRequest) -> Boxes:
@@ -78,16 +77,7 @@ def _image_file(file: Path, images: dict[tuple[Path, str], Path]) -> Path | None
 
 
 def _parse(file: Path) -> ElementTree.Element:
-    """Parse a file's bytes, which the parser decodes by the encoding that the file declares."""
-    data = read_bytes(file, MAX_SMALL_BYTES).lstrip()
-    # An entity's declaration has a "!" byte in every encoding that the parser reads. Without
-    # one, the C parser is as safe as the guarded one, and far faster.
-    try:
-        root = GuardedTree.fromstring(data) if b"!" in data else ElementTree.fromstring(data)
-    except DefusedXmlException:
-        raise InputError(f"{file} declares XML entities. Remove them.") from None
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{file} is not valid XML ({error}). Export it again as UTF-8.") from None
+    root = read_xml(file, MAX_SMALL_BYTES)
     if root.tag != "annotation":
         raise InputError(
             f"{file} starts with <{root.tag}>, and a VOC file with <annotation>. "

@@ -9,6 +9,7 @@ import numpy as np
 from visctx import progress
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.splits import STUDY_SPLITS, TEST, TRAIN
+from visctx.datasets.crowds import CROWDS, to_entries
 from visctx.datasets.dataset import Dataset, intensity_range_of
 from visctx.datasets.design import check_study
 from visctx.datasets.importing import splits
@@ -25,6 +26,7 @@ from visctx.storage.atomic import check_folder, claim_folder, refuse_overwriting
 logger = logging.getLogger(__name__)
 
 TEST_FRACTION = 0.2
+EMBEDDED = "embedded-images"  # a dataset's folder for images that only LabelMe files held
 
 
 def import_dataset(
@@ -50,7 +52,8 @@ def import_dataset(
     ----------
     source
         A folder per class (also under ``train`` and ``test``), COCO JSON, a VOC or YOLO folder,
-        a data.yaml, a CSV manifest, COCO Camera Traps or MegaDetector's output.
+        a data.yaml, LabelMe or CVAT files, a CSV manifest, COCO Camera Traps or MegaDetector's
+        output. Further columns of a CSV file, and further fields of COCO's images, are kept.
     folder
         Where the dataset is written: a new or empty folder, or an earlier dataset.
     images
@@ -97,9 +100,10 @@ def import_dataset(
         if given and not Path(given).exists():
             raise InputError(f"{given} does not exist. Check the path.")
     refuse_overwriting(folder / MANIFEST, [source, Path(groups) if groups else None])
+    refuse_overwriting(folder / CROWDS, [source])
     check_folder(folder, "dataset")
     detections = Path(boxes) if boxes else None
-    objects = read_labelled_images(
+    objects, crowds = read_labelled_images(
         source,
         images=Path(images) if images else None,
         masks=Path(masks) if masks else None,
@@ -108,6 +112,7 @@ def import_dataset(
         boxes_on=boxes_on,
         detections=detections,
         min_confidence=min_confidence,
+        make_image_folder=lambda: _embedded_folder(folder),
     )
     objects = _with_sizes_and_digests(objects)
     objects = objects if objects.whole_images else visible_boxes(objects)
@@ -142,6 +147,7 @@ def import_dataset(
     table, outlines = to_manifest(objects, folder)
     if not is_study:
         table = table.drop(columns="background_kind", errors="ignore")
+    regions = to_entries(crowds, objects, folder) if crowds else []
     recipe = {
         "kind": "imported",
         "source": relative_path(source.resolve(), folder),
@@ -151,9 +157,15 @@ def import_dataset(
         "test_fraction": test_fraction,
         "seed": seed,
         "groups": grouping.to_dict(),
+        "crowds": len(regions),
         "intensity_range": intensity_range_of(files_of(objects), objects.columns["split"]),
     }
-    return Dataset(folder, table, framing, recipe).save(outlines)
+    return Dataset(folder, table, framing, recipe).save(outlines, regions)
+
+
+def _embedded_folder(folder: Path) -> Path:
+    claim_folder(folder, "dataset")
+    return folder / EMBEDDED
 
 
 def _with_sizes_and_digests(boxes: Boxes) -> Boxes:
