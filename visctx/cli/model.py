@@ -89,6 +89,10 @@ def evaluate(
     split: Annotated[
         str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Also give the accuracy per site, season or the like."),
+    ] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Also give the lead over this model.")
     ] = None,
@@ -104,6 +108,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on any dataset that has its class names."""
+    from visctx.cli.breakdown import print_breakdown
     from visctx.datasets.dataset import Dataset
     from visctx.extraction.engine import Engine
     from visctx.models import evaluation
@@ -113,10 +118,11 @@ def evaluate(
     scored = Model.load(model, backbone=backbone)
     other = Model.load(against) if against else None
     data, engine = Dataset.open(dataset), Engine(device.value, jobs)
+    by = None if by is None else data.find_column(by)
     score = partial(evaluation.evaluate, dataset=data, split=split, seed=seed, engine=engine)
     if out:
         claim_folder(out, evaluation.KIND, force=force)
-    result = score(scored)
+    result = score(scored, by=by)
     if out:
         from visctx.report.evaluation import write_evaluation
 
@@ -136,6 +142,8 @@ def evaluate(
     if gain := summary["context_gain"]:
         say()
         _print_context_gain(gain)
+    if by is not None:
+        print_breakdown(summary)
     low, high, learned = summary["low"], summary["high"], summary["training_rows"]
     say(
         f"Mean class accuracy {summary['mean_class_accuracy']:.1f}%"

@@ -70,6 +70,8 @@ def resampled_means(
     A class that a resample lacks keeps its own mean. With differences of hits, this is paired.
     """
     label, group = (np.unique(key, return_inverse=True)[1] for key in (labels, groups))
+    if not group.any():  # every resample of a single group is that group
+        return np.full(RESAMPLES, (np.bincount(label, values) / np.bincount(label)).mean())
     rows = sparse.csr_array((np.ones(len(label)), (group, label)))
     sums = sparse.csr_array((values.astype(float), (group, label)), shape=rows.shape)
     stratum = np.asarray(rows.argmax(axis=1)).ravel()

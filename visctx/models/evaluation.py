@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from visctx.errors import InputError, some
 from visctx.extraction.engine import Engine
 from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
+from visctx.metrics.breakdown import accuracy_by_value
 from visctx.metrics.context_gain import context_gain
 from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, interval, resampled_means
 from visctx.models.adapters import as_predictor
@@ -47,6 +49,8 @@ class Evaluation:
         How many of the scored rows the model has learned from.
     left_out : dict
         How many rows of the split were not scored, by cause.
+    by : str or None
+        The column of the manifest that `breakdown` goes by.
     """
 
     model: Predictor
@@ -60,6 +64,7 @@ class Evaluation:
     training_rows: int
     left_out: dict[str, int]
     seed: int
+    by: str | None = None
 
     @property
     def predicted(self) -> np.ndarray:
@@ -76,6 +81,24 @@ class Evaluation:
     def mean_class_accuracy(self) -> float:
         """The mean over classes of the hit rate, in percent."""
         return mean_class_accuracy(self.true_class, self.predicted)
+
+    @cached_property
+    def breakdown(self) -> dict[str, Any] | None:
+        """The mean class accuracy for each value of the column `by`, if one was given.
+
+        The keys are `column`, `worst` and `values`, lowest first. Each of those has `value`,
+        `accuracy`, `low`, `high`, `rows` and `classes`, and is a mean over its own classes.
+        """
+        if self.by is None:
+            return None
+        return accuracy_by_value(
+            self.by,
+            self.dataset.table[self.by].iloc[self.rows].astype(str).to_numpy(object),
+            hits=self.predicted == self.true_class,
+            labels=self.true_class,
+            groups=self._groups,
+            resample=self._resampled_means,
+        )
 
     def confusion(self) -> pd.DataFrame:
         """Return the confusion matrix as counts, with the true class in rows."""
@@ -115,6 +138,7 @@ class Evaluation:
             "chance": 100 / len(self.model.classes),
             "calibration_error": calibration,
             "context_gain": self._context_gain(),
+            "by": self.breakdown,
             "rows": len(self.rows),
             "groups": len(set(groups)),
             "split": self.split,
@@ -159,10 +183,14 @@ class Evaluation:
         value = float(pd.Series(leads).groupby(labels).mean().mean())
         return {"value": value, "low": low, "high": high, "rows": len(common)}
 
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        return self.samples.boxes.groups
+
     def _resampled_means(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Bootstrap the mean over classes of `values`, which belong to these of the scored rows."""
         boxes = self.samples.boxes
-        labels, groups = self.true_class[places], boxes.groups[places]
+        labels, groups = self.true_class[places], self._groups[places]
         if self.dataset.is_study and "background" in boxes.columns:
             backgrounds = background_groups(boxes)[places]
             return CrossedBootstrap(labels, groups, backgrounds, self.seed).means(values)
@@ -183,6 +211,7 @@ def evaluate(
     *,
     classes: Sequence[Any] | None = None,
     split: str | None = None,
+    by: str | None = None,
     seed: int = 0,
     engine: Engine | None = None,
 ) -> Evaluation:
@@ -199,6 +228,9 @@ def evaluate(
         A split's name, or ``all``. By default it is ``test``, ``all-new`` or else everything, and
         rows that share an image, even a copy, or a group with a visctx model's training rows are
         left out. A split that is named is scored whole, with a warning if it holds such rows.
+    by
+        A column of the manifest, such as ``site``. `Evaluation.breakdown` then has the accuracy
+        for each of its values.
     seed
         Decides the bootstrap of the interval.
     engine
@@ -215,8 +247,11 @@ def evaluate(
     <Evaluation: mean class accuracy 50.0% on 8 rows of 'all-new'>
     >>> evaluation.to_dict()["matrix"]
     [[4, 0], [4, 0]]
+    >>> visctx.evaluate(always_car, toys, classes=["car", "plane"], by="label").breakdown["worst"]
+    'plane'
     """
     predictor, dataset = as_predictor(model, classes), as_dataset(dataset)
+    by = None if by is None else dataset.find_column(by)
     name = split or next((s for s in (TEST, ALL_NEW) if s in dataset.splits), "all")
     rows = dataset.rows(name)
     true_class = _class_numbers(predictor, dataset, rows)
@@ -258,6 +293,7 @@ def evaluate(
         training_rows=int((seen & keep).sum()),
         left_out=left_out,
         seed=seed,
+        by=by,
     )
 
 

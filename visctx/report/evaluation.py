@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from visctx.formats.tables import write_csv
+from visctx.metrics.breakdown import breakdown_in_words, value_name
 from visctx.metrics.context_gain import gain_in_words
 from visctx.models.evaluation import KIND, Evaluation
 from visctx.report.figures import new_figure, save_figure, style
@@ -16,6 +18,8 @@ from visctx.report.sheets import mistakes_sheet, write_sheet
 from visctx.storage.atomic import claim_folder, write_json
 
 _MOST_NUMBERED, _MOST_NAMED = 20, 150  # classes
+_MOST_VALUES = 200  # of a column, on the page
+_BY_VALUE = "accuracy-by-value.csv"
 
 
 def side_for(classes: int) -> float:
@@ -48,7 +52,8 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     """Write a page, the confusion matrix, the predictions, the worst mistakes and the summary.
 
-    `folder` must be new, empty, or hold an earlier evaluation.
+    `folder` must be new, empty, or hold an earlier evaluation. An evaluation that was made with
+    `by` also gives ``accuracy-by-value.csv``.
 
     Examples
     --------
@@ -78,6 +83,11 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     write_sheet(folder / "mistakes.png", mistakes_sheet(evaluation, numbers=numbers))
     summary = evaluation.to_dict()
     write_json(folder / "evaluation.json", summary)
+    values = summary["by"]["values"] if summary["by"] else []
+    if values:
+        write_csv(folder / _BY_VALUE, pd.DataFrame(values))
+    else:
+        (folder / _BY_VALUE).unlink(missing_ok=True)  # an earlier evaluation's
     gain, scored = summary["context_gain"], [row for row in summary["classes"] if row["rows"]]
     write_page(
         folder / "index.html",
@@ -86,6 +96,9 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
         summary=summary,
         gain=gain,
         gain_in_words=gain and gain_in_words(gain),
+        by_in_words=values and breakdown_in_words(summary),
+        by_values=[own | {"name": value_name(own["value"])} for own in values[:_MOST_VALUES]],
+        by_file=_BY_VALUE,
         classes=sorted(scored, key=lambda row: row["accuracy"]),
         confusion=confusion_png,
         mistakes=(folder / "mistakes.png").read_bytes(),
