@@ -23,7 +23,7 @@ _CHOICE_KEYS = ("cost", "gamma", "sharpness", "accuracy")  # `Hyperparameters` i
 
 def named_arrays(prefix: str, part: Any) -> dict[str, np.ndarray]:
     """Name the fields of a dataclass of arrays, and those of any such dataclass within it."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for field, value in vars(part).items():
         name = f"{prefix}/{field}"
         arrays |= named_arrays(name, value) if is_dataclass(value) else {name: value}
