@@ -133,7 +133,7 @@ def run_audit(
 
     swapped = set(pool.boxes.labels[chosen[trials.shown(SAME_BACKGROUND)]])
     has_masks = dataset.studio is not None or any(pool.boxes.masks or ())
-    about = {
+    about: dict[str, Any] = {
         "model": predictor.to_dict(),
         "split": name,
         "available_rows": len(pool),

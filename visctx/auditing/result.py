@@ -90,7 +90,7 @@ class Audit:
         return pd.DataFrame(
             {
                 "object": objects,
-                "image": [self.samples.images[place].name for place in objects],
+                "image": [self.samples.images[place].name for place in objects.tolist()],
                 **dict(zip(CORNERS, boxes.xyxy[objects].T, strict=True)),
                 "group": boxes.groups[objects],
                 "truth": names[self.true_class[objects]],

@@ -61,8 +61,8 @@ def blurred_within(image: np.ndarray, mask: np.ndarray, deviation: float) -> np.
         )
         for layer in (cv2.copyTo(image, mask), mask)
     )
-    colours *= 255 / np.maximum(weights, 1e-3)[..., None]
-    return cv2.resize(cv2.convertScaleAbs(colours), size)
+    means = colours * (255 / np.maximum(weights, 1e-3))[..., None]
+    return cv2.resize(cv2.convertScaleAbs(means), size)
 
 
 def blended(front: np.ndarray, back: np.ndarray, mask: np.ndarray) -> np.ndarray:

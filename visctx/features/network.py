@@ -97,9 +97,9 @@ class Network:
         """Return the stride and the width, from the outputs for two sizes of image."""
         patch = getattr(self._module.config, "patch_size", 32)
         side = patch * round(TRAINED_SIDE / patch)
+        noise = np.random.default_rng(0).integers(256, size=(1, side, 2 * side, 3), dtype=np.uint8)
         square, again, wide = (
-            self._last_layer(np.zeros((1, side, width, 3), np.uint8))[0]
-            for width in (side, side, 2 * side)
+            self._last_layer(noise[:, :, :width].copy())[0] for width in (side, side, 2 * side)
         )
         if not np.allclose(square, again, atol=0.01):
             raise ValueError("it hides other patches each time, as a masked autoencoder does")

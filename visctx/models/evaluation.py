@@ -12,7 +12,6 @@ import pandas as pd
 
 from visctx import __version__
 from visctx.annotations.boxes import CORNERS
-from visctx.annotations.splits import ALL_NEW, TEST
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.datasets.design import background_groups
 from visctx.datasets.samples import Samples
@@ -22,8 +21,10 @@ from visctx.formats.names import find_classes
 from visctx.metrics.accuracy import calibration_error, confusion_matrix, mean_class_accuracy
 from visctx.metrics.breakdown import accuracy_by_value
 from visctx.metrics.context_gain import context_gain
-from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, interval, resampled_means
+from visctx.metrics.intervals import CrossedBootstrap, accuracy_interval, resampled_means
+from visctx.metrics.paired import difference_interval
 from visctx.models.adapters import as_predictor
+from visctx.models.held_out import default_split, leave_out_training
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
 
@@ -163,7 +164,7 @@ class Evaluation:
             with_context=self.predicted,
             object_alone=self.object_alone_scores.argmax(axis=1),
             extent=self.samples.boxes.extent,
-            groups=self.samples.boxes.groups,
+            groups=self._groups,
             resample=self._resampled_means,
         )
 
@@ -180,7 +181,8 @@ class Evaluation:
             )
         hits = [own.predicted == own.true_class for own in (self, other)]
         leads, labels = 100.0 * hits[0][mine] - 100.0 * hits[1][theirs], self.true_class[mine]
-        low, high = interval(self._resampled_means(leads, mine))
+        resampled = self._resampled_means(leads, mine)
+        low, high = difference_interval(leads, labels, self._groups[mine], resampled)
         value = float(pd.Series(leads).groupby(labels).mean().mean())
         return {"value": value, "low": low, "high": high, "rows": len(common)}
 
@@ -253,26 +255,16 @@ def evaluate(
     """
     predictor, dataset = as_predictor(model, classes), as_dataset(dataset)
     by = None if by is None else dataset.find_column(by)
-    name = split or next((s for s in (TEST, ALL_NEW) if s in dataset.splits), "all")
+    name = split or default_split(dataset)
     rows = dataset.rows(name)
     true_class = _class_numbers(predictor, dataset, rows)
     keep = true_class >= 0
     left_out = {"unknown_class": int((~keep).sum()), "training": 0}
 
-    seen, jobs = np.zeros(len(rows), bool), engine.jobs if engine else None
-    if predictor.training:
-        seen[keep] = predictor.training.seen(dataset, rows[keep], jobs)
-    overlap = (
-        f"{seen.sum()} of the {keep.sum()} rows of '{name}' are the model's training rows, or "
-        "share an image, a group or a group's name with them"
+    held_out = leave_out_training(
+        predictor, dataset, rows[keep], split, engine.jobs if engine else None
     )
-    if seen.any() and split:
-        logger.warning(f"{overlap}. They are scored as asked, so the accuracy is too high.")
-    elif seen.any():
-        keep, left_out["training"] = keep & ~seen, int(seen.sum())
-        if not keep.any():
-            raise InputError(f"{overlap}. Use other images, or --split {name} to score them.")
-        logger.warning(f"{overlap}. They are left out; --split {name} scores them too.")
+    keep[keep.copy()], left_out["training"] = held_out.is_kept, held_out.left_out_training_rows
 
     samples = predictor.adapted(dataset.samples.take(rows[keep]))
     if (framing := samples.framing) != dataset.framing:
@@ -291,7 +283,7 @@ def evaluate(
         true_class=true_class[keep],
         scores=scores,
         object_alone_scores=object_alone_scores,
-        training_rows=int((seen & keep).sum()),
+        training_rows=held_out.scored_training_rows,
         left_out=left_out,
         seed=seed,
         by=by,

@@ -9,7 +9,7 @@ from visctx.report.figures import BLUE, GREY, ORANGE, new_figure, style
 
 _MOST_CLASSES = 20
 # Each panel has its title, its axis, and its curves as (sweep, condition at level 0, legend).
-_PANELS = (
+_PANELS: Any = (
     ("How far does context reach?", "Visible surround, in boxes", [("extent", None, None)]),
     (
         "Does context help a blurred object?",
