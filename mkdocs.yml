@@ -25,6 +25,7 @@ plugins:
 nav:
   - Getting started: index.md
   - Guides:
+      - guides/audit.md
       - guides/classify.md
       - guides/camera-traps.md
       - guides/any-model.md
@@ -40,6 +41,7 @@ nav:
       - guides/rescore.md
       - guides/scale.md
   - Methods:
+      - methods/audit.md
       - methods/features.md
       - methods/classifier.md
       - methods/deep.md

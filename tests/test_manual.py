@@ -59,7 +59,8 @@ def test_the_demo_writes_its_page(cli, tmp_path):
     }
     assert curve[100] > curve[0] + 30
     assert all(
-        (tmp_path / "demo" / name).exists() for name in ("index.html", "figure3.png", "figure5.png")
+        (tmp_path / "demo" / name).exists()
+        for name in ("index.html", "figure3.png", "figure5.png", "audit/index.html")
     )
 
 

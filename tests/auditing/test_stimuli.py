@@ -45,7 +45,9 @@ def test_context_only_has_no_object_or_crowd_of_the_class(result):
 
 def test_object_only_has_the_mask_and_nothing_else(result):
     for place, _, image, region in shown(result, OBJECT_ONLY):
-        is_object = (image == OBJECTS[CLASSES.index(result.samples.boxes.labels[place])]).all(axis=2)
+        is_object = (image == OBJECTS[CLASSES.index(result.samples.boxes.labels[place])]).all(
+            axis=2
+        )
         assert 350 < is_object[region].sum() == is_object.sum() < 450
         assert (image[~is_object] == 128).all()
 

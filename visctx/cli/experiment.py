@@ -122,8 +122,12 @@ def demo(
     force: options.Force = False,
     as_json: Json = False,
 ) -> None:
-    """Render a small database, run the main experiments on it and write their report."""
+    """Render a small database, audit a model of it, run the main experiments and write pages."""
+    from visctx import audit, render_dataset, train, write_audit
     from visctx.experiments.settings import Settings
+    from visctx.extraction.engine import Engine
+    from visctx.report.study import KIND
+    from visctx.storage.atomic import claim_folder
 
     settings = Settings(
         title="visctx demo: object classification in context",
@@ -133,8 +137,13 @@ def demo(
         draws=3,
         seed=seed,
     )
-    size = {"seed": seed, "items": 6, "backgrounds": 8, "views": 4}
-    _run(size, settings, out, device, jobs, as_json, force=force)
+    engine = Engine(device.value, jobs)
+    claim_folder(out, KIND, force=force)
+    toys = render_dataset(out / "rendered", seed=seed, items=6, backgrounds=8, views=4)
+    model = train(toys, preset="paper", features="gist256,gist512", seed=seed, engine=engine)
+    result = audit(model, toys, sample=100, sweep_sample=30, seed=seed, engine=engine)
+    pages = {"audit_page": str(write_audit(result, out / "audit"))}
+    _run(toys.folder, settings, out, device, jobs, as_json, force=force, other_pages=pages)
 
 
 def _run(
@@ -147,6 +156,7 @@ def _run(
     *,
     force: bool,
     all_trials: bool = False,
+    other_pages: dict[str, str] | None = None,
 ) -> None:
     """Run on a dataset, or on a database of this size that is rendered into the output folder."""
     from visctx.datasets.making import render_dataset
@@ -160,8 +170,9 @@ def _run(
     dataset = source if isinstance(source, Path) else render_dataset(out / "rendered", **source)
     study = run_study(dataset, settings, all_trials=all_trials, engine=engine)
     page, summary = write_report(study, out), study.to_dict()
+    pages = {"page": str(page), **(other_pages or {})}
     if as_json:
-        print_json({**summary, "page": str(page)})
+        print_json(summary | pages)
         return
     for experiment in settings.experiments:
         own = [row for row in study.results if row["experiment"] == experiment]
@@ -177,7 +188,7 @@ def _run(
         if claim["contrasts"]:
             say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
     say(" ".join(summary["findings"]))
-    say(f"Wrote {page}")
+    say(f"Wrote {' and '.join(pages.values())}")
 
 
 def _print_results(experiment: str, results: list[dict[str, Any]]) -> None:

@@ -51,7 +51,7 @@ def blurred_within(image: np.ndarray, mask: np.ndarray, deviation: float) -> np.
 
     The result means nothing far from the mask. A wide blur is done at a lower resolution.
     """
-    size, shrink = image.shape[1::-1], max(1, int(deviation / 2))
+    size, shrink = image.shape[1::-1], max(1, int(deviation / 1.5))
     small = max(size[0] // shrink, 1), max(size[1] // shrink, 1)
     colours, weights = (
         cv2.GaussianBlur(

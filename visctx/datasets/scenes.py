@@ -26,8 +26,8 @@ def with_shapes(samples: Samples) -> Samples:
     if (unboxed := np.isnan(xyxy).any(axis=1)).any():
         raise InputError(
             f"{unboxed.sum():,} of the {len(samples):,} rows have no box, such as "
-            f"{samples.images[int(unboxed.argmax())].name}. To tell an object from its context, each "
-            "needs a box or a mask. Import COCO, VOC, YOLO, LabelMe or CVAT annotations, or a "
+            f"{samples.images[int(unboxed.argmax())].name}. To tell an object from its context, "
+            "each needs a box or a mask. Import COCO, VOC, YOLO, LabelMe or CVAT annotations, or a "
             "manifest with boxes; a folder per class has neither."
         )
     boxes = replace(samples.boxes, xyxy=xyxy, area=np.empty(0))

@@ -66,7 +66,7 @@ def open_predictor(
             model=replace(predictor, engine=engine),
             training=predictor.training,
             classes=predictor.classes,
-            name=f"visctx {predictor.settings['preset']}",
+            name=predictor.to_dict()["name"],
             window=side,
         )
     if window is not None and not isinstance(predictor, ImageClassifier):

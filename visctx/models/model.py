@@ -162,6 +162,7 @@ class Model(Predictor):
     def to_dict(self) -> dict[str, Any]:
         """Return what ``visctx train --json`` prints about the model."""
         summary = {
+            "name": f"the {self.settings.get('preset')} model",
             # The best accuracy of the SVM's search overstates that on new rows, so none is given.
             "cross_validated_accuracy": None,
             **self.settings,
