@@ -174,7 +174,8 @@ def _notes(about: dict[str, Any], audited: int) -> list[str]:
             "objects are left out. --class-map MODEL=DATASET joins names that differ."
         )
     if names := about["unmatched_model_classes"]:
-        notes.append(f"The dataset lacks the model's {some(names, 3)}, whose scores are ignored.")
+        short = some((name.partition(",")[0] for name in names), 3)
+        notes.append(f"The dataset lacks the model's {short}, whose scores are ignored.")
     if left_out["no_donor"]:
         classes = about["classes_without_donors"]
         notes.append(

@@ -85,9 +85,7 @@ class Network:
         """Return (n, tokens, width) for a transformer, or (n, width, rows, columns)."""
         import torch
 
-        with _threads_restored(), torch.inference_mode():
-            torch.get_num_threads()  # or this thread's first operation would undo the next line
-            torch.set_num_threads(1)  # callers fill the cores with threads of their own
+        with inference_on_one_thread():
             pixels = (torch.from_numpy(batch).to(self.device) / 255 - self._mean) / self._deviation
             pixels = pixels.permute(0, 3, 1, 2).to(self._dtype)
             output = self._module(pixel_values=pixels, **self._options)
@@ -183,6 +181,17 @@ def quiet_transformers() -> Iterator[None]:
         output.set_verbosity(verbosity)
         if had_bars:
             output.enable_progress_bar()
+
+
+@contextmanager
+def inference_on_one_thread() -> Iterator[None]:
+    """Keep PyTorch to the calling thread. Callers fill the cores with threads, which is faster."""
+    import torch
+
+    with _threads_restored(), torch.inference_mode():
+        torch.get_num_threads()  # or this thread's first operation would undo the next line
+        torch.set_num_threads(1)
+        yield
 
 
 @process_wide

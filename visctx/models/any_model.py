@@ -45,7 +45,7 @@ def open_predictor(
         if named := _FUNCTION.fullmatch(str(model)):
             model, classes, transform = _imported(named["module"], named["name"], classes)
         elif Path(model).is_dir() or re.fullmatch(r"[\w-]+/[\w.-]+(?<!\.model)", str(model)):
-            model = open_hub_model(str(model), window=side, device=engine.device)
+            model = open_hub_model(str(model), window=side, engine=engine)
         else:
             raise InputError(
                 f"{model} does not exist. Give a visctx model's file, a network's folder, a hub "

@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
+from visctx.backend.threads import ordered_map
 from visctx.errors import InputError, some
-from visctx.features.network import load_module, quiet_transformers, torch_device
+from visctx.extraction.engine import Engine
+from visctx.features.network import (
+    inference_on_one_thread,
+    load_module,
+    quiet_transformers,
+    torch_device,
+)
 from visctx.formats.json_files import read_json
 from visctx.formats.network_files import network_folder
 from visctx.models.image_classifiers import ImageClassifier
@@ -17,11 +25,12 @@ from visctx.models.predictor import MISS, Predictor
 
 LEAST_SCORE = 0.25  # of a detection that counts
 LEAST_OVERLAP = 0.5  # its IoU with the object's box
+_IMAGES_PER_BATCH = {"cpu": 2, "cuda": 32}
 
 
-def open_hub_model(name: str, *, window: float | str, device: str) -> Predictor:
+def open_hub_model(name: str, *, window: float | str, engine: Engine) -> Predictor:
     """Load a hub name or a folder. No code of its own runs, and no pickle is read."""
-    folder, device = network_folder(name), torch_device(device)
+    folder, device = network_folder(name), torch_device(engine.device)
     import transformers
 
     kinds = read_json(folder / "config.json").get("architectures") or []
@@ -45,7 +54,7 @@ def open_hub_model(name: str, *, window: float | str, device: str) -> Predictor:
     labels = [module.config.id2label[k] for k in range(module.config.num_labels)]
     counts = Counter(labels)
     classes = [label if counts[label] == 1 else f"{label} ({k})" for k, label in enumerate(labels)]
-    network = _HubNetwork(module, processor)
+    network = _HubNetwork(module, processor, engine.jobs)
     if is_detector:
         return HubDetector(network=network, classes=classes, name=name)
     return HubClassifier(network=network, classes=classes, name=name, window=window)
@@ -55,13 +64,11 @@ def open_hub_model(name: str, *, window: float | str, device: str) -> Predictor:
 class _HubNetwork:
     module: Any
     processor: Any
+    jobs: int | None
 
     def __call__(self, images: Sequence[np.ndarray]) -> Any:
-        import torch
-        from PIL import Image
-
-        inputs = self.processor([Image.fromarray(image) for image in images], return_tensors="pt")
-        with torch.inference_mode():
+        with inference_on_one_thread():
+            inputs = self.processor(list(map(Image.fromarray, images)), return_tensors="pt")
             return self.module(**inputs.to(self.module.device))
 
 
@@ -70,7 +77,10 @@ class HubClassifier(ImageClassifier):
     network: _HubNetwork
 
     def classify(self, images: list[np.ndarray]) -> ArrayLike:
-        return self.network(images).logits.softmax(dim=1).cpu().numpy()
+        size = _IMAGES_PER_BATCH[self.network.module.device.type]
+        batches = [images[start : start + size] for start in range(0, len(images), size)]
+        outputs = ordered_map(self.network, batches, self.network.jobs)
+        return np.concatenate([own.logits.softmax(dim=1).cpu().numpy() for own in outputs])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +93,8 @@ class HubDetector(Predictor):
 
     def __call__(self, images: Sequence[np.ndarray], boxes: np.ndarray) -> ArrayLike:
         distinct = {id(image): image for image in images}
-        found = {key: self._detect(image) for key, image in distinct.items()}
+        detections = ordered_map(self._detect, distinct.values(), self.network.jobs)
+        found = dict(zip(distinct, detections, strict=True))
         return [
             scores_over(box, *found[id(image)], classes=len(self.classes))
             for image, box in zip(images, boxes, strict=True)
