@@ -117,6 +117,8 @@ def timing(data):
     # This is all that `predict` does, with its mark on unfamiliar input.
     jobs = {name: model.probabilities_and_unfamiliar for name, model in models.items()}
     jobs |= {"crops": crop_features, "crops, float32": partial(crop_features, precision="float32")}
+    if "bfloat16" not in visctx.Backbone().open().description:  # each pair is then the same
+        del jobs["deep, float32"], jobs["crops"]
     seconds, images = dict.fromkeys(jobs, 0.0), samples.boxes.image
     for job in jobs.values():
         job(samples.take(np.arange(2)), engine)
