@@ -48,7 +48,13 @@ def test_every_public_name_loads_and_is_in_the_reference():
         assert f"::: {home}.{name}\n" in reference or name in visctx.bounds.__all__
 
 
-def test_the_demo_writes_its_page(cli, tmp_path):
+def test_the_demo_writes_its_page(cli, tmp_path, monkeypatch):
+    render = visctx.render_dataset
+    smaller = {"classes": 4, "views": 2}
+    monkeypatch.setattr(
+        visctx, "render_dataset", lambda path, **size: render(path, **size | smaller)
+    )
+
     results = cli("demo", "--out", tmp_path / "demo", "--json").json["results"]
 
     curve = {

@@ -141,7 +141,8 @@ def test_two_models_are_compared_on_the_same_rows(job, cli, tmp_path):
     lead = result["lead"]
     assert lead["value"] == pytest.approx(result["mean_class_accuracy"] - weak.mean_class_accuracy)
     assert lead["low"] <= lead["value"] <= lead["high"] and lead["value"] > 0
-    assert weak.compare(weak) == {"value": 0, "low": 0, "high": 0, "rows": result["rows"]}
+    same = weak.compare(weak)  # nine rows that agree do not show that all would
+    assert same["low"] < same["value"] == 0 < same["high"] and same["rows"] == result["rows"]
     with pytest.raises(visctx.InputError, match="different rows"):
         weak.compare(visctx.evaluate(job.model, job.dataset, split="train"))
 
