@@ -83,6 +83,22 @@ def test_min_distances(device, rows, columns, side, count):
     )
 
 
+@settings(max_examples=15)
+@given(st.lists(st.tuples(*[st.integers(0, 300)] * 2, st.integers(0, 60)), min_size=3, max_size=3))
+def test_hmax_of_an_image_is_the_same_after_one_that_is_nearly_alike(squares):
+    rng = np.random.default_rng(0)
+    background = rng.integers(256, size=(290, 310), dtype=np.uint8)
+    background[:, :150] = 90
+    images = [background.copy() for _ in squares]
+    for image, (top, left, side) in zip(images, squares, strict=True):
+        image[top : top + side, left : left + side] = rng.integers(256)
+    hmax = visctx.Hmax(patches_per_size=4, device="cpu", jobs=1).fit([background[::-1, ::-1]])
+
+    together = hmax.transform(images)
+
+    np.testing.assert_array_equal(together, [hmax.transform([image])[0] for image in images])
+
+
 @tuned
 @given(st.integers(1, 70), st.integers(1, 70))
 def test_pyramid_steps(device, height, width):

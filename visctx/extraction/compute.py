@@ -15,6 +15,7 @@ from visctx.backend import Backend, select
 from visctx.backend.recent import Recent
 from visctx.backend.threads import core_count, ordered_map, process_wide
 from visctx.datasets.decoding import check_decodable, most_decoding_bytes, room_to_decode
+from visctx.datasets.drawn import DrawnImage
 from visctx.datasets.samples import ImageSource, Samples, load_checked
 from visctx.errors import InputError
 from visctx.extraction.cutting import Cutter
@@ -23,7 +24,7 @@ from visctx.features.backbone import Pretrained
 from visctx.features.box_size import BoxSize
 from visctx.features.extractor import Extractor
 
-_ROWS_PER_TASK = 16
+_ROWS_PER_TASK = 30
 _ROWS_FOR_A_NETWORK = {"cpu": 48, "cuda": 256}  # so that few images are split between tasks
 _PIXELS_PER_TASK = 2**26
 _ROWS_FOR_A_NOTICE = 10  # fewer are done before a notice that the CPU is in use could be read
@@ -101,7 +102,7 @@ def compute(
         return result
 
     rows = np.flatnonzero(needed.any(axis=0))
-    rows_of = samples.rows_by_image(rows)
+    rows_of = samples.rows_by_image(_by_background(samples, rows))
     check_decodable(rows_of)
     backend = backend_in_use(features, device)
     if backend and not networks and len(rows) >= _ROWS_FOR_A_NOTICE:
@@ -143,6 +144,19 @@ def _one_opencv_thread() -> Iterator[None]:
         yield
     finally:
         cv2.setNumThreads(threads)
+
+
+def _by_background(samples: Samples, rows: np.ndarray) -> np.ndarray:
+    """Bring together a class's drawn images of one background, for which HMAX shares work."""
+    images: list[Any] = [samples.images[row] for row in rows]
+    if not all(isinstance(image, DrawnImage) for image in images):
+        return rows
+    scenes = zip(samples.boxes.label[rows].tolist(), images, strict=True)
+    order: dict[tuple, int] = {}
+    turns = [
+        order.setdefault((label, own.view, own.background), len(order)) for label, own in scenes
+    ]
+    return rows[np.argsort(turns, kind="stable")]
 
 
 def _tasks(rows_of: dict[ImageSource, list[int]], size: int) -> Iterator[Task]:

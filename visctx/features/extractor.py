@@ -128,12 +128,15 @@ class Extractor(TransformerMixin, BaseEstimator):
     def _check(self, image: Any, name: str = "The image") -> np.ndarray:
         return check_image(image, self.least_side, needed_by=type(self).__name__, name=name)
 
+    def _batch_size(self, backend: Backend, pixels: int) -> int:
+        return backend.batch_size(pixels)
+
     def _batches(self, images: Iterable[Any], backend: Backend) -> Iterator[list[np.ndarray]]:
         """Group consecutive images of one shape, in batches small enough to occupy every core."""
         checked = (self._check(image, f"Image {k}") for k, image in enumerate(detached(images)))
         per_core = len(images) / core_count(self.jobs) if isinstance(images, Sized) else math.inf
         for shape, same_shape in groupby(checked, key=lambda image: image.shape):
-            size = math.ceil(min(backend.batch_size(shape[0] * shape[1]), per_core))
+            size = math.ceil(min(self._batch_size(backend, shape[0] * shape[1]), per_core))
             while batch := list(islice(same_shape, size)):
                 yield batch
 

@@ -24,6 +24,7 @@ from visctx.features.extractor import Extractor, Layer, check_image, detached, l
 ORIENTATIONS = (90, -45, 0, 45)  # theta, in degrees across the stripes: the lines - / | \
 ASPECT_RATIO = 0.3  # gamma
 _LARGEST_FILTER = 127  # pixels
+_IMAGES_IN_A_ROW = 30
 
 
 def gabor_filters(size: int) -> np.ndarray:
@@ -242,6 +243,11 @@ class Hmax(Extractor):
         dictionary = prepare_dictionary(Dictionary(self._dictionary()), select(self.device))
         to_c1 = self._c1_layer()
         return lambda images, backend: c2(to_c1(images, backend), backend, dictionary=dictionary)
+
+    def _batch_size(self, backend: Backend, pixels: int) -> int:
+        # The CPU's kernels skip what an image shares with the one before it in its batch.
+        longer = min(_IMAGES_IN_A_ROW, 2**24 // pixels) if backend.name == "cpu" else 1
+        return max(backend.batch_size(pixels), longer)
 
     def _filter_sizes(self) -> tuple[int, ...]:
         sizes = tuple(int(size) for size in self.filter_sizes)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from visctx.backend.compiling import PLAIN_FORMS, CompileError, report_failure
@@ -15,6 +16,22 @@ from visctx.backend.plain import GRID, Backend
 def _planes(array: np.ndarray) -> np.ndarray:
     """Merge the batch axes into one, as the kernels expect."""
     return np.ascontiguousarray(array, np.float32).reshape(-1, *array.shape[-2:])
+
+
+def _changed_cells(
+    image: np.ndarray, before: np.ndarray, strides: np.ndarray, radius: int
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Return a box around each band's cells that can differ, and one around the pixels they pool.
+
+    A box is (top, left, bottom, right). A cell pools two strides of responses, each of which sees
+    `radius` pixels around it. Along a row, its rounding also depends on the rest of its vector.
+    """
+    left, top, width, height = cv2.boundingRect(cv2.absdiff(image, before))
+    steps, reach = strides[:, None], (radius, radius + gabor.WIDTH)
+    start = np.maximum(np.subtract([top, left], reach) // steps - 1, 0)
+    stop = np.add([top + height, left + width], reach) // steps + 1
+    ends = np.minimum(((stop + 1) * steps).max(axis=0), image.shape)
+    return np.hstack([start, stop]), (*(start * steps).min(axis=0).tolist(), *ends.tolist())
 
 
 def _or_plain(method: Callable) -> Any:
@@ -75,13 +92,22 @@ class CpuBackend(Backend):
         shapes = np.ceil(np.array(grey.shape[1:]) / steps[:, None]).astype(np.int64)
         ends = shapes.prod(axis=1).cumsum()
         # The kernels keep the cells of all bands in one array, with the orientation last.
-        cells = np.empty((len(grey), ends[-1], 4), np.float32)
-        for image, out in zip(np.ascontiguousarray(grey), cells, strict=True):
-            gabor.pooled_correlation(image, bank.folded, steps, out)
-        return [
+        cells = np.zeros((len(grey), ends[-1], 4), np.float32)
+        bands = [
             band.reshape(len(grey), *shape, 4).transpose(0, 3, 1, 2)
             for band, shape in zip(np.split(cells, ends[:-1], axis=1), shapes, strict=True)
         ]
+        grey, whole = np.ascontiguousarray(grey), (0, 0, *grey.shape[1:])
+        gabor.pooled_correlation(grey[0], bank.folded, steps, whole, cells[0])
+        # Each later image is filtered only where it differs from the one before.
+        for k in range(1, len(grey)):
+            boxes, region = _changed_cells(grey[k], grey[k - 1], steps, bank.folded.radii.max())
+            gabor.pooled_correlation(grey[k], bank.folded, steps, region, cells[k])
+            for band, (top, left, bottom, right) in zip(bands, boxes, strict=True):
+                changed = band[k, :, top:bottom, left:right].copy()
+                band[k] = band[k - 1]
+                band[k, :, top:bottom, left:right] = changed
+        return bands
 
     @_or_plain
     def prepare_patches(self, patches: np.ndarray) -> Any:
@@ -97,7 +123,7 @@ class CpuBackend(Backend):
         def match(patches: Any) -> Any:
             if isinstance(patches, _Patches):
                 try:
-                    return [distances.min_distances(image, shapes, *patches) for image in cells]
+                    return distances.min_distances(cells, shapes, *patches)
                 except CompileError as error:
                     report_failure(error, outcome=PLAIN_FORMS)
                 patches = patches.channels_last.transpose(0, 3, 1, 2)

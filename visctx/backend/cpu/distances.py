@@ -8,10 +8,13 @@ The squared distance of a patch P to a window Z is ``|Z|^2 - 2 Z.P + |P|^2``, an
 1. The bands are cut into overlapping tiles of 32 x 32 cells.
 2. Each tile's spectrum is multiplied by those of a block of patches. Every SIMD lane holds two
    patches, one as the real part and one as the imaginary part.
-3. As each row leaves the inverse transform, ``|Z|^2`` is added and each patch's best position is
-   updated. ``|P|^2`` is left out, since it does not change which position is best.
-4. The best position is measured again as a plain sum of squared differences, so that the result
-   has no cancellation error.
+3. As each row leaves the inverse transform, ``|Z|^2`` is added and each patch's best position in
+   the tile is updated. ``|P|^2`` is left out, since it does not change which position is best.
+4. The best position of all tiles is measured again as a plain sum of squared differences, so that
+   the result has no cancellation error.
+
+A tile that is the same as in the image before keeps its best positions, which saves most of the
+work where objects are drawn on one background.
 """
 
 import math
@@ -19,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visctx.backend.compiling import tuned
+from visctx.backend.compiling import inlined, tuned
 from visctx.backend.cpu.dft import POINTS, dft
 from visctx.backend.cpu.simd import (
     LANES,
@@ -82,49 +85,55 @@ def _patch_spectra(patches: np.ndarray) -> np.ndarray:
 
 @tuned
 def min_distances(
-    cells: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
+    images: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
 ) -> np.ndarray:
-    """Return each patch's least squared distance to the bands of one image.
+    """Return each patch's least squared distance to the bands of each image, (images, patches).
 
-    `cells` is (cells, channel): the bands one after another, row by row, with their (rows,
+    `images` is (images, cells, channel): the bands one after another, row by row, with their (rows,
     columns) in `shapes`. `patches` is (count, side, side, channel), and `spectra` comes from
     `patch_spectra`.
     """
     count, side = patches.shape[:2]
     step = POINTS + 1 - side  # the positions along a tile's side at which a whole patch fits
-    tiles = _list_tiles(shapes, step)
-    blocks = math.ceil(count / _BLOCK)
-    best = np.full(blocks * _BLOCK, np.inf, np.float32)
-    positions = np.zeros(blocks * _BLOCK, np.int32)
-    distances = np.full(count, np.inf, np.float32)
+    tiles, blocks = _list_tiles(shapes, step), math.ceil(count / _BLOCK)
+    # Each patch's least value in each tile, and where it is.
+    best = np.zeros((len(tiles), blocks * _BLOCK), np.float32)
+    positions = np.zeros((len(tiles), blocks * _BLOCK), np.int32)
+    distances = np.empty((len(images), count), np.float32)
 
     held = min(len(tiles), _TILES_AT_ONCE)
-    values = np.empty((held, POINTS, POINTS, CHANNELS), np.float32)
-    tile_spectra = np.empty((held, _AREA * _CELL), np.float32)
+    values, before, blank = np.zeros((3, _AREA * CHANNELS), np.float32)
+    tile_spectra = np.zeros((held + 1, _AREA * _CELL), np.float32)  # an odd tile needs a partner
     energies = np.empty((held, POINTS, POINTS), np.float32)
-    extents = np.empty((held, 2), np.int64)  # the rows and columns of positions inside the band
-    line, work = aligned_zeros(POINTS * _BLOCK), aligned_zeros(POINTS * _COLUMN)
-    filled, blank_seen = 0, False
-    for index, tile in enumerate(tiles):
-        # Every position in a blank tile is at the same distance, so one such tile is enough.
-        blank = _cut_tile(cells, tile, side, values[filled])
-        if not (blank and blank_seen):
-            blank_seen |= blank
-            extents[filled, 0] = min(step, tile.band_rows - tile.top)
-            extents[filled, 1] = min(step, tile.band_columns - tile.left)
-            _window_energies(values[filled], side, energies[filled], work)
-            _tile_spectrum(values[filled], tile_spectra[filled], line, work)
-            filled += 1
-        if filled == held or index == len(tiles) - 1:
-            positions[:] = -1
-            for block in range(blocks):
-                for slot in range(filled):
-                    _correlate_columns(spectra, block, tile_spectra[slot], line, work)
-                    _keep_nearest(work, energies, extents, slot, block, best, positions, line)
-            for patch in range(count):
-                if positions[patch] >= 0:
-                    distances[patch] = _distance(values, positions[patch], patches[patch])
-            filled = 0
+    line, work = aligned_zeros(2 * POINTS * _BLOCK), aligned_zeros(2 * POINTS * _COLUMN)
+    waiting, filled = np.empty(held, np.int64), 0  # the numbers of the tiles that are held
+    for image in range(len(images)):
+        for index, tile in enumerate(tiles):
+            _cut_tile(images[image], tile, side, values)
+            if image:
+                _cut_tile(images[image - 1], tile, side, before)
+            if not _differ(values, blank):
+                best[index], positions[index] = 0, 0  # every position is as good as the first
+            elif image == 0 or _differ(values, before):
+                _window_energies(values, side, energies[filled], work)
+                _tile_spectrum(values, tile_spectra[filled], line, work)
+                waiting[filled] = index
+                filled += 1
+            if filled == held or index == len(tiles) - 1:
+                for block in range(blocks):
+                    for slot in range(filled):
+                        own, at = tiles[waiting[slot]], (waiting[slot] * blocks + block) * _BLOCK
+                        if slot % 2 == 0:
+                            pair = tile_spectra[slot : slot + 2].reshape(-1)
+                            _correlate_columns(spectra, block, pair, line, work)
+                        columns = work[slot % 2 * POINTS * _COLUMN :]
+                        _keep_nearest(columns, energies[slot], own, step, best, positions, at, line)
+                filled = 0
+        for patch, index in enumerate(_nearest_tiles(best)[:count]):
+            position = positions[index, patch]
+            distances[image, patch] = _distance(
+                images[image], tiles[index], position, patches[patch]
+            )
     return distances
 
 
@@ -141,18 +150,23 @@ def _list_tiles(shapes: np.ndarray, step: int) -> list[_Tile]:
 
 
 @tuned
-def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> bool:
-    """Copy a tile out of its band, extended by zeros. Return whether it is all zero."""
+def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> None:
+    """Copy a tile out of its band, extended by zeros."""
     first, height, width = tile.band_start, tile.band_rows, tile.band_columns
     top, left = tile.top - (side - 1) // 2, tile.left - (side - 1) // 2
-    values.reshape(-1)[:] = 0
-    largest = splat(0.0, CHANNELS)
+    values[:] = 0
     for y in range(max(0, -top), min(POINTS, height - top)):
         for x in range(max(0, -left), min(POINTS, width - left)):
             cell = load(cells, (first + (top + y) * width + left + x) * CHANNELS, CHANNELS)
             store(values, (y * POINTS + x) * CHANNELS, cell)
-            largest = np.maximum(largest, abs(cell))
-    return lane_sum(largest) == 0
+
+
+@inlined
+def _differ(values: np.ndarray, others: np.ndarray) -> bool:
+    for at in range(0, len(values), _BLOCK):
+        if lane_sum(abs(load(values, at, _BLOCK) - load(others, at, _BLOCK))):
+            return True
+    return False
 
 
 @tuned
@@ -189,59 +203,89 @@ def _tile_spectrum(
 
 @tuned
 def _correlate_columns(
-    spectra: np.ndarray, block: int, tile: np.ndarray, line: np.ndarray, work: np.ndarray
+    spectra: np.ndarray, block: int, two_tiles: np.ndarray, line: np.ndarray, work: np.ndarray
 ) -> None:
-    """Multiply a block by the tile's conjugate spectrum, sum the channels and transform along y."""
+    """Multiply a block by each tile's conjugate spectrum, sum the channels and transform along y.
+
+    Loading the block takes longer than multiplying it, so each load serves two tiles.
+    """
     for kx in range(POINTS):
         for ky in range(POINTS):
-            frequency = np.uint64(kx * POINTS + ky)
-            at = (block * _AREA + kx * POINTS + ky) * CHANNELS * _BLOCK
-            re = im = splat(0.0, LANES)
+            frequency = kx * POINTS + ky
+            first = second = splat(0.0, LANES), splat(0.0, LANES)
             for channel in range(CHANNELS):
-                tile_re = tile[frequency * np.uint64(_CELL) + np.uint64(channel)]
-                tile_im = tile[frequency * np.uint64(_CELL) + np.uint64(CHANNELS + channel)]
-                patch_re = load(spectra, at + channel * _BLOCK, LANES)
-                patch_im = load(spectra, at + channel * _BLOCK + LANES, LANES)
-                re = fma(patch_im, tile_im, fma(patch_re, tile_re, re))
-                im = fma(patch_re, -tile_im, fma(patch_im, tile_re, im))
-            store(line, ky * _BLOCK, re)
-            store(line, ky * _BLOCK + LANES, im)
-        dft(line, 0, _BLOCK, work, kx * _COLUMN, LANES)
+                at = ((block * _AREA + frequency) * CHANNELS + channel) * _BLOCK
+                patch = load(spectra, at, LANES), load(spectra, at + LANES, LANES)
+                at = frequency * _CELL + channel
+                first = _add_product(first, patch, two_tiles, at)
+                second = _add_product(second, patch, two_tiles, _AREA * _CELL + at)
+            for part in range(2):
+                store(line, ky * _BLOCK + part * LANES, first[part])
+                store(line, (POINTS + ky) * _BLOCK + part * LANES, second[part])
+        for tile in range(2):
+            dft(line, tile * POINTS * _BLOCK, _BLOCK, work, (tile * POINTS + kx) * _COLUMN, LANES)
 
 
-@tuned
+@inlined
+def _add_product(total: tuple, patch: tuple, tiles: np.ndarray, at: int) -> tuple:
+    """Return the complex ``total + patch * conjugate(tile)``, for the tile's value at `at`."""
+    re, im = tiles[np.uint64(at)], tiles[np.uint64(at + CHANNELS)]
+    return fma(patch[1], im, fma(patch[0], re, total[0])), fma(
+        patch[0], -im, fma(patch[1], re, total[1])
+    )
+
+
+@inlined
 def _keep_nearest(
     work: np.ndarray,
     energies: np.ndarray,
-    extents: np.ndarray,
-    slot: int,
-    block: int,
+    tile: _Tile,
+    step: int,
     best: np.ndarray,
     positions: np.ndarray,
+    at: int,
     line: np.ndarray,
 ) -> None:
-    """Transform along x, add ``|Z|^2``, and update each patch's least value and its position."""
-    least, where = load(best, block * _BLOCK, _BLOCK), load(positions, block * _BLOCK, _BLOCK)
-    for y in range(extents[slot, 0]):
+    """Transform along x, add ``|Z|^2``, and store each patch's least value and its position."""
+    least, where = splat(np.inf, _BLOCK), splat(0, _BLOCK)
+    for y in range(min(step, tile.band_rows - tile.top)):
         dft(work, y * _BLOCK, _COLUMN, line, 0, LANES)
-        for x in range(extents[slot, 1]):
-            value = load(line, x * _BLOCK, _BLOCK) + energies[slot, y, x]
-            where = where_less(value, least, splat(slot * _AREA + y * POINTS + x, _BLOCK), where)
+        for x in range(min(step, tile.band_columns - tile.left)):
+            value = load(line, x * _BLOCK, _BLOCK) + energies[y, x]
+            where = where_less(value, least, splat(y * POINTS + x, _BLOCK), where)
             least = where_less(value, least, value, least)
-    store(best, block * _BLOCK, least)
-    store(positions, block * _BLOCK, where)
+    store(best, at, least)
+    store(positions, at, where)
 
 
 @tuned
-def _distance(values: np.ndarray, position: int, patch: np.ndarray) -> float:
+def _nearest_tiles(best: np.ndarray) -> np.ndarray:
+    """Return the first row at which each column is least, which NumPy's `argmin` finds slowly."""
+    nearest = np.zeros(best.shape[1], np.int32)
+    for at in range(0, best.shape[1], _BLOCK):
+        least, where = load(best, at, _BLOCK), splat(0, _BLOCK)
+        for index in range(len(best)):
+            value = load(best, index * best.shape[1] + at, _BLOCK)
+            where = where_less(value, least, splat(index, _BLOCK), where)
+            least = where_less(value, least, value, least)
+        store(nearest, at, where)
+    return nearest
+
+
+@inlined
+def _distance(cells: np.ndarray, tile: _Tile, position: int, patch: np.ndarray) -> float:
     """Return the sum of squared differences between a patch and the window at one position."""
     side = len(patch)
+    top = tile.top + position // POINTS - (side - 1) // 2
+    left = tile.left + position % POINTS - (side - 1) // 2
     total = splat(0.0, CHANNELS)
     for y in range(side):
         row = splat(0.0, CHANNELS)
         for x in range(side):
-            cell = load(values, (position + y * POINTS + x) * CHANNELS, CHANNELS)
-            difference = cell - load(patch, (y * side + x) * CHANNELS, CHANNELS)
+            difference = load(patch, (y * side + x) * CHANNELS, CHANNELS)
+            if 0 <= top + y < tile.band_rows and 0 <= left + x < tile.band_columns:
+                cell = tile.band_start + (top + y) * tile.band_columns + left + x
+                difference -= load(cells, cell * CHANNELS, CHANNELS)
             row = fma(difference, difference, row)
         total += row
     return lane_sum(total)

@@ -30,41 +30,45 @@ from visctx.backend.cpu.simd import (
 )
 from visctx.backend.folding import FoldedBank
 
-_WIDTH = 2 * LANES if LANES == 16 else LANES  # pixels at once, as many as the registers allow
+WIDTH = 2 * LANES  # pixels at once
 
 
 @tuned
 def pooled_correlation(
-    grey: np.ndarray, bank: FoldedBank, strides: np.ndarray, cells: np.ndarray
+    grey: np.ndarray, bank: FoldedBank, strides: np.ndarray, region: tuple, cells: np.ndarray
 ) -> None:
-    """Fill `cells`, (cells, 4), with the bands of one image, one after another and row by row."""
-    height, width = grey.shape
+    """Fill `cells`, (cells, 4), with the bands of one image, one after another and row by row.
+
+    Only the responses in `region`, (top, left, bottom, right), are computed and pooled.
+    """
+    (height, width), (top, left, bottom, right) = grey.shape, region
     margin, bands = bank.radii.max(), len(strides)
-    span = width + -width % _WIDTH  # the width, rounded up to whole vectors
+    span = width + -width % WIDTH  # the width, rounded up to whole vectors
     pitch = span + 2 * margin + 1  # the length of a padded row
     pixels, sums, squares = _pad_and_integrate(grey, margin, pitch)
     columns = np.arange(span).astype(np.float32)
-    folds = aligned_zeros(len(bank.offsets) * 3 * _WIDTH)
+    folds = aligned_zeros(len(bank.offsets) * 3 * WIDTH)
     maxima = aligned_zeros(bands * 4 * span)  # per column, over the rows of the current stride
     points = np.empty(bands, np.int64)  # per band, the offsets that this row needs
 
-    for y in range(height):
+    for y in range(top, bottom):
         points[:] = 0
         for scale in range(2 * bands):
             if bank.radii[scale] < y < height - bank.radii[scale]:
                 points[scale // 2] = max(points[scale // 2], bank.counts[scale])
-        for x in range(0, span, _WIDTH):
+        offsets = bank.offsets[: points.max()]
+        for x in range(left - left % WIDTH, right, WIDTH):
             # A flat neighbourhood gives no response, and plain backgrounds are common.
             if not _is_flat(sums, squares, y, x, margin):
                 centre = (y + margin) * pitch + x + margin
-                _fold(pixels, centre, pitch, bank.offsets[: points.max()], folds)
+                _fold(pixels, centre, pitch, offsets, folds)
                 for band in range(bands):
                     place = centre, y, x, points[band]
                     _filter_band(folds, bank, band, sums, squares, place, grey, columns, maxima)
         first = 0
         for band in range(bands):
             stride = strides[band]
-            if (y + 1) % stride == 0 or y == height - 1:
+            if (y + 1) % stride == 0 or y == bottom - 1:
                 rows = maxima[band * 4 * span : (band + 1) * 4 * span]
                 _pool(rows, span, width, stride, y // stride, cells[first:])
             first += math.ceil(height / stride) * math.ceil(width / stride)
@@ -94,17 +98,17 @@ def _pad_and_integrate(grey: np.ndarray, margin: int, pitch: int) -> tuple:
     return pixels, sums, squares
 
 
-@tuned
+@inlined
 def _is_flat(sums: np.ndarray, squares: np.ndarray, y: int, x: int, margin: int) -> bool:
     """Return whether all pixels within `margin` of this vector are equal: their variance is 0."""
-    rows, columns = 2 * margin + 1, 2 * margin + _WIDTH
+    rows, columns = 2 * margin + 1, 2 * margin + WIDTH
     y2, x2 = y + rows, x + columns
     total = (sums[y2, x2] - sums[y2, x] - sums[y, x2] + sums[y, x]) & 0xFFFFFFFF
     squared = (squares[y2, x2] - squares[y2, x] - squares[y, x2] + squares[y, x]) & 0xFFFFFFFF
     return total * total == rows * columns * squared
 
 
-@tuned
+@inlined
 def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: np.ndarray) -> None:
     """Store the total, axial and diagonal folds of each offset around the flat index `at`."""
     for point in range(len(offsets)):
@@ -114,16 +118,16 @@ def _fold(pixels: np.ndarray, at: int, pitch: int, offsets: np.ndarray, folds: n
         steep_falling = _opposite(pixels, at, b * pitch + a)
         steep_rising = _opposite(pixels, at, b * pitch - a)
         shallow, steep = falling + rising, steep_falling + steep_rising
-        store(folds, 3 * point * _WIDTH, to_float(shallow + steep))
-        store(folds, (3 * point + 1) * _WIDTH, to_float(shallow - steep))
+        store(folds, 3 * point * WIDTH, to_float(shallow + steep))
+        store(folds, (3 * point + 1) * WIDTH, to_float(shallow - steep))
         diagonal = (falling - rising) + (steep_falling - steep_rising)
-        store(folds, (3 * point + 2) * _WIDTH, to_float(diagonal))
+        store(folds, (3 * point + 2) * WIDTH, to_float(diagonal))
 
 
 @inlined
 def _opposite(pixels: np.ndarray, at: int, offset: int) -> np.ndarray:
     """Return the sum of the two pixels that lie `offset` before and after `at`."""
-    return load(pixels, at + offset, _WIDTH) + load(pixels, at - offset, _WIDTH)
+    return load(pixels, at + offset, WIDTH) + load(pixels, at - offset, WIDTH)
 
 
 @inlined
@@ -138,25 +142,26 @@ def _filter_band(
     columns: np.ndarray,
     maxima: np.ndarray,
 ) -> None:
-    """Update the band's running maxima with the responses of its two scales at `_WIDTH` pixels."""
+    """Update the band's running maxima with the responses of its two scales at `WIDTH` pixels."""
     (centre, y, x, points), weights = place, bank.weights
     # The dot products with the folded weights A to D, for the band's scales 0 and 1.
-    a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, _WIDTH)
+    a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = splat(0.0, WIDTH)
     for point in range(points):
-        total = load(folds, 3 * point * _WIDTH, _WIDTH)
+        total = load(folds, 3 * point * WIDTH, WIDTH)
         a0 = fma(total, weights[band, point, 0, 0], a0)
         c0 = fma(total, weights[band, point, 0, 2], c0)
         a1 = fma(total, weights[band, point, 1, 0], a1)
         c1 = fma(total, weights[band, point, 1, 2], c1)
-        axial = load(folds, (3 * point + 1) * _WIDTH, _WIDTH)
+    for point in range(points):  # one loop would need more registers than AVX2 has
+        axial = load(folds, (3 * point + 1) * WIDTH, WIDTH)
         b0 = fma(axial, weights[band, point, 0, 1], b0)
         b1 = fma(axial, weights[band, point, 1, 1], b1)
-        diagonal = load(folds, (3 * point + 2) * _WIDTH, _WIDTH)
+        diagonal = load(folds, (3 * point + 2) * WIDTH, WIDTH)
         d0 = fma(diagonal, weights[band, point, 0, 3], d0)
         d1 = fma(diagonal, weights[band, point, 1, 3], d1)
 
     (height, width), pitch, span = grey.shape, sums.shape[1], len(columns)
-    column, zero = load(columns, x, _WIDTH), splat(0.0, _WIDTH)
+    column, zero = load(columns, x, WIDTH), splat(0.0, WIDTH)
     for scale in range(2 * band, 2 * band + 2):
         radius = bank.radii[scale]
         if radius < y < height - radius:
@@ -164,8 +169,8 @@ def _filter_band(
             # A black window has a response of exactly zero, so any divisor serves there.
             gain = 1.0 / math.sqrt(np.maximum(_window_sum(squares, centre, radius, pitch), 1.0))
             # The gain is zero in the columns where the window does not fit the image.
-            gain = where_less(splat(float(radius), _WIDTH), column, gain, zero)
-            gain = where_less(column, splat(float(width - radius), _WIDTH), gain, zero)
+            gain = where_less(splat(float(radius), WIDTH), column, gain, zero)
+            gain = where_less(column, splat(float(width - radius), WIDTH), gain, zero)
             outside, at = bank.outside, band * 4 * span + x
             _keep_max(maxima, at, fma(total, outside[scale, 0], a0 + b0) * gain)
             _keep_max(maxima, at + span, fma(total, outside[scale, 1], c0 + d0) * gain)
@@ -176,15 +181,15 @@ def _filter_band(
 
 @inlined
 def _keep_max(maxima: np.ndarray, at: int, response: np.ndarray) -> None:
-    store(maxima, at, np.maximum(load(maxima, at, _WIDTH), abs(response)))
+    store(maxima, at, np.maximum(load(maxima, at, WIDTH), abs(response)))
 
 
 @inlined
 def _window_sum(table: np.ndarray, at: int, radius: int, pitch: int) -> np.ndarray:
     """Return the sums of the windows centred on `at`, from an integral image."""
     top, bottom = at - radius * pitch, at + (radius + 1) * pitch
-    right = load(table, bottom + radius + 1, _WIDTH) - load(table, top + radius + 1, _WIDTH)
-    left = load(table, bottom - radius, _WIDTH) - load(table, top - radius, _WIDTH)
+    right = load(table, bottom + radius + 1, WIDTH) - load(table, top + radius + 1, WIDTH)
+    left = load(table, bottom - radius, WIDTH) - load(table, top - radius, WIDTH)
     return to_float(right - left)
 
 
