@@ -107,6 +107,8 @@ class DeviceArray:
         return len(self.data)
 
     def __getattr__(self, name):
+        if name.startswith("__"):  # NumPy would read the data through __array_interface__
+            raise AttributeError(name)
         if CUPY:
             getattr(CUPY.ndarray, name)
         found = getattr(self.data, name)
