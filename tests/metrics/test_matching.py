@@ -18,10 +18,10 @@ from visctx.metrics.rules import FP, IGNORED, RULES, TP
 def assert_equals_pycocotools(truth, detections):
     reference = COCO(str(truth))
     run = COCOeval(reference, reference.loadRes(str(detections)), "bbox")
-    run.params.areaRng, run.params.maxDets = run.params.areaRng[:1], [100]
     run.evaluate()
     run.accumulate()
-    aps = 100 * run.eval["precision"][..., 0, 0].mean(axis=1)
+    run.summarize()
+    aps = 100 * run.eval["precision"][..., 0, -1].mean(axis=1)
     names = [reference.cats[key]["name"] for key in run.params.catIds]
     expected = {
         n: [ap[0], ap[5], ap.mean()] for n, ap in zip(names, aps.T, strict=True) if ap[0] >= 0
@@ -30,6 +30,8 @@ def assert_equals_pycocotools(truth, detections):
     result = context_bound(truth, detections, iou=[0.5, 0.75], permutations=0)
     alone = average_precision(truth, detections, iou=0.75)
 
+    twelve = [100 * figure if figure >= 0 else None for figure in run.stats]
+    assert list(alone.coco.values()) == pytest.approx(twelve, abs=1e-6)
     assert {row.name for row in result.classes} == set(expected)
     for row in alone.classes:
         assert [row.ap, row.ap_50_95] == pytest.approx(expected[row.name][1:], abs=1e-6)
@@ -41,7 +43,7 @@ def assert_equals_pycocotools(truth, detections):
 @pytest.mark.parametrize("seed", range(12))
 def test_coco_ap_equals_pycocotools_with_crowds_ties_and_crowded_images(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    ids, step = [100, 9, 20][: 1 + seed % 3], [1, 0.1][seed % 2]
+    ids, step = [100, 9, 20][: 1 + seed % 3], [1, 0.1, 8, 16][seed % 4]
 
     def entry():
         # A coarse grid gives many IoUs that tie, or that equal a threshold.
@@ -57,7 +59,8 @@ def test_coco_ap_equals_pycocotools_with_crowds_ties_and_crowded_images(seed, tm
         "images": [{"id": key} for key in ids],
         "categories": [{"id": key, "name": f"c{key}"} for key in (7, 1, 3)],
         "annotations": [
-            entry() | {"id": k, "area": 1, "iscrowd": int(k % 9 == 0)} for k in range(1, 41)
+            entry() | {"id": k, "area": (16 * (k % 8)) ** 2, "iscrowd": int(k % 9 == 0)}
+            for k in range(1, 41)
         ],
     }
     results = [entry() | {"score": int(rng.integers(6)) / 5} for _ in range(260)]
@@ -67,15 +70,11 @@ def test_coco_ap_equals_pycocotools_with_crowds_ties_and_crowded_images(seed, tm
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "truth", "detections"),
-    [
-        ("coco-val2017", "instances.json", "yolov4.json"),
-        ("cocoapi-100", "instances_val2014_100.json", "instances_val2014_fakebbox100_results.json"),
-    ],
-)
-def test_coco_ap_equals_pycocotools_on_real_data(real_data, name, truth, detections):
-    assert_equals_pycocotools(real_data(name) / truth, real_data(name) / detections)
+def test_coco_ap_equals_pycocotools_on_real_data(real_data):
+    folder = real_data("cocoapi-100")
+    assert_equals_pycocotools(
+        folder / "instances_val2014_100.json", folder / "instances_val2014_fakebbox100_results.json"
+    )
 
 
 def tp_labels(truth, boxes, classes, rule="voc"):

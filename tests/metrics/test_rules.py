@@ -146,16 +146,14 @@ def test_kitti_adds_no_pixel_and_needs_more_than_the_threshold():
     assert kitti_labels([("Car", [0, 0, 10, 10])], detected) == [FP, TP]
 
 
-def test_kittis_neighbours_raise_pedestrians_by_the_reference_figure(real_data):
+def test_kittis_neighbours_raise_pedestrians_by_the_reference_figure(real_data, monkeypatch):
     folder = real_data("kitti-val")
     joined = join(folder / "label_2", folder / "frustum")
     assert average_precision(joined.annotated, joined.as_read).settings["rule"] == "kitti"
 
-    matcher = Matcher(joined)
     # The reference figure changes only the neighbours, and keeps the VOC rule's matching.
-    matcher.rule, matcher.pad = RULES["voc"], 1.0
-    matcher._packed = packed(joined.detections, 1.0)
-    aps = Ranking(matcher.reranked(joined.detections.scores), 0.5).aps()
+    monkeypatch.setitem(RULES, "kitti", replace(RULES["voc"], neighbours=RULES["kitti"].neighbours))
+    aps = Ranking(Matcher(joined), [0.5]).aps()
 
     assert aps[joined.truth.class_names.index("Pedestrian")] == pytest.approx(73.02, abs=0.02)
 

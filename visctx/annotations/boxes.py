@@ -32,7 +32,10 @@ GROUP_COLUMNS = (
 )
 
 _Key = TypeVar("_Key", bound=Hashable)
-_PER_BOX = ("image", "label", "xyxy", "score", "difficult", "crowd", "area", "source", "line")
+_PER_BOX = (
+    *("image", "label", "xyxy", "score", "difficult", "crowd"),
+    *("area", "stated_area", "source", "line"),
+)
 _PER_IMAGE = (
     *("image_names", "image_ids", "image_sources", "image_files"),
     *("absent_classes", "incomplete_classes"),
@@ -70,6 +73,8 @@ class Boxes:
         Whether a row of `xyxy` may be NaN, which stands for the whole image.
     area : float64 array of shape (n,)
         Width times height. Readers give it where the file states sizes, which corners round.
+    stated_area : float64 array of shape (n,), or None
+        COCO's `area`, usually that of the mask, which says whether an object is small or large.
     image_names : tuple of str
         File names as the annotations write them. Formats that write none give the image's
         path below the folder that was read, or else the label file's, without its suffix.
@@ -137,6 +142,7 @@ class Boxes:
     masks: tuple[Any, ...] | None = None
     oriented: bool = False
     area: np.ndarray = _unset()  # noqa: RUF009
+    stated_area: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     extra_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     whole_images: bool = False
@@ -192,11 +198,15 @@ class Boxes:
             )
         self._refuse((self.image < 0) | (self.image >= n_images), "the image index is unknown")
         self._refuse((self.label < 0) | (self.label >= len(self.class_names)), "unknown class")
-        usable = (np.abs(self.xyxy) <= MAX_COORDINATE).all(axis=1)
-        if self.whole_images:
-            usable |= np.isnan(self.xyxy).all(axis=1)
-        self._refuse(~usable, "a coordinate is missing, infinite or beyond a billion")
-        self._store("area", np.float64, (n,), self.extent.prod(axis=1))
+        if not np.abs(self.xyxy).max(initial=0) <= MAX_COORDINATE:
+            usable = (np.abs(self.xyxy) <= MAX_COORDINATE).all(axis=1)
+            usable |= self.whole_images & np.isnan(self.xyxy).all(axis=1)
+            self._refuse(~usable, "a coordinate is missing, infinite or beyond a billion")
+        self._store(
+            "area", np.float64, (n,), None if np.size(self.area) else np.prod(self.extent, 1)
+        )
+        if self.stated_area is not None:
+            self._store("stated_area", np.float64, (n,))
         if self.score is not None:
             self._store("score", np.float64, (n,))
             self._refuse(~(np.abs(self.score) < 1e100), "the score is missing, NaN or huge")
@@ -267,7 +277,14 @@ class Boxes:
     @property
     def extent(self) -> np.ndarray:
         """Widths and heights, of shape (n, 2)."""
-        return self.xyxy[:, 2:] - self.xyxy[:, :2]
+        left, top, right, bottom = self.xyxy.T  # NumPy is slow along rows this short
+        return np.column_stack([right - left, bottom - top])
+
+    @property
+    def object_area(self) -> np.ndarray:
+        """The `stated_area` where there is one, and else the box's."""
+        stated = self.stated_area
+        return self.area if stated is None else np.where(np.isnan(stated), self.area, stated)
 
     @property
     def corners(self) -> np.ndarray:
@@ -303,8 +320,9 @@ class Boxes:
     def select(self, rows: np.ndarray) -> "Boxes":
         """Keep the boxes that a mask or an index array picks. All images and classes stay."""
         rows = np.arange(len(self))[rows]
-        kept = {n: getattr(self, n)[rows] for n in _PER_BOX if getattr(self, n) is not None}
-        masks = self.masks and tuple(self.masks[row] for row in rows)
+        arrays = {name: getattr(self, name) for name in _PER_BOX}
+        kept = {name: own.take(rows, axis=0) for name, own in arrays.items() if own is not None}
+        masks = self.masks and tuple(map(self.masks.__getitem__, rows.tolist()))
         columns = {name: values[rows] for name, values in self.columns.items()}
         extra = {name: values[rows] for name, values in self.extra_columns.items()}
         return replace(self, masks=masks, columns=columns, extra_columns=extra, **kept)
@@ -326,7 +344,8 @@ class Boxes:
         position = np.full(len(self.image_names), -1)
         position[order] = np.arange(len(order))
         lists = {name: getattr(self, name) for name in _PER_IMAGE}
-        moved: Any = {n: items and tuple(items[i] for i in order) for n, items in lists.items()}
+        places = np.asarray(order).tolist()
+        moved: Any = {n: own and tuple(map(own.__getitem__, places)) for n, own in lists.items()}
         moved["image_groups"] = None if self.image_groups is None else self.image_groups[order]
         moved["image_sizes"] = self.image_sizes[order]
         moved["image_columns"] = {name: each[order] for name, each in self.image_columns.items()}
@@ -352,9 +371,8 @@ class Boxes:
 
     def check_sizes(self) -> None:
         """Refuse a ground-truth box of negative size, which means that its columns were misread."""
-        negative = (self.extent < 0).any(axis=1)
-        if negative.any():
-            row = int(negative.argmax())
+        if (negative := self.extent < 0).any():
+            row = int(negative.any(axis=1).argmax())
             width, height = self.extent[row]
             layout = self.given_layout or self.assumed_layout or "xyxy"
             fix = "Correct it" + (", or give --truth-layout" if self.assumed_layout else "")
@@ -404,9 +422,9 @@ def _python_values(values: Any) -> Iterable[object]:
 
 def number(keys: Iterable[_Key]) -> tuple[np.ndarray, tuple[_Key, ...]]:
     """Number keys in order of first appearance. Return each key's number, and the distinct keys."""
-    seen: dict[_Key, int] = {}
-    numbers = [seen.setdefault(key, len(seen)) for key in keys]
-    return np.array(numbers, dtype=np.int64), tuple(seen)
+    given = list(keys)
+    seen = {key: place for place, key in enumerate(dict.fromkeys(given))}
+    return np.fromiter(map(seen.__getitem__, given), np.int64, len(given)), tuple(seen)
 
 
 def geometry(values: ArrayLike, layout: Layout) -> dict[str, Any]:

@@ -12,7 +12,10 @@ def class_keys(boxes: Boxes) -> np.ndarray:
 
 def spans(sorted_keys: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where each of `keys` starts and stops in `sorted_keys`."""
-    return np.searchsorted(sorted_keys, keys), np.searchsorted(sorted_keys, keys, side="right")
+    start = np.searchsorted(sorted_keys, keys)
+    # Searching the sorted keys in themselves is much quicker than a second search for `keys`.
+    ends = np.append(np.searchsorted(sorted_keys, sorted_keys, side="right"), len(sorted_keys))
+    return start, np.where(np.append(sorted_keys, 0)[start] == keys, ends[start], start)
 
 
 def rank_among_equals(keys: np.ndarray) -> np.ndarray:

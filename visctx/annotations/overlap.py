@@ -22,9 +22,9 @@ def packed(boxes: Boxes, pad: float) -> np.ndarray:
     if boxes.oriented:
         corners = boxes.corners
         return np.column_stack([boxes.xyxy, polygon_areas(corners), corners.reshape(-1, 8)])
-    extent = boxes.extent
-    area = (extent + pad).prod(axis=1) if pad else boxes.area
-    return np.column_stack([boxes.xyxy, np.where((extent > 0).all(axis=1), area, 0.0)])
+    width, height = boxes.extent.T
+    area = (width + pad) * (height + pad) if pad else boxes.area
+    return np.column_stack([boxes.xyxy, np.where((width > 0) & (height > 0), area, 0.0)])
 
 
 def best_overlap(
@@ -45,8 +45,26 @@ def best_overlap(
         return value, found
     order = np.argsort(other_keys, kind="stable")
     start, stop = spans(other_keys[order], keys)
-    _best_overlap(boxes, packed(others, pad)[order], start, stop, pad, coverage, value, found)
+    _best_overlap(
+        boxes, packed(others, pad).take(order, axis=0), start, stop, pad, coverage, value, found
+    )
     return value, np.append(order, -1)[found]
+
+
+def all_overlaps(
+    boxes: np.ndarray, keys: np.ndarray, others: Boxes, other_keys: np.ndarray, *, pad: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each packed box's overlaps above 0 with the `others` of its key, in their order.
+
+    These are the offsets, columns and values of a sparse matrix. A crowd is measured by coverage.
+    """
+    order = np.argsort(other_keys, kind="stable")
+    start, stop = spans(other_keys[order], keys)
+    sorted_others = packed(others, pad).take(order, axis=0)
+    offsets, found, values = _all_overlaps(
+        boxes, sorted_others, others.crowd[order], start, stop, pad
+    )
+    return offsets, order[found], values
 
 
 @kernel
@@ -118,3 +136,25 @@ def _best_overlap(
             candidate = overlap(boxes, i, others, j, pad, coverage)
             if candidate > value[i]:
                 value[i], found[i] = candidate, j
+
+
+@kernel
+def _all_overlaps(
+    boxes: np.ndarray,
+    others: np.ndarray,
+    is_crowd: np.ndarray,
+    start: np.ndarray,
+    stop: np.ndarray,
+    pad: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The plain form is the values above 0 of ``pycocotools.mask.iou``, per image and class."""
+    offsets, used = np.zeros(len(boxes) + 1, np.int64), 0
+    found, values = np.empty(len(boxes), np.int64), np.empty(len(boxes))
+    for i in range(len(boxes)):
+        while used + stop[i] - start[i] > len(found):
+            found, values = np.concatenate((found, found)), np.concatenate((values, values))
+        for j in range(start[i], stop[i]):
+            found[used], values[used] = j, overlap(boxes, i, others, j, pad, is_crowd[j])
+            used += values[used] > 0
+        offsets[i + 1] = used
+    return offsets, found[:used], values[:used]

@@ -1,5 +1,6 @@
 """The whole analysis: what context could add to a detector, class by class."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from pathlib import Path
@@ -12,22 +13,25 @@ from visctx.annotations.boxes import Boxes
 from visctx.annotations.overlap import packed
 from visctx.backend.threads import ordered_map
 from visctx.bounds.chance import Draws, benjamini_hochberg
-from visctx.bounds.class_searches import BOTH_RUNS, ClassSearches
-from visctx.bounds.notes import notes_on
+from visctx.bounds.class_searches import BOTH_RUNS, TIDE, ClassSearches
+from visctx.bounds.diagnosis import error_costs, realised_gain
+from visctx.bounds.notes import note_score_cut, notes_on
 from visctx.bounds.permutation_test import Run, shuffled_values
 from visctx.bounds.quantity import Quantities, QuantitySearch, check_counts, collect_quantities
 from visctx.bounds.relations import Context
-from visctx.bounds.results import BoundResult, ClassResult
+from visctx.bounds.results import BoundResult, Capacity, ClassResult
 from visctx.errors import InputError
 from visctx.formats import notices
 from visctx.formats.joining.classes import ClassMap
 from visctx.formats.joining.join import Groups, Source
 from visctx.formats.sizes import Sizes
-from visctx.metrics.average_precision import aps_50_95, class_aps
+from visctx.metrics.average_precision import class_aps
+from visctx.metrics.coco_summary import CocoSummary, coco_summary
 from visctx.metrics.error_types import error_types
 from visctx.metrics.inputs import match_inputs
 from visctx.metrics.matching import Matcher, check_iou
 from visctx.metrics.rules import IGNORED, TP
+from visctx.metrics.tide import tide_errors
 
 
 def context_bound(
@@ -42,6 +46,7 @@ def context_bound(
     context: Quantities | None = None,
     context_bins: int = 2,
     context_from: Literal["truth", "detections"] = "truth",
+    diagnose: bool = False,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
@@ -77,6 +82,9 @@ def context_bound(
     context_from : {"truth", "detections"}
         With "detections", a class's most confident detections, as many as it has objects,
         stand in for the objects.
+    diagnose : bool
+        Also measure how far context separates each type of error, and what rescoring really gains.
+        The page of ``visctx bound --out`` opens with both.
     images, sizes : optional
         A folder of the images, or a CSV file or mapping of their (width, height) in pixels.
     groups : optional
@@ -133,12 +141,17 @@ def context_bound(
         joined = matcher.joined
         quantities = collect_quantities(context, joined) if context else {}
     draws = Draws.of(permutations, int(np.count_nonzero(joined.positives)))
-    run = _Analysis(matcher, ious, bins=bins, draws=draws, seed=seed, jobs=jobs)
+    errors = tide_errors(matcher, ious[0])
+    tide_type = errors.of_detection if diagnose and draws.first else None
+    run = _Analysis(
+        matcher, ious, tide_type=tide_type, bins=bins, draws=draws, seed=seed, jobs=jobs
+    )
     if quantities:
         found = run.search_quantities(quantities, context_bins)
     else:
         objects = joined.objects if context_from == "truth" else _confident_detections(matcher)
-        found = run.search_relations(Context.of(objects, matcher.pad))
+        surroundings = Context.of(objects, matcher.pad)
+        found = run.search_relations(surroundings)
     settings = {
         **matcher.settings,
         "iou": ious,
@@ -150,12 +163,22 @@ def context_bound(
         "context_from": None if quantities else context_from,
         "seed": int(seed),
     }
-    averaged = aps_50_95(matcher)
+    coco = coco_summary(matcher, jobs)
     first, *others = (
-        BoundResult(iou=value, classes=run.results(value, found, averaged), settings=settings)
+        BoundResult(
+            iou=value,
+            classes=run.results(value, found, coco),
+            coco=coco.figures if coco else None,
+            settings=settings,
+        )
         for value in ious
     )
+    first.error_types = error_costs(errors, run.tide_capacities)
+    if diagnose and not quantities:
+        run.add_sketches(first, surroundings)
     with notices.collected() as about_results:
+        note_score_cut(joined.detections)
+        first.rescoring = realised_gain(matcher, ious[0], seed, jobs) if diagnose else None
         for note in notes_on(first, matcher):
             notices.note(note)
     first.other_ious, first.notes = others, about_results + about_inputs
@@ -181,6 +204,7 @@ class _Analysis:
     matcher: Matcher
     ious: list[float]
     _: KW_ONLY
+    tide_type: np.ndarray | None
     bins: int
     draws: Draws
     seed: int
@@ -190,6 +214,7 @@ class _Analysis:
         joined, pad = self.matcher.joined, self.matcher.pad
         detections, error_type = joined.detections, error_types(joined, pad=pad)
         boxes, labels = packed(detections, pad), {t: self.matcher.tp_labels(t) for t in self.ious}
+        self.tide_capacities: dict[str, list[Capacity]] = defaultdict(list)
         self.classes = {
             label: ClassSearches(
                 name=detections.class_names[label],
@@ -199,6 +224,7 @@ class _Analysis:
                 scores=detections.scores[rows],
                 tp_labels={iou: labels[iou][rows] for iou in self.ious},
                 error_type=error_type[rows],
+                tide_type=None if self.tide_type is None else self.tide_type[rows],
                 bins=self.bins,
                 draws=self.draws,
             )
@@ -233,7 +259,10 @@ class _Analysis:
                 if isinstance(key, str):
                     capacity, other = (searches.capacity(key, *each, context) for each in both)
                     capacity.other_classes = other
-                    found[self.ious[0], label]["capacity"][key] = capacity
+                    if key.startswith(TIDE):
+                        self.tide_capacities[key.removeprefix(TIDE)].append(capacity)
+                    else:
+                        found[self.ious[0], label]["capacity"][key] = capacity
                 else:
                     best, others = (searches.finding(key, *each, context) for each in both)
                     found[key, label] = {"best": best, "other_classes": others, "capacity": {}}
@@ -241,6 +270,13 @@ class _Analysis:
                 gains, example = searches.grid_gains(self.ious[0], context)
                 found[self.ious[0], label] |= {"cell_gains": gains, "example": example}
         return found
+
+    def add_sketches(self, result: BoundResult, context: Context) -> None:
+        """Give each significant relation its examples."""
+        for row, searches in zip(result.classes, self.classes.values(), strict=True):
+            for finding in row.best, row.other_classes:
+                if finding.is_significant and finding.relation:
+                    finding.sketches = searches.sketches(result.iou, finding, context)
 
     def search_quantities(self, quantities: dict[str, np.ndarray], context_bins: int) -> _Found:
         """Bound and test each quantity for every class. `other_classes` repeats `best`."""
@@ -274,7 +310,7 @@ class _Analysis:
                 yield result
                 advance(1)
 
-    def results(self, iou: float, found: _Found, averaged: list[float | None]) -> list[ClassResult]:
+    def results(self, iou: float, found: _Found, coco: CocoSummary | None) -> list[ClassResult]:
         """Put each class's findings beside its AP, and adjust the p-values over the classes."""
         rows = [
             ClassResult(
@@ -284,7 +320,7 @@ class _Analysis:
                 errors=self.classes[label].error_counts(iou),
                 baseline_cells=self.classes[label].baselines[iou],
             )
-            for label, ap in class_aps(self.matcher, iou, averaged).items()
+            for label, ap in class_aps(self.matcher, iou, coco).items()
         ]
         tests = [[row.best, row.other_classes, *row.quantities.values()] for row in rows]
         for family in zip(*tests, strict=True) if self.draws.first else ():

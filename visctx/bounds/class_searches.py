@@ -11,8 +11,10 @@ from visctx.bounds.chance import Draws
 from visctx.bounds.relations import GRID_CELLS, GRID_SIDE, Context, RelationLists
 from visctx.bounds.results import Capacity, Example, Finding
 from visctx.bounds.search import Search, Winner
+from visctx.bounds.sketches import Sketch, with_files_first
 from visctx.metrics.error_types import ERROR_TYPES
 from visctx.metrics.rules import FP, IGNORED, TP
+from visctx.metrics.tide import TIDE_TYPES
 
 RANDOM_CONTEXTS = 10
 #: Whether a search's first and second run have the detection's own class as context.
@@ -20,6 +22,8 @@ BOTH_RUNS = (True, False)
 
 #: A search is known by its IoU threshold (for bin-AP) or by its error type (for capacity).
 SearchKey = float | str
+TIDE = "tide "  # this starts the key of one of TIDE's types, whose names are partly the paper's
+_SKETCHES = 2  # of each kind
 
 
 @dataclass(kw_only=True, eq=False)
@@ -33,6 +37,7 @@ class ClassSearches:
     scores: np.ndarray
     tp_labels: Mapping[float, np.ndarray]  # by IoU threshold; capacity is measured at the first
     error_type: np.ndarray
+    tide_type: np.ndarray | None  # with it, capacity is also measured against TIDE's types
     bins: int
     draws: Draws
 
@@ -47,8 +52,11 @@ class ClassSearches:
             self.baselines[iou] = self._cells(self.searches[iou].totals[None])
         labels = next(iter(self.tp_labels.values()))
         self._tp_rows = np.flatnonzero(labels == TP)
-        for index, kind in enumerate(ERROR_TYPES):
-            errors = np.flatnonzero((labels == FP) & (self.error_type == index))
+        kinds = {kind: self.error_type == k for k, kind in enumerate(ERROR_TYPES)}
+        if self.tide_type is not None:
+            kinds |= {TIDE + kind: self.tide_type == k for k, kind in enumerate(TIDE_TYPES)}
+        for kind, is_of_kind in kinds.items():
+            errors = np.flatnonzero((labels == FP) & is_of_kind)
             if n := min(len(self._tp_rows), len(errors)):
                 category = np.full(len(labels), -1)
                 category[self._tp_rows[:n]], category[errors[:n]] = 0, 1
@@ -87,7 +95,35 @@ class ClassSearches:
             in_words=f" {winner.operator} ".join(phrases) or None,
             own_class=any(part.name == self.name for part in parts),
             co_occurrence_only=co_occurrence_only,
+            winner=winner,
         )
+
+    def sketches(self, iou: float, finding: Finding, context: Context) -> list[Sketch]:
+        """Show the weakest TPs that a relation would raise, and the best FPs it would lower."""
+        assert finding.winner is not None
+        numbers, labels = finding.winner.relations, self.tp_labels[iou]
+        lists = context.relations_of(self.boxes, self.image)
+        combine = np.any if finding.winner.operator == "or" else np.all
+        holds = combine([lists.holds(number) for number in numbers], axis=0)
+        is_favoured = holds == finding.speaks_for_detection
+
+        def sketch(row: int) -> Sketch:
+            box, image = self.boxes[row], self.image[row]
+            fitting = [context.objects_that_fit(number, box, image) for number in numbers]
+            return Sketch.of(
+                context.source,
+                np.flatnonzero(context.source.image == image),
+                image=image,
+                box=box[:4],
+                marked=np.unique(np.concatenate(fitting)),
+                is_true=labels[row] == TP,
+                caption=f"Score {self.scores[row]:.2g}, {'with' if holds[row] else 'without'} it",
+            )
+
+        raised = np.flatnonzero((labels == TP) & is_favoured)[::-1]
+        lowered = np.flatnonzero((labels == FP) & ~is_favoured)
+        both = (with_files_first(rows, self.image, context.source) for rows in (raised, lowered))
+        return [sketch(row) for rows in both for row in rows[:_SKETCHES]]
 
     def capacity(self, kind: str, winner: Winner, null: np.ndarray, context: Context) -> Capacity:
         """Describe the winner of the search against one type of error, as `finding` does."""

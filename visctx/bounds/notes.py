@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from visctx.annotations.boxes import Boxes
 from visctx.bounds.cells import MAX_EXACT_CELLS
 from visctx.bounds.chance import Draws
 from visctx.bounds.results import BoundResult
+from visctx.formats import notices
 from visctx.metrics.matching import Matcher
 
+_HIGH_CUT, _ENOUGH_SCORES = 0.1, 50
 _MANY_TIES = 0.25  # the share of detections that have their class's commonest score
 
 
@@ -37,6 +40,21 @@ def notes_on(result: BoundResult, matcher: Matcher) -> Iterator[str]:
             f"Some classes beat all {permutations} shuffles and are still not significant, since "
             f"{len(rows)} classes are tested. Without --permutations, such classes go on for up "
             f"to {Draws.of(None, len(rows)).limit:,}."
+        )
+
+
+def note_score_cut(detections: Boxes) -> None:
+    """Say if the detector's weak boxes were left out of its file."""
+    scores = detections.scores
+    if len(scores) < _ENOUGH_SCORES or scores.max() > 100:
+        return
+    top = 100 if scores.max() >= 50 else 1
+    if scores.max() <= top and _HIGH_CUT * top <= scores.min() < scores.max():
+        notices.note(
+            f"{detections.origin} has no score below {scores.min():.2g}, so it was probably cut "
+            "there. Objects that only weaker boxes found count as missed, and no context can bring "
+            "them back. That limits both the bound and rescoring. If you can, save the detections "
+            f"down to a score of {0.001 * top:g}."
         )
 
 

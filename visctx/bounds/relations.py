@@ -54,7 +54,7 @@ class Context:
     objects: np.ndarray  # packed boxes, sorted by image
     label: np.ndarray
     starts: np.ndarray  # image `k` has the objects from starts[k] up to starts[k + 1]
-    source: Boxes  # for the images' names and sizes, and the units
+    source: Boxes  # the objects as they were given
     class_names: tuple[str, ...]  # only the classes that have objects
     pad: float
 
@@ -102,6 +102,15 @@ class Context:
         kept[np.flatnonzero(~kept)[:_ABSENT_KEPT]] = True
         candidates, candidate_index = np.flatnonzero(kept), np.cumsum(kept) - 1
         return RelationLists(offsets, relations[: offsets[-1]], candidates, candidate_index)
+
+    def objects_that_fit(self, number: int, box: np.ndarray, image: int) -> np.ndarray:
+        """Return the rows of `source` that make a relation hold for one packed detection."""
+        rows = np.flatnonzero(self.source.image == image)
+        # Each object of the image becomes an image of its own.
+        own = slice(*self.starts[image : image + 2])
+        starts = np.arange(len(rows) + 1)
+        apart = replace(self, objects=self.objects[own], label=self.label[own], starts=starts)
+        return rows[apart.relations_of(np.tile(box, (len(rows), 1)), starts[:-1]).holds(number)]
 
     def class_of(self, numbers: np.ndarray) -> np.ndarray:
         """Return the class that each relation names, as an index into `class_names`."""

@@ -9,7 +9,10 @@ import numpy as np
 from visctx import __version__
 from visctx.bounds.cells import Cells
 from visctx.bounds.chance import FALSE_DISCOVERY_RATE, Draws
+from visctx.bounds.diagnosis import ErrorCost, RealisedGain
 from visctx.bounds.relations import Relation
+from visctx.bounds.search import Winner
+from visctx.bounds.sketches import Sketch
 from visctx.metrics.average_precision import APResult, ClassAP
 from visctx.metrics.tabular import Tabular
 
@@ -76,6 +79,8 @@ class Finding(Tabular):
     ratio_bound: float
     proven: bool
     cells: Cells = field(metadata=_NOT_IN_JSON)
+    winner: Winner | None = field(default=None, metadata=_NOT_IN_JSON)
+    sketches: list[Sketch] = field(default_factory=list, metadata=_NOT_IN_JSON)
 
     @classmethod
     def of(
@@ -102,6 +107,13 @@ class Finding(Tabular):
     def gain(self) -> float:
         """The gain beyond chance, or the search gain if chance was not measured."""
         return self.search_gain if self.gain_beyond_chance is None else self.gain_beyond_chance
+
+    @property
+    def speaks_for_detection(self) -> bool:
+        """Whether, at equal confidence, detections are more often true where the relation holds."""
+        tp, fp = self.cells.tp.astype(float), self.cells.fp.astype(float)
+        excess = (tp[-1] * fp[0] - tp[0] * fp[-1]) / np.maximum((tp + fp).sum(axis=0), 1)
+        return bool(excess.sum() >= 0)
 
     @property
     def is_significant(self) -> bool:
@@ -170,6 +182,10 @@ class ClassResult(ClassAP):
     cell_gains: np.ndarray | None = field(default=None, metadata=_NOT_IN_JSON)
     example: Example | None = field(default=None, metadata=_NOT_IN_JSON)
 
+    @property
+    def is_significant(self) -> bool:
+        return self.best.is_significant or self.other_classes.is_significant
+
     def to_dict(self) -> dict[str, Any]:
         """Return the class's entry in the JSON, which has the keys of `best` at its top level."""
         values = json_values(self)
@@ -193,6 +209,14 @@ class BoundResult(APResult):
     classes : list
         The classes that have positives, in name order. Each has its `name`, its standard `ap`,
         and two `Finding` objects: `best` and `other_classes`.
+    coco : dict or None
+        COCO's twelve figures, as in the result of `average_precision`.
+    error_types : list
+        For each of TIDE's six types of error: its `name` and `count`, the `ap_lost` to it, and with
+        `diagnose` the percentages that are `separable` and `separable_by_other_classes`.
+    rescoring
+        With `diagnose`, what rescoring gains in cross-validation: `ap_before`, `ap_after`, and
+        `gain` from `low` to `high`, at `iou`.
     other_ious : list of BoundResult
         The same for each further threshold.
     notes : list of str
@@ -215,12 +239,19 @@ class BoundResult(APResult):
     """
 
     classes: Sequence[ClassResult]
+    error_types: list[ErrorCost] = field(default_factory=list)
+    rescoring: RealisedGain | None = None
     other_ious: list["BoundResult"] = field(default_factory=list)
 
     @property
     def ranked(self) -> list[ClassResult]:
         """The classes by falling gain beyond chance, or search gain if chance was not measured."""
         return sorted(self.classes, key=lambda row: row.best.gain, reverse=True)
+
+    @property
+    def significant_first(self) -> list[ClassResult]:
+        """Like `ranked`, but the classes for which either search is significant come first."""
+        return sorted(self.ranked, key=lambda row: not row.is_significant)
 
     def summary(self, *, other_classes: bool = False) -> dict[str, Any]:
         """Return mean gains over the classes, and as `passing` how many are significant."""
@@ -235,6 +266,9 @@ class BoundResult(APResult):
         """Return the JSON of ``visctx bound --json``."""
         return {
             **self._at_threshold(),
+            "coco": self.coco,
+            "error_types": [json_values(own) for own in self.error_types],
+            "rescoring": json_values(self.rescoring),
             "other_ious": [result._at_threshold() for result in self.other_ious],
             "notes": self.notes,
             "settings": self.settings,

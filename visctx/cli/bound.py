@@ -65,6 +65,7 @@ def bound(
         context=context,
         context_bins=context_bins,
         context_from=shared.value_of(context_from),
+        diagnose=out is not None,
     )
     if out:
         logger.info("The report is %s.", write_bound_report(result, out))
@@ -109,13 +110,18 @@ def _print(result: "BoundResult") -> None:
     if result.map_11_point is not None:
         rule += f" The 11-point mAP, as papers on VOC2007 print it, is {result.map_11_point:.2f}."
     say(rule)
+    lost = ", ".join(f"{own.name} {own.ap_lost:.1f}" for own in result.error_types)
+    say(f"AP lost at IoU {result.iou:g}: {lost}.")
+    if real := result.rescoring:
+        interval = f"{real.low:+z.2f} to {real.high:+z.2f}"
+        say(f"Rescoring gains {real.gain:+z.2f} AP ({interval}) at IoU {real.iou}.")
     if tested:
         say("gain: bin-AP that the best context adds beyond chance; * is significant (q <= 0.05).")
     else:
         say("gain: bin-AP that the best context adds. Much is chance, which was not measured.")
     if two_searches:
         say("others: the same without the detection's own class, which can give the answer away.")
-    say("These are ceilings for the context searched, not gains in standard AP.")
+    say("Each is the limit for one searched context, in bin-AP. Rescoring can gain less or more.")
 
 
 def _mean_gain(result: "BoundResult", *, other_classes: bool = False) -> str:

@@ -1,8 +1,9 @@
 """`visctx rescore`: new scores for a detector's boxes, from their context."""
 
+import logging
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,9 +13,18 @@ from visctx.cli import guards
 from visctx.cli.options import Force, Json
 from visctx.cli.output import print_json, print_table, say
 
+if TYPE_CHECKING:
+    from visctx.bounds import Validation
+
+logger = logging.getLogger(__name__)
 app = typer.Typer(no_args_is_help=True, help="Give detections better scores from their context.")
 
-Iou = Annotated[float, typer.Option(help="IoU threshold at which a detection is a true positive.")]
+Iou = Annotated[
+    float | None,
+    shared.option(
+        "Fit for AP at this IoU alone.  [default: 0.50:0.95 for coco and lvis; else 0.5]"
+    ),
+]
 RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 
 
@@ -23,13 +33,13 @@ RescorerFile = Annotated[Path, typer.Argument(help="The rescorer's file.")]
 def fit(
     inputs: shared.Inputs,
     rescorer: RescorerFile,
-    iou: Iou = 0.5,
+    iou: Iou = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Learn a rescorer from a detector's output on labelled images that it was not trained on."""
     from visctx.bounds import fit_rescorer
-    from visctx.bounds.rescoring.rescorer import KIND
+    from visctx.bounds.rescoring.storing import KIND
 
     guards.check_archive(rescorer, KIND, force=force, inputs=inputs.paths)
     fitted = fit_rescorer(**inputs.read(), iou=iou)
@@ -90,31 +100,57 @@ def apply(
 
 @app.command()
 @shared.with_inputs
-def validate(inputs: shared.Inputs, iou: Iou = 0.5, as_json: Json = False) -> None:
+def validate(
+    inputs: shared.Inputs,
+    iou: Iou = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for a page and the out-of-fold detections.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
     """Measure what rescoring gains, by cross-validation over images."""
     from visctx.bounds import validate_rescorer
 
-    result = validate_rescorer(**inputs.read(), iou=iou)
+    arguments = inputs.read()
+    if out:
+        from visctx.report.rescoring import claim, write_rescoring_report
+
+        claim(out, inputs.detections, inputs.paths, force=force)
+    result = validate_rescorer(**arguments, iou=iou)
+    if out:
+        logger.info("The report is %s.", write_rescoring_report(result, out))
     if as_json:
         print_json(result.to_dict())
-        return
-    folds, mean = result.settings["folds"], result.mean
+    else:
+        _print(result)
+
+
+def _print(result: "Validation") -> None:
+    from visctx.metrics.coco_summary import AP_NAMES
+
+    folds, (thresholds, mean, classes) = result.settings["folds"], result.fitted
     rows = [
         [c.name, f"{c.ap_before:.2f}", f"{c.ap_after:.2f}", _gain(c.gain, c.low, c.high),
          f"{c.context_gain:+z.2f}", f"{c.folds_rescored}/{folds}"]
-        for c in sorted(result.classes, key=lambda c: -c.gain)
+        for c in sorted(classes, key=lambda c: -c.gain)
     ]  # fmt: skip
     print_table(["class", "AP before", "after", "gain (95%)", "by context", "folds rescored"], rows)
     say()
     say(
-        f"mAP at IoU {iou:g}: {mean.ap_before:.2f} before, {mean.ap_after:.2f} after, "
+        f"mAP at IoU {thresholds}: {mean.ap_before:.2f} before, {mean.ap_after:.2f} after, "
         f"{_gain(mean.gain, mean.low, mean.high)}."
     )
-    if result.coco_ap_before is not None:
-        before, after = result.coco_ap_before, result.coco_ap_after
-        say(f"mAP at IoU 0.50:0.95: {before:.2f} before, {after:.2f} after.")
     context = _gain(mean.context_gain, mean.context_low, mean.context_high)
     say(f"Due to context, beyond score and geometry: {context}.")
+    if result.coco_before and result.coco_after:
+        both = {"before": result.coco_before, "after": result.coco_after}
+        cells = [
+            [when, *(None if own[key] is None else f"{own[key]:.2f}" for key in AP_NAMES)]
+            for when, own in both.items()
+        ]
+        say()
+        print_table(["", *AP_NAMES.values()], cells)
 
 
 def _gain(value: float, low: float, high: float) -> str:

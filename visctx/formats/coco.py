@@ -19,7 +19,15 @@ from visctx.formats.class_lists import distinct_names
 from visctx.formats.extra_columns import scalar_fields
 from visctx.formats.files import check_rows, read_bytes
 from visctx.formats.frames import separate_frames
-from visctx.formats.json_files import as_id, numbers_of, read_json, values_of
+from visctx.formats.json_files import (
+    as_id,
+    coded_values_of,
+    column,
+    numbers_of,
+    read_json,
+    values_of,
+    without_garbage_collection,
+)
 from visctx.formats.names import plain_id, tidy
 from visctx.formats.request import ReadRequest
 from visctx.formats.tables import header_key, to_flag, to_number
@@ -40,6 +48,11 @@ def find_files(request: ReadRequest) -> list[Path]:
 
 
 def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
+    with without_garbage_collection():
+        return _read_coco(files, request)
+
+
+def _read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
     if len(files) > 1:
         raise InputError(f"{request.path} holds several COCO files: {some(files)}. Give one.")
     path = files[0]
@@ -52,10 +65,12 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
     named = {key: _class_name(entry) for key, entry in zip(class_ids, categories, strict=False)}
     # Roboflow lists an unused parent category, which may have the name of a real one.
     class_names = distinct_names(named, preferred={class_ids[k] for k in np.unique(label)})
-    scored = any("score" in entry for entry in entries) or not (entries or sections)
+    keys = set[str]().union(*entries)
+    scored = "score" in keys or not (entries or sections)
     lvis = _lvis_lists(path, images, class_names)
     ignored = _flags(path, entries, "ignore") if lvis else np.zeros(len(entries), dtype=bool)
-    if not lvis and (count := sum(bool(to_flag(e["ignore"])) for e in entries if "ignore" in e)):
+    flagged = column(entries, "ignore") if "ignore" in keys and not lvis else ()
+    if count := sum(bool(to_flag(flag)) for flag in flagged if flag):
         notices.warn(
             f'{path} sets "ignore" on {count:,} annotations. Neither pycocotools nor visctx uses '
             'that key; both go by "iscrowd" alone. Set that to leave an annotation out.'
@@ -64,7 +79,7 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         fields = _listed_images(path, images, sections.get("videos"), image_ids)
         fields["image"] = image
     else:
-        fields = _images_of_results(path, entries, image, image_ids)
+        fields = _images_of_results(path, entries, keys, image, image_ids)
     unboxed = _unboxed(entries) if images else np.zeros(len(entries), dtype=bool)
     if not request.whole_images:  # only "empty" says all that ground truth must say without a box
         unboxed &= np.isin(
@@ -72,12 +87,13 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
         )
     boxes = Boxes(
         **fields,
-        **_shapes(path, entries, request.layout, unboxed),
+        **_shapes(path, entries, keys, request.layout, unboxed),
         **lvis,
         label=label,
         score=numbers_of(f"{path}, entry", entries, "score", (), "a number") if scored else None,
+        stated_area=_stated_areas(entries) if "area" in keys and not scored else None,
         difficult=ignored,
-        crowd=_flags(path, entries, "iscrowd"),
+        crowd=_flags(path, entries, "iscrowd") if "iscrowd" in keys else np.empty(0),
         image_sources=(path,) * len(fields["image_names"]),
         class_names=tuple(class_names.values()) or class_ids,
         class_ids=class_ids,
@@ -91,8 +107,19 @@ def read_coco(files: Sequence[Path], request: ReadRequest) -> Boxes:
     return replace(boxes.select(~unboxed), whole_images=False) if unboxed.any() else boxes
 
 
+def _stated_areas(entries: list[Any]) -> np.ndarray:
+    """Return each `area`, or NaN where it is no number."""
+    areas = column(entries, "area")
+    try:
+        return np.fromiter(areas, float)
+    except (TypeError, ValueError, OverflowError):
+        return np.array([to_number(str(area)) for area in areas], float)
+
+
 def _unboxed(entries: list[Any]) -> np.ndarray:
     """Return a mask of the annotations that have no shape at all."""
+    if all(column(entries, "bbox")):
+        return np.zeros(len(entries), dtype=bool)
     shapeless = [not (e.get("bbox") or e.get("segmentation") or e.get("poly")) for e in entries]
     return np.array(shapeless, dtype=bool)
 
@@ -119,7 +146,7 @@ def _with_camera_trap_flags(boxes: Boxes, entries: list[Any], images: list[Any])
 
 
 def _shapes(
-    path: Path, entries: list[Any], layout: Layout | None, unboxed: np.ndarray
+    path: Path, entries: list[Any], keys: set[str], layout: Layout | None, unboxed: np.ndarray
 ) -> dict[str, Any]:
     """Return the fields of `Boxes` for `bbox`, or for `poly`, Ultralytics' oriented box.
 
@@ -132,7 +159,8 @@ def _shapes(
         polygons = tuple([ring] for ring in rings.tolist())
         xyxy = enclosing_boxes(rings.reshape(-1, 4, 2))
         return {"xyxy": xyxy, "masks": polygons, "oriented": True}
-    masks = tuple(entry.get("segmentation") or None for entry in entries)
+    outlines = column(entries, "segmentation") if "segmentation" in keys else ()
+    masks = tuple(outline or None for outline in outlines)
     if unboxed.any():
         whole = {"bbox": [np.nan] * 4}
         entries = [whole if none else entry for entry, none in zip(entries, unboxed, strict=True)]
@@ -147,9 +175,10 @@ def _shapes(
 
 
 def _flags(path: Path, entries: list[Any], key: str) -> np.ndarray:
-    if not any(entry.get(key) for entry in entries):
+    if not any(column(entries, key)):
         return np.zeros(len(entries), dtype=bool)
-    return np.array(values_of(f"{path}, entry", entries, key, "0 or 1", to_flag))
+    codes, flags = coded_values_of(f"{path}, entry", entries, key, "0 or 1", to_flag)
+    return np.array(flags)[codes]
 
 
 def _listed_images(
@@ -165,21 +194,28 @@ def _listed_images(
         if all(found := [titles.get(key) or "" for key in columns["video_id"]]):
             columns = {"video_name": found} | columns
     # Ids keep these images apart, so an entry without a video is no problem.
-    complete = {column: cells for column, cells in columns.items() if all(cells)}
+    complete = {name: cells for name, cells in columns.items() if all(cells)}
     frame, distinct, _ = separate_frames(names, complete, lambda row: str(path))
-    sizes = [[to_number(str(e.get(side))) or 0 for side in ("width", "height")] for e in images]
+    sides = (values_of("", images, side, "", _side) for side in ("width", "height"))
+    sizes = np.column_stack(list(sides))
     return {
-        "image_names": tuple(distinct[index] for index in frame),
+        "image_names": tuple(distinct[index] for index in frame.tolist()),
         "image_ids": ids,
         "image_sizes": known_sizes(sizes),
         "image_columns": columns,
     }
 
 
+def _side(value: object) -> float:
+    return to_number(str(value)) or 0.0
+
+
 def _images_of_results(
-    path: Path, entries: list[Any], image: np.ndarray, ids: tuple[str, ...]
+    path: Path, entries: list[Any], keys: set[str], image: np.ndarray, ids: tuple[str, ...]
 ) -> dict[str, Any]:
     """Return the image fields of `Boxes` for a file that names images only in its results."""
+    if not any(key == "file_name" or header_key(key) in _GROUP_KEYS for key in keys):
+        return {"image": image, "image_names": ids, "image_ids": ids}
     # Ultralytics adds each result's file name, and invents its image id.
     files = dict(zip(image.tolist(), (entry.get("file_name") for entry in entries), strict=True))
     names = tuple(str(files[index] or key) for index, key in enumerate(ids))
@@ -250,7 +286,7 @@ def _number_ids(
     path: Path, entries: list[Any], key: str, listed: Any, title: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the ids under `key` by their place in `listed`, or as they come if none are listed."""
-    used = values_of(f"{path}, entry", entries, key, "a number or text", as_id)
+    codes, used = coded_values_of(f"{path}, entry", entries, key, "a number or text", as_id)
     if not isinstance(listed, list):
         raise InputError(f'{path}: "{title}" must be a list. Export the file again as COCO.')
     ids = values_of(f'{path}, "{title}" entry', listed, "id", "a number or text", as_id)
@@ -261,9 +297,9 @@ def _number_ids(
         both = [f"{e['id']!r} ({e.get('file_name') or e.get('name') or 'unnamed'})" for e in pair]
         raise InputError(f'{path}: two "{title}" share an id: {" and ".join(both)}. Renumber one.')
     if ids and len(distinct) > len(ids):
-        first = used.index(distinct[len(ids)])
+        first = int(np.argmax(numbers[len(ids) :][codes] == len(ids)))
         raise InputError(
-            f'{path}, entry {first + 1}: {key} {used[first]} is not in "{title}", whose ids are '
-            f"{some(ids)}. List it there, or remove the entry."
+            f'{path}, entry {first + 1}: {key} {distinct[len(ids)]} is not in "{title}", whose '
+            f"ids are {some(ids)}. List it there, or remove the entry."
         )
-    return numbers[len(ids) :], distinct
+    return numbers[len(ids) :][codes], distinct

@@ -114,7 +114,11 @@ class FrameIndex:
     def __init__(self, boxes: Boxes) -> None:
         self._names, self._origin = boxes.image_names, boxes.origin
         self._by_id = {key: index for index, key in enumerate(boxes.image_ids or ())}
-        self._frames = _Frames(boxes.image_names, boxes.image_columns)
+        self._columns = boxes.image_columns
+
+    @cached_property
+    def _frames(self) -> _Frames:
+        return _Frames(self._names, self._columns)
 
     def find_all(self, keys: Sequence[str], columns: Columns | None = None) -> np.ndarray:
         """Find `keys` that are all COCO ids or all names, whichever leaves fewer unknown (-1)."""
@@ -126,7 +130,8 @@ class FrameIndex:
 
     def by_id(self, keys: Sequence[str], columns: Columns | None = None) -> np.ndarray:
         """Return the image that has each id, or -1 if there is none or it is in another video."""
-        found = np.array([self._by_id.get(plain_id(key), -1) for key in keys], dtype=np.int64)
+        ids = self._by_id
+        found = np.array([ids.get(key) or ids.get(plain_id(key), -1) for key in keys], np.int64)
         for column in self._shared_columns(columns or {}) if self._by_id else ():
             own = np.array(self._frames.levels[column], dtype=object)[found]
             asked = np.array([origin_key(value) for value in (columns or {})[column]], dtype=object)

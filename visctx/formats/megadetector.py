@@ -42,8 +42,8 @@ class DetectorOutput:
 def is_output(path: Path) -> bool:
     """Tell this format from COCO. The keys may come in any order, so the whole file is searched."""
     data = read_bytes(path)
-    has_own_keys = b'"detection_categories"' in data or b'"detections"' in data
-    return has_own_keys and b'"category_id"' not in data
+    is_coco = b'"category_id"' in data
+    return not is_coco and (b'"detection_categories"' in data or b'"detections"' in data)
 
 
 def read_megadetector(files: Sequence[Path], request: ReadRequest) -> Boxes:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from visctx.formats.files import IMAGE_SUFFIXES
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _PLAIN_FOLDERS = (".", "labels", "images", "annotations", "jpegimages")
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(?:\.0*)?")
 
 
@@ -30,7 +32,15 @@ def natural_key(name: str) -> list[tuple[int, str]]:
 
 def name_order(names: Sequence[str]) -> np.ndarray:
     """Return the indices that sort `names` by `natural_key`."""
-    return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])), dtype=np.int64)
+    # Plain numbers, and names that differ only in digits, need no splitting into parts.
+    patterns = set("\n".join(names).translate(_DIGITS_AS_ZEROS).split("\n"))
+    keys: Sequence[Any] = names
+    if all(set(pattern) == {"0"} for pattern in patterns):
+        longest = max(map(len, patterns))
+        keys = [name.zfill(longest) for name in names]
+    elif len(patterns) > 1:
+        keys = list(map(natural_key, names))
+    return np.array(sorted(range(len(names)), key=keys.__getitem__), dtype=np.int64)
 
 
 def tidy(name: str) -> str:
@@ -55,6 +65,8 @@ def find_classes(
     If the `names` are `distinct` classes, two that are spelt alike must each match exactly.
     """
     names, exact = list(names), {name: index for index, name in enumerate(known)}
+    if all(name in exact for name in names):
+        return [exact[name] for name in names]
     loose = defaultdict(list)
     for index, name in enumerate(known):
         loose[class_key(name)].append(index)

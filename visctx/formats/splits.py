@@ -63,11 +63,15 @@ def declared_splits(boxes: Boxes) -> list[str]:
 
 def _by_folders(names: Sequence[str]) -> list[str]:
     """Return the split that each path's outermost folder names. Shared folders do not count."""
-    folders = [tuple(name.replace("\\", "/").split("/")[:-1]) for name in names]
-    levels = zip(*set(folders), strict=False)
+    paths = [name.replace("\\", "/").rpartition("/")[0] for name in names]
+    folders = {path: path.split("/") for path in set(paths)}
+    levels = zip(*folders.values(), strict=False)
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
-    named = {own: next(filter(None, map(split_named, own[shared:])), "") for own in set(folders)}
-    return [named[own] for own in folders]
+    named = {
+        path: next(filter(None, map(split_named, own[shared:])), "")
+        for path, own in folders.items()
+    }
+    return [named[path] for path in paths]
 
 
 def _declarations(boxes: Boxes) -> Iterator[tuple[str, list[int]]]:

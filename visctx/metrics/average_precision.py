@@ -12,19 +12,13 @@ from visctx.formats import notices
 from visctx.formats.joining.classes import ClassMap
 from visctx.formats.joining.join import Source
 from visctx.formats.sizes import Sizes
+from visctx.metrics.coco_summary import CocoSummary, coco_summary
 from visctx.metrics.inputs import match_inputs
 from visctx.metrics.matching import Matcher, check_iou
 from visctx.metrics.ranking import Ranking
 from visctx.metrics.tabular import Tabular
 
 _ELEVEN_RECALLS = np.arange(11) / 10
-
-
-def aps_50_95(matcher: Matcher) -> list[float | None]:
-    """Return each class's mean AP over the rule's IoU thresholds, or None if the rule has none."""
-    aps = [Ranking(matcher, iou).aps() for iou in matcher.rule.averaged_ious]
-    labels = range(len(matcher.ranked))
-    return [float(np.mean([ap[label] for ap in aps])) if aps else None for label in labels]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -52,19 +46,19 @@ class ClassAP:
     ap_11_point: float | None
 
 
-def class_aps(matcher: Matcher, iou: float, averaged: list[float | None]) -> dict[int, ClassAP]:
-    """Return the AP of each class that has positives, by label. `averaged` is `aps_50_95`."""
-    joined, aps = matcher.joined, Ranking(matcher, iou).aps()
+def class_aps(matcher: Matcher, iou: float, coco: CocoSummary | None) -> dict[int, ClassAP]:
+    """Return the AP of each class that has positives, by label."""
+    joined, aps = matcher.joined, Ranking(matcher, [iou]).aps()
     sampled = None
     if matcher.rule.has_11_point_ap:
-        sampled = Ranking(matcher, iou, recall_points=_ELEVEN_RECALLS).aps()
+        sampled = Ranking(matcher, [iou], recall_points=_ELEVEN_RECALLS).aps()
     return {
         label: ClassAP(
             name=joined.truth.class_names[label],
             positives=int(joined.positives[label]),
             detections=len(matcher.ranked[label]),
             ap=float(aps[label]),
-            ap_50_95=averaged[label],
+            ap_50_95=float(coco.class_aps[label]) if coco else None,
             ap_11_point=None if sampled is None else float(sampled[label]),
         )
         for label in np.flatnonzero(joined.positives).tolist()
@@ -80,6 +74,10 @@ class APResult(Tabular):
     iou : float
     classes : list of ClassAP
         The classes that have positives, in name order.
+    coco : dict or None
+        Under the COCO and LVIS rules, that benchmark's twelve figures: `ap`, `ap50`, `ap75`,
+        `ap_small`, `ap_medium` and `ap_large`; the recalls `ar1`, `ar10` and `ar`, with 1, 10 and
+        all detections that count per image and class; and `ar_small`, `ar_medium` and `ar_large`.
     settings : dict
         The inputs and the rule.
     notes : list of str
@@ -88,6 +86,7 @@ class APResult(Tabular):
 
     iou: float
     classes: Sequence[ClassAP]
+    coco: dict[str, float | None] | None
     settings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
 
@@ -115,6 +114,7 @@ class APResult(Tabular):
             "map": self.map,
             "map_50_95": self.map_50_95,
             "map_11_point": self.map_11_point,
+            "coco": self.coco,
             "classes": self._rows(),
             "notes": self.notes,
             "settings": self.settings,
@@ -153,7 +153,7 @@ def average_precision(
     Returns
     -------
     APResult
-        With `map`, `map_50_95`, `map_11_point` and each class's AP, all from 0 to 100.
+        With `map`, `map_50_95`, `map_11_point`, `coco` and each class's AP, all from 0 to 100.
 
     References
     ----------
@@ -183,5 +183,11 @@ def average_precision(
             split=split,
             class_map=class_map,
         )
-    classes = list(class_aps(matcher, iou, aps_50_95(matcher)).values())
-    return APResult(iou=iou, classes=classes, settings=matcher.settings | {"iou": iou}, notes=notes)
+    coco = coco_summary(matcher)
+    return APResult(
+        iou=iou,
+        classes=list(class_aps(matcher, iou, coco).values()),
+        coco=coco.figures if coco else None,
+        settings=matcher.settings | {"iou": iou},
+        notes=notes,
+    )

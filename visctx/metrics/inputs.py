@@ -50,7 +50,7 @@ def match_inputs(
 
 
 def _partial_run_error(matcher: Matcher, iou: float, sign: str) -> InputError:
-    joined, ranking = matcher.joined, Ranking(matcher, iou)
+    joined, ranking = matcher.joined, Ranking(matcher, [iou])
     reported, names = joined.reported, joined.truth.image_names
     on_all, on_reported = (
         np.nansum(aps) / max(np.isfinite(aps).sum(), 1)

@@ -1,20 +1,23 @@
 """Ranking detections, and giving them TP and FP labels by a rule."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from visctx.annotations.boxes import Boxes
 from visctx.annotations.keys import class_keys, rank_among_equals
-from visctx.annotations.overlap import best_overlap, packed
+from visctx.annotations.overlap import all_overlaps, best_overlap, packed
 from visctx.errors import InputError, check_count
 from visctx.formats import notices
 from visctx.formats.files import MAX_ROWS
 from visctx.formats.joining.classes import has_class
 from visctx.formats.joining.join import Joined
 from visctx.formats.registry import default_rule
-from visctx.metrics.rules import FP, IGNORED, RULES, Rule
+from visctx.metrics.rules import FP, IGNORED, RULES, TP, Candidates, Rule
+
+AreaRange = tuple[float, float]  # in square pixels, with both ends
 
 
 def check_iou(iou: float) -> float:
@@ -44,6 +47,12 @@ class Matcher:
     ----------
     ranked : list of int arrays
         For each class, its rows of the detections, most confident first.
+    order : int array of shape (n_detections,)
+        All of `ranked`, one class after another.
+    is_left_out : bool array of shape (n_detections,)
+        In that order, whether a detection lies beyond the cap, or is never scored.
+    targets : Boxes
+        The ground-truth boxes that detections can take.
     pad : float
         What the rule adds to the widths and heights of these boxes.
     settings : dict
@@ -59,10 +68,16 @@ class Matcher:
         self._cap = _cap(joined, self.rule, max_detections)
         self.settings = {**joined.settings, "rule": rule, "max_detections": self._cap}
         self.pad = 0.0 if truth.relative or truth.oriented else self.rule.added_pixel
-        self._truth, self._regions = _targets(joined, self.rule)
+        self.targets, regions = _targets(joined, self.rule)
         self._unchecked, self._excused = _federated_masks(joined, self.rule)
-        self._packed = packed(joined.detections, self.pad)
-        self._rank(joined.detections.scores)
+        detections, targets, pad = joined.detections, self.targets, self.pad
+        boxes, keys = packed(detections, pad), class_keys(detections)
+        overlaps = all_overlaps(boxes, keys, targets, class_keys(targets), pad=pad)
+        self._candidates = Candidates(*overlaps, targets.difficult | targets.crowd, targets.crowd)
+        self._covered, _ = best_overlap(
+            boxes, detections.image, regions, regions.image, pad=pad, coverage=True
+        )
+        self._rank(detections.scores)
 
     def reranked(self, scores: np.ndarray) -> "Matcher":
         """Return a matcher that ranks by other scores, of shape (n_detections,)."""
@@ -73,30 +88,58 @@ class Matcher:
     def _rank(self, scores: np.ndarray) -> None:
         detections = self.joined.detections
         ties = [self.joined.id_rank[detections.image]] if self.rule.ties_by_image_id else []
-        self._order = np.lexsort((*ties, -scores, detections.label))
+        by_score = np.lexsort((*ties, -scores))
+        # NumPy sorts 16-bit numbers in linear time.
+        by_class = np.argsort(detections.label[by_score].astype(np.uint16), kind="stable")
+        self.scores, self.order = scores, by_score[by_class]
         counts = np.bincount(detections.label, minlength=len(detections.class_names))
-        self.ranked = np.split(self._order, np.cumsum(counts)[:-1])
-        self._boxes, self._keys = self._packed[self._order], class_keys(detections)[self._order]
-        self._image = detections.image[self._order]
-        self._left_out = self._unchecked.copy()
-        if self._cap:
-            by_score = np.argsort(-scores, kind="stable")
-            rank = rank_among_equals(_cap_keys(detections, self.rule)[by_score])
-            self._left_out[by_score[rank >= self._cap]] = True
+        self.ranked = np.split(self.order, np.cumsum(counts)[:-1])
+        self.is_left_out = self._unchecked[self.order]
+        if self._cap and np.bincount(detections.image).max(initial=0) > self._cap:
+            keys = _cap_keys(detections, self.rule)[by_score]
+            self.is_left_out |= rank_among_equals(keys)[by_class] >= self._cap
 
     def tp_labels(self, iou: float) -> np.ndarray:
         """Return TP, FP or IGNORED for each detection, in file order."""
-        threshold = float(np.nextafter(iou, 1)) if self.rule.exceed_threshold else iou
-        ranked = self.rule.match(self._boxes, self._keys, self._truth, threshold, self.pad)
-        regions = self._regions
-        covered, _ = best_overlap(
-            self._boxes, self._image, regions, regions.image, pad=self.pad, coverage=True
-        )
-        ranked[(covered >= threshold) & (ranked == FP)] = IGNORED
-        labels = np.empty_like(ranked)
-        labels[self._order] = ranked
-        labels[self._left_out | (self._excused & (labels == FP))] = IGNORED
+        return self.in_file_order(self.ranked_labels([iou])[0])
+
+    def in_file_order(self, ranked: np.ndarray) -> np.ndarray:
+        """Undo `order` along the last axis."""
+        values = np.empty_like(ranked)
+        values[..., self.order] = ranked
+        return values
+
+    def ranked_labels(self, ious: Sequence[float], areas: AreaRange | None = None) -> np.ndarray:
+        """Return TP, FP or IGNORED for each threshold and each detection in `order`.
+
+        With `areas`, objects of other sizes are ignored, and so are false positives of those.
+        """
+        ignored, excused = self._candidates.ignored, self._excused
+        if areas:
+            ignored = ignored | is_outside(self.targets.object_area, areas)
+            excused = excused | is_outside(self.joined.detections.area, areas)
+        # A match of -1 picks the FP at the end.
+        label_of = np.append(np.where(ignored, IGNORED, TP), FP).astype(np.int8)
+        labels = label_of.take(self.matches(ious, ignored))
+        is_excused = self._covered[self.order] >= self._thresholds(ious)[:, None]
+        is_excused |= excused[self.order]
+        labels -= is_excused & (labels == FP)  # FP - 1 is IGNORED
+        labels[:, self.is_left_out] = IGNORED
         return labels
+
+    def matches(self, ious: Sequence[float], ignored: np.ndarray | None = None) -> np.ndarray:
+        """Return the row of `targets` that each detection in `order` takes, or -1, by threshold."""
+        own = self._candidates if ignored is None else self._candidates._replace(ignored=ignored)
+        match = np.empty((len(ious), len(self.order)), np.int32)
+        self.rule.match(self.order, own, self._thresholds(ious), match)
+        return match
+
+    def _thresholds(self, ious: Sequence[float]) -> np.ndarray:
+        return np.nextafter(ious, 1) if self.rule.exceed_threshold else np.array(ious, float)
+
+
+def is_outside(area: np.ndarray, areas: AreaRange) -> np.ndarray:
+    return (area < areas[0]) | (area > areas[1])
 
 
 def _cap_keys(boxes: Boxes, rule: Rule) -> np.ndarray:

@@ -1,28 +1,36 @@
 """The rules by which benchmarks match detections to objects and compute AP.
 
-To add a rule, write its matching function and give it a row in `RULES`. A matching function takes
-packed detections, most confident first within each class, their `class_keys`, the ground truth,
-an IoU threshold and `pad`. It returns TP, FP or IGNORED for each detection.
+To add a rule, write its matching kernel and give it a row in `RULES`. A kernel takes the
+detections' `order`, most confident first within each class, and their `Candidates`. It fills
+`match`, (thresholds, detections in that order), with the ground-truth row that each takes, or -1.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from visctx.annotations.boxes import Boxes
-from visctx.annotations.keys import class_keys, spans
-from visctx.annotations.overlap import best_overlap, overlap, packed
 from visctx.backend.compiling import kernel
 
 TP, FP, IGNORED = 1, 0, -1
+
+
+class Candidates(NamedTuple):
+    """The ground-truth boxes of its own class that each detection overlaps, as a sparse matrix."""
+
+    offsets: np.ndarray  # detection `i` has the entries from offsets[i] up to offsets[i + 1]
+    rows: np.ndarray  # each entry's row of the ground truth
+    overlaps: np.ndarray  # each entry's IoU, or for a crowd the share of the detection covered
+    ignored: np.ndarray  # per row, whether a detection that takes it is neither true nor false
+    crowd: np.ndarray  # per row
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rule:
     """How one benchmark scores detections."""
 
-    match: Callable[[np.ndarray, np.ndarray, Boxes, float, float], np.ndarray]
+    match: Callable[[np.ndarray, Candidates, np.ndarray, np.ndarray], None]
     added_pixel: float = 0.0  # added to every width and height in pixels
     ties_by_image_id: bool = False  # whether image ids order equal scores, before file order does
     exceed_threshold: bool = False  # whether an overlap equal to the threshold is too little
@@ -38,65 +46,52 @@ class Rule:
     has_11_point_ap: bool = False
 
 
+@kernel
 def _match_voc(
-    boxes: np.ndarray, keys: np.ndarray, truth: Boxes, threshold: float, pad: float
-) -> np.ndarray:
-    """Give each detection the box that it overlaps most. Only the first to get a box is a TP."""
-    objects, crowds = truth.select(~truth.crowd), truth.select(truth.crowd)
-    iou, nearest = best_overlap(boxes, keys, objects, class_keys(objects), pad=pad)
-    hits = np.flatnonzero(iou >= threshold)
-    labels = np.full(len(boxes), FP, dtype=np.int8)
-    labels[hits[np.unique(nearest[hits], return_index=True)[1]]] = TP
-    labels[hits[objects.difficult[nearest[hits]]]] = IGNORED
-    covered, _ = best_overlap(boxes, keys, crowds, class_keys(crowds), pad=pad, coverage=True)
-    labels[(covered >= threshold) & (labels == FP)] = IGNORED
-    return labels
-
-
-def _match_coco(
-    boxes: np.ndarray, keys: np.ndarray, truth: Boxes, threshold: float, pad: float
-) -> np.ndarray:
-    """Give each detection the free box that it overlaps most. This rule adds no pixel."""
-    truth = truth.select(np.lexsort((truth.difficult | truth.crowd, class_keys(truth))))
-    ignored, threshold = truth.difficult | truth.crowd, min(float(threshold), 1 - 1e-10)
-    start, stop = spans(class_keys(truth), keys)
-    match, taken = np.empty(len(boxes), dtype=np.int64), np.zeros(len(truth), dtype=bool)
-    targets = packed(truth, 0.0)
-    _match_greedily(boxes, targets, start, stop, ignored, truth.crowd, threshold, taken, match)
-    # A match of -1 picks the FP at the end.
-    return np.append(np.where(ignored, IGNORED, TP), FP).astype(np.int8)[match]
+    order: np.ndarray, candidates: Candidates, thresholds: np.ndarray, match: np.ndarray
+) -> None:
+    """Give each detection the box that it overlaps most, unless that is taken, or else a crowd."""
+    offsets, rows, overlaps, ignored, crowd = candidates
+    for t, threshold in enumerate(thresholds):
+        taken = np.zeros(len(ignored), np.bool_)
+        for place, i in enumerate(order):
+            best, choice, covering = 0.0, -1, -1
+            for entry in range(offsets[i], offsets[i + 1]):
+                if overlaps[entry] >= threshold and crowd[rows[entry]]:
+                    covering = rows[entry]
+                elif overlaps[entry] >= threshold and overlaps[entry] > best:
+                    best, choice = overlaps[entry], rows[entry]
+            if choice >= 0 and (ignored[choice] or not taken[choice]):
+                match[t, place], taken[choice] = choice, True
+            else:
+                match[t, place] = covering
 
 
 @kernel
-def _match_greedily(
-    boxes: np.ndarray,
-    truth: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    ignored: np.ndarray,
-    crowd: np.ndarray,
-    threshold: float,
-    taken: np.ndarray,
-    match: np.ndarray,
+def _match_coco(
+    order: np.ndarray, candidates: Candidates, thresholds: np.ndarray, match: np.ndarray
 ) -> None:
-    """Match all images and classes in one pass, by giving each detection a span of candidates.
+    """Give each detection the free box that it overlaps most.
 
-    Box `i` takes the best free row of ``truth[start[i]:stop[i]]``, or -1. Ignored rows come last
-    in a span, and are taken only if no other fits. A crowd is measured by coverage, and stays free.
-    The plain form is ``COCOeval.evaluateImg`` of pycocotools.
+    An ignored box is taken only if no other fits, and a crowd stays free. The plain form is
+    ``COCOeval.evaluateImg`` of pycocotools.
     """
-    for i in range(len(boxes)):
-        best, choice = threshold, -1
-        for j in range(start[i], stop[i]):
-            if choice >= 0 and ignored[j] and not ignored[choice]:
-                break
-            if crowd[j] or not taken[j]:
-                candidate = overlap(boxes, i, truth, j, 0.0, crowd[j])
-                if candidate >= best:
-                    best, choice = candidate, j
-        match[i] = choice
-        if choice >= 0:
-            taken[choice] = True
+    offsets, rows, overlaps, ignored, crowd = candidates
+    thresholds = np.minimum(thresholds, 1 - 1e-10)
+    taken, best = np.zeros((len(ignored), len(thresholds)), np.bool_), np.empty(len(thresholds))
+    lowest, match[:] = thresholds.min(), -1
+    for place, i in enumerate(order):
+        for entry in range(offsets[i], offsets[i + 1]):
+            row, value = rows[entry], overlaps[entry]
+            for t in range(len(thresholds) if value >= lowest else 0):
+                if value < thresholds[t] or taken[row, t]:
+                    continue
+                held = match[t, place]
+                if held >= 0:
+                    if value < best[t] if ignored[held] == ignored[row] else ignored[row]:
+                        continue
+                    taken[held, t] = False
+                best[t], match[t, place], taken[row, t] = value, row, not crowd[row]
 
 
 _COCO = Rule(

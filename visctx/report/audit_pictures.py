@@ -1,11 +1,8 @@
 """Small copies of an audit's stimuli, for its page."""
 
-import io
 from typing import Any
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from visctx.annotations.keys import rank_among_equals
 from visctx.auditing.conditions import (
@@ -17,10 +14,9 @@ from visctx.auditing.conditions import (
 )
 from visctx.auditing.result import Audit
 from visctx.datasets.samples import load_checked
+from visctx.report.photographs import small_jpeg
 
-_SIDE = 320  # pixels
 _EXAMPLES, _CHANGED = 3, 12
-_OUTLINE = (240, 228, 66)
 
 
 def examples(audit: Audit) -> list[dict[str, Any]]:
@@ -42,7 +38,7 @@ def changed_answers(audit: Audit) -> dict[str, Any]:
         donor = audit.trials.donors[OTHER_BACKGROUND][place]
         assert donor is not None
         row = _row(audit, place, (ORIGINAL, SAME_BACKGROUND, OTHER_BACKGROUND))
-        rows.append(row | {"donor": _jpeg(load_checked(donor.photograph)), "of": donor.label})
+        rows.append(row | {"donor": small_jpeg(load_checked(donor.photograph)), "of": donor.label})
     return {"rows": rows, "count": len(places)}
 
 
@@ -59,20 +55,9 @@ def _row(audit: Audit, place: int, conditions: tuple[Condition, ...]) -> dict[st
         pictures.append(
             {
                 "condition": condition.name,
-                "jpeg": _jpeg(load_checked(sample.images[0]), sample.boxes.xyxy[0]),
+                "jpeg": small_jpeg(load_checked(sample.images[0]), sample.boxes.xyxy[0]),
                 "answer": audit.classes[answer] if answer >= 0 else "nothing",
                 "is_right": answer == audit.true_class[place],
             }
         )
     return {"truth": audit.classes[audit.true_class[place]], "pictures": pictures}
-
-
-def _jpeg(pixels: np.ndarray, box: np.ndarray | None = None) -> bytes:
-    scale = _SIDE / max(pixels.shape[:2])
-    size = [max(round(scale * side), 1) for side in pixels.shape[1::-1]]
-    small, stream = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), io.BytesIO()
-    if box is not None:
-        near, far = np.rint(scale * box).astype(int).reshape(2, 2)
-        cv2.rectangle(small, (near - 2).tolist(), (far + 1).tolist(), _OUTLINE, 1)
-    Image.fromarray(small).save(stream, "JPEG", quality=85)
-    return stream.getvalue()

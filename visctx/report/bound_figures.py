@@ -16,8 +16,8 @@ from visctx.bounds.results import BoundResult, ClassResult, Example
 from visctx.metrics.error_types import ERROR_TYPES
 from visctx.report.figures import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, new_figure, style
 
-MAX_CLASSES = 100  # along one axis
-MAX_PANELS = 20
+MAX_CLASSES = 40  # along one axis
+MAX_PANELS = 10
 ERROR_NAMES = dict(zip(ERROR_TYPES, ("background", "other class", "localisation"), strict=True))
 
 
@@ -25,13 +25,11 @@ def _short(name: str) -> str:
     return name if len(name) <= 24 else name[:23] + "\N{HORIZONTAL ELLIPSIS}"
 
 
-def _by_class(rows: Sequence[ClassResult], label: str) -> tuple[Figure, Any]:
-    figure, axes = new_figure(min(max(6.5, 2 + 0.38 * len(rows)), 13), 3.6)
-    slanted = {"rotation": 40, "ha": "right", "fontsize": 9}
-    upright = {"rotation": 90, "ha": "center", "fontsize": 7}
-    names = [_short(row.name) for row in rows]
-    axes.set_xticks(range(len(rows)), names, **(upright if len(rows) > 30 else slanted))
-    axes.set(ylabel=label, xlim=(-0.7, len(rows) - 0.3))
+def axes_by_class(names: Sequence[str], label: str) -> tuple[Figure, Any]:
+    """Return a figure with a place for each class along x, and `label` along y."""
+    figure, axes = new_figure(min(max(6.5, 2 + 0.38 * len(names)), 10.5), 3.6)
+    axes.set_xticks(range(len(names)), list(map(_short, names)), rotation=45, ha="right")
+    axes.set(ylabel=label, xlim=(-0.7, len(names) - 0.3))
     return figure, axes
 
 
@@ -52,8 +50,8 @@ def _legend(figure: Figure, axes: Any, columns: int = 4) -> None:
 @style()
 def beyond_chance(result: BoundResult) -> Figure:
     """Each class's gain beyond chance, with a star where it is significant."""
-    rows = result.ranked[:MAX_CLASSES]
-    figure, axes = _by_class(rows, "Bin-AP gain beyond chance")
+    rows = result.significant_first[:MAX_CLASSES]
+    figure, axes = axes_by_class([row.name for row in rows], "Bin-AP gain beyond chance")
     relational = not result.settings["context"]
     series = [("all objects" if relational else "best quantity", BLUE, [row.best for row in rows])]
     if relational:
@@ -72,7 +70,7 @@ def beyond_chance(result: BoundResult) -> Figure:
 def search_gains(result: BoundResult) -> Figure:
     """The paper's Figure 5, with the chance level added."""
     rows = _in_paper_order(result)
-    figure, axes = _by_class(rows, "Search gain in bin-AP")
+    figure, axes = axes_by_class([row.name for row in rows], "Search gain in bin-AP")
     levels, thin = (result, *result.other_ious), {"linewidth": 0.9, "markersize": 3}
     for level, colour in zip(levels, cycle((BLUE, GREEN, ORANGE, PURPLE, SKY)), strict=False):
         found = {row.name: row.best for row in level.classes}
@@ -89,14 +87,14 @@ def search_gains(result: BoundResult) -> Figure:
 
 
 def _in_paper_order(result: BoundResult) -> list[ClassResult]:
-    return sorted(result.ranked[:MAX_CLASSES], key=lambda row: -row.best.search_gain)
+    return sorted(result.significant_first[:MAX_CLASSES], key=lambda row: -row.best.search_gain)
 
 
 @style()
 def capacities(result: BoundResult) -> Figure:
     """The paper's Figure 6, with the chance level added."""
     rows = _in_paper_order(result)
-    figure, axes = _by_class(rows, "Best accuracy, TP against FP (%)")
+    figure, axes = axes_by_class([row.name for row in rows], "Best accuracy, TP against FP (%)")
     for index, (kind, colour) in enumerate(zip(ERROR_TYPES, (BLUE, ORANGE, GREEN), strict=True)):
         found = [(x, row.capacity[kind]) for x, row in enumerate(rows) if kind in row.capacity]
         x = np.array([place for place, _ in found]) + 0.22 * (index - 1)

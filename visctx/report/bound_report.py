@@ -9,10 +9,12 @@ from matplotlib.figure import Figure
 
 from visctx.bounds.relations import GRID_RADIUS
 from visctx.bounds.results import BoundResult, json_values
-from visctx.errors import InputError
+from visctx.metrics.coco_summary import AP_NAMES
 from visctx.report import bound_figures as draw
-from visctx.report.folder import write_figures, write_tables
+from visctx.report.bound_advice import advice
+from visctx.report.folder import refuse_inputs_among, write_figures, write_tables
 from visctx.report.page import write_page
+from visctx.report.photographs import Photographs
 from visctx.storage.atomic import claim_folder, write_json
 
 _FIGURES = ("beyond_chance", "search_gains", "cells", "frame", "cell_gains", "curves", "capacity")
@@ -22,9 +24,7 @@ _TABLES = ("classes", "cells", "cell_gains", "capacity")
 def claim(folder: Path, inputs: Iterable[Path | None] = (), *, force: bool = False) -> None:
     """Refuse a folder that is not a report's own, or in which writing would replace an input."""
     files = [f"{name}.png" for name in _FIGURES] + [f"{name}.csv" for name in _TABLES]
-    targets = {(folder / name).resolve() for name in ("index.html", "result.json", *files)}
-    if clash := next((path for path in inputs if path and path.resolve() in targets), None):
-        raise InputError(f"{clash} is an input, and the report would replace it. Change --out.")
+    refuse_inputs_among((folder / name for name in ("index.html", "result.json", *files)), inputs)
     claim_folder(folder, "bound-report", force=force)
 
 
@@ -38,11 +38,14 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
     write_page(
         folder / "index.html",
         "bound.html",
-        title="What context could add to this detector",
+        title="What this detector gets wrong, and what context could add",
         result=result,
         settings=result.settings,
         figures=figures,
         tables=tables,
+        advice=list(advice(result)),
+        drawn=Photographs(),
+        ap_names=AP_NAMES,
         error_names=draw.ERROR_NAMES,
         limits={"classes": draw.MAX_CLASSES, "panels": draw.MAX_PANELS},
     )
@@ -50,7 +53,7 @@ def write_bound_report(result: BoundResult, folder: str | Path) -> Path:
 
 
 def _figures(result: BoundResult) -> Iterator[tuple[str, Figure]]:
-    rows = result.ranked
+    rows = result.significant_first
     if result.settings["permutations"]:
         yield "beyond_chance", draw.beyond_chance(result)
     yield "search_gains", draw.search_gains(result)

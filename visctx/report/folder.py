@@ -6,9 +6,16 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from visctx.errors import InputError
 from visctx.formats.tables import write_csv
 from visctx.report.figures import save_figure
 from visctx.report.fonts import Key, write_key
+
+
+def refuse_inputs_among(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    targets = {path.resolve() for path in outputs}
+    if clash := next((path for path in inputs if path and path.resolve() in targets), None):
+        raise InputError(f"{clash} is an input, and the report would replace it. Change --out.")
 
 
 def write_figures(

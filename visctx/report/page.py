@@ -1,10 +1,13 @@
 """Self-contained HTML pages. Everything that a template prints is escaped."""
 
 import base64
+import hashlib
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from visctx import __version__
 from visctx.storage.atomic import write_text
@@ -24,6 +27,10 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(embed=_embed, fixed=_fixed)
+    # A page's policy lets only the script with this hash run.
+    script = files("visctx.report").joinpath("templates/tables.js").read_text("utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals.update(table_script=Markup(script), table_script_hash=script_hash)
     write_text(path, environment.get_template(template).render(version=__version__, **values))
 
 

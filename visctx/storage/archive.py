@@ -14,7 +14,7 @@ from visctx.errors import InputError
 from visctx.storage.atomic import replacing
 
 #: The newest format of each kind of file. Other kinds are cache entries, which have version 1.
-FORMAT_VERSIONS = {"model": 2, "dictionary": 2, "rescorer": 1}
+FORMAT_VERSIONS = {"model": 2, "dictionary": 2, "rescorer": 2}
 _HEADER = "visctx.json"
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from visctx.bounds.rescoring.network import Network
+from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.rescorer import Rescorer
 from visctx.bounds.rescoring.scores import Blend
-from visctx.bounds.rescoring.training_set import TrainingSet
+from visctx.bounds.rescoring.training_set import EVERYTHING, NetworkKey, TrainingSet
 from visctx.formats import notices
 from visctx.formats.joining.classes import ClassMap
 from visctx.formats.joining.join import Groups, Source
@@ -33,7 +33,7 @@ def fit_rescorer(
     *,
     rule: str | None = None,
     max_detections: int | None = None,
-    iou: float = 0.5,
+    iou: float | None = None,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
@@ -48,15 +48,16 @@ def fit_rescorer(
     ----------
     truth, detections : path or Boxes
         Use images that the detector was not trained on, and keep its low-scoring boxes.
-    iou : float
-        The overlap, above 0 and up to 1, at which a detection is a true positive.
+    iou : float, optional
+        The one overlap, above 0 and up to 1, at which AP is to rise. By default, it is the mean
+        over 0.50 to 0.95 under the COCO and LVIS rules, and AP at 0.5 under the others.
     rule, max_detections, images, sizes, groups, split, class_map, seed, jobs : optional
         As in `context_bound`.
 
     Returns
     -------
     Rescorer
-        It changes only the classes whose AP rose on held-out images.
+        It changes only the classes that held-out images show are likely to gain.
 
     References
     ----------
@@ -73,7 +74,7 @@ def fit_rescorer(
         matcher = match_inputs(
             truth,
             detections,
-            iou=check_iou(iou),
+            iou=0.5 if iou is None else check_iou(iou),
             rule=rule,
             max_detections=max_detections,
             images=images,
@@ -83,14 +84,13 @@ def fit_rescorer(
             split=split,
             class_map=class_map,
         )
-    joined = matcher.joined
-    data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS, min_folds=2, seed=seed)
-    keys = [(data.features.shape[1], (fold,)) for fold in range(data.n_folds)]
-    networks = list(data.train(keys, jobs).values())
-    blend, gains = choose_blend(data, dict(enumerate(networks)))
-    with notices.collected() as about_fit:
+        data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS, min_folds=2, seed=seed)
+        networks = data.train([(EVERYTHING, (fold,)) for fold in range(data.n_folds)], jobs)
+        with training():
+            blend, gains = choose_blend(data, networks)
         if not blend.weight.any():
             notices.warn("No class gained on held-out images, so this rescorer changes no score.")
+    joined = matcher.joined
     read = joined.as_read
     read_class = {label: k for k, label in enumerate(joined.label_of_read_class.tolist())}
     classes = [
@@ -106,33 +106,40 @@ def fit_rescorer(
         classes=classes,
         reading=describe_reading(read),
         settings=data.settings | {"largest_coordinates": read.xyxy[:, 2:].max(axis=0).tolist()},
-        notes=notes + about_fit,
+        notes=notes,
         scale=data.scale,
         frequent_classes=data.frequent,
         centre=data.centre,
         spread=data.spread,
-        network=Network.mean(networks),
+        priors=data.priors(),
+        network=Network.mean(list(networks.values())),
         blend=blend,
     )
 
 
-def choose_blend(data: TrainingSet, networks: Mapping[int, Network]) -> tuple[Blend, np.ndarray]:
+def choose_blend(
+    data: TrainingSet, networks: Mapping[NetworkKey, Network], unseen: int | None = None
+) -> tuple[Blend, np.ndarray]:
     """Return the best blend, and each class's held-out gain in AP.
 
-    `networks` maps a fold to a network that was not trained on it. Other folds take no part.
+    Each network is tested on the fold that it was not trained on. The fold `unseen` takes no part.
     """
     detections, logits = data.detections, np.zeros(len(data.detections))
-    for fold, network in networks.items():
-        rows, held_out = data.predict(network, fold)
+    for key, network in networks.items():
+        (fold,) = set(key[1]) - {unseen}
+        rows, held_out = data.predict(network, key, fold)
         logits[rows] = held_out
-    images = np.isin(data.fold, list(networks))
+    images = data.fold != unseen
     offset, slope = _linear_fit(data, logits, np.flatnonzero(images[detections.image]))
     blends = [Blend(offset, slope, np.full(len(slope), weight)) for weight in _WEIGHTS]
     scores = [b.scores(detections.scores, detections.label, logits, data.scale) for b in blends]
     rankings, before = [data.ranking(each) for each in scores], data.before.aps(images)
     gains = [ranking.aps(images) - before for ranking in rankings]
     best = int(np.argmax([np.nansum(gain) for gain in gains]))
-    helped = _is_helped(gains[best], data.resampled_gains([rankings[best]], images, _RESAMPLES)[0])
+    old, new = (
+        data.resampled_aps(own, images, _RESAMPLES) for own in (data.before, rankings[best])
+    )
+    helped = _is_helped(gains[best], new - old)
     helped &= images[data.matcher.joined.objects.image].sum() >= _MIN_OBJECTS
     return Blend(offset, slope, helped * _WEIGHTS[best]), gains[best]
 
@@ -154,9 +161,16 @@ def _linear_fit(data: TrainingSet, logits: np.ndarray, rows: np.ndarray) -> tupl
 
 
 def _is_helped(gain: np.ndarray, resampled: np.ndarray) -> np.ndarray:
-    """Return which classes gain clearly enough. Less is asked if the classes gain in total."""
+    """Return which classes are likely to gain.
+
+    One class's gain is a noisy guide. If the classes gain in total, each one's is shrunk towards
+    the median, the more so the less they really differ (empirical Bayes).
+    """
     gain, resampled = np.nan_to_num(gain), np.nan_to_num(resampled)
-    changed, error = np.abs(gain) > 1e-9, resampled.std(axis=0)
-    if changed.any() and gain.sum() > _TOTAL_EVIDENCE * resampled.sum(axis=1).std():
-        return changed & (gain > np.maximum(error - np.median(gain[changed]), 0))
-    return changed & (gain > _SINGLE_EVIDENCE * error)
+    variance = resampled.var(axis=0)
+    changed = variance > 1e-12
+    if not (changed.any() and gain.sum() > _TOTAL_EVIDENCE * resampled.sum(axis=1).std()):
+        return changed & (gain > _SINGLE_EVIDENCE * np.sqrt(variance))
+    typical = np.median(gain[changed])
+    between = max(np.median((gain - typical)[changed] ** 2 - variance[changed]), typical**2 / 4)
+    return changed & (gain * between + typical * variance > 0)

@@ -1,7 +1,8 @@
-"""A fitted rescorer: applying it, and its file."""
+"""A fitted rescorer, and applying it to a file or to one image."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, astuple, dataclass, field, fields, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,19 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from visctx import __version__
-from visctx.annotations.boxes import MAX_RELATIVE, Boxes
-from visctx.bounds.rescoring import features, guards
+from visctx.annotations.boxes import MAX_COORDINATE, MAX_RELATIVE, Boxes
+from visctx.bounds.rescoring import features, guards, storing
 from visctx.bounds.rescoring.network import Network
+from visctx.bounds.rescoring.priors import Priors
+from visctx.bounds.rescoring.scenes import Scenes
 from visctx.bounds.rescoring.scores import Blend, ScoreScale
 from visctx.errors import InputError, some
 from visctx.formats import notices
 from visctx.formats.names import find_classes
 from visctx.formats.reading import read_alike
 from visctx.metrics.tabular import Tabular
-from visctx.storage import archive
 
-KIND = "rescorer"
-_CLASS_KEYS = ("name", "written", "id", "inner_gain")
-_READING_KEYS = ("format", "relative", "layout", "score_column", "keypoints")
-# The names of the network's arrays in the file, in the order of its fields.
-_NETWORK_KEYS = ("cue_weights", "class_weights", "out_weights", "out_bias")
+_UNITS = ("pixels", "shares of the image")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -69,6 +67,7 @@ class Rescorer(Tabular):
     frequent_classes: np.ndarray
     centre: np.ndarray  # with `spread`, what standardises each feature
     spread: np.ndarray
+    priors: Priors
     network: Network
     blend: Blend
     notes: list[str] = field(default_factory=list)
@@ -98,7 +97,15 @@ class Rescorer(Tabular):
                 f"rescorer knows {some(entry['written'] for entry in self.classes)}. Use the "
                 "detector that it was fitted on, or name numbered classes with --detection-names."
             )
-        return self._new_scores(boxes, label, box_scale)
+        self._check_scores(boxes)
+        weights, boxes = expit(self.scale.to_logits(boxes.scores)), self._in_fitted_units(boxes)
+        if box_scale is None:
+            guards.check_scale(
+                boxes, weights, self._moments, self.settings.get("largest_coordinates")
+            )
+        self._check_classes(boxes, weights, label)
+        xyxy = _scaled(boxes.xyxy, box_scale)
+        return self._new_scores(xyxy, boxes.scores, image=boxes.image, label=label)
 
     def rescore(
         self,
@@ -108,38 +115,90 @@ class Rescorer(Tabular):
         *,
         box_scale: float | None = None,
     ) -> np.ndarray:
-        """Return new scores for one image's boxes of shape (n, 4), scores and class names."""
-        names = list(classes.tolist() if hasattr(classes, "tolist") else classes)
-        boxes = Boxes.from_arrays(["image"] * len(names), names, xyxy, scores)
-        return self._new_scores(boxes, self._labels(boxes), box_scale) if names else np.empty(0)
+        """Return new scores for one image: those that `apply` gives it within a file.
 
-    def _new_scores(self, boxes: Boxes, label: np.ndarray, box_scale: float | None) -> np.ndarray:
-        self._check_scores(boxes)
-        scores, logits = boxes.scores.copy(), self.scale.to_logits(boxes.scores)
-        boxes = self._in_fitted_units(boxes)
-        if box_scale is None:
-            largest = self.settings.get("largest_coordinates")
-            guards.check_scale(boxes, expit(logits), self._moments, largest)
-        elif 0 < box_scale < np.inf:
-            boxes = replace(boxes, xyxy=boxes.xyxy * box_scale)
-        else:
-            raise InputError(f"--box-scale is {box_scale}. Give a number above 0.")
+        One image says too little about its detector, so no size of box is refused.
+
+        Parameters
+        ----------
+        xyxy : array of shape (n, 4)
+            Left, top, right and bottom, in the units of the fit's detections.
+        scores : array of shape (n,)
+        classes : n names
+            A class that the fit never saw keeps its scores.
+        box_scale : float, optional
+            As in `apply`.
+        """
+        names = list(map(str, classes.tolist() if hasattr(classes, "tolist") else classes))
+        corners, old = np.asarray(xyxy, dtype=float), np.asarray(scores, dtype=float)
+        image, known = np.zeros(len(names), np.int64), self._label_of_name
+        if not (corners.shape == (len(names), 4) and self._is_ordinary(corners, old, names)):
+            # This takes longer than the scores do, so it is left to input that is new or odd.
+            boxes = Boxes.from_arrays(["image"] * len(names), names, corners, old)
+            if not names:
+                return np.empty(0)
+            self._check_scores(boxes)
+            label = self._labels(boxes)
+            self._check_classes(boxes, expit(self.scale.to_logits(old)), label)
+            for name, own in zip(names, label.tolist(), strict=True):
+                is_known = own < len(self.classes)
+                known.setdefault(name, own if is_known else len(self.classes) + len(known))
+        corners = _scaled(corners, box_scale)
+        if (corners.max() <= MAX_RELATIVE) != self._wants_relative and next(self._unwarned, False):
+            notices.warn(
+                f"These boxes seem to be in {_UNITS[not self._wants_relative]}, but the rescorer "
+                f"was fitted on {_UNITS[self._wants_relative]}. If so, its scores mean nothing."
+            )
+        return self._new_scores(
+            corners, old, image=image, label=np.array([known[n] for n in names])
+        )
+
+    def _is_ordinary(self, corners: np.ndarray, scores: np.ndarray, names: list[str]) -> bool:
+        """Whether one image's arrays are sound, and have only classes that were met before."""
+        if not (names and scores.shape == (len(names),) and self._label_of_name.keys() >= {*names}):
+            return False
+        least, most = (0, self.scale.top) if self.scale.top else (-1e100, 1e100)
+        is_in_range = least <= scores.min() and scores.max() <= most
+        return bool(is_in_range and np.abs(corners).max() <= MAX_COORDINATE)
+
+    @cached_property
+    def _label_of_name(self) -> dict[str, int]:
+        """The class names that `rescore` has met, and those that need no checking."""
+        names = [entry["written"] for entry in self.classes if not entry["written"].isdecimal()]
+        return dict(zip(names, self._find(names, numbered=False).tolist(), strict=True))
+
+    @cached_property
+    def _unwarned(self) -> Iterator[bool]:
+        return iter([True])
+
+    def _new_scores(
+        self, xyxy: np.ndarray, scores: np.ndarray, *, image: np.ndarray, label: np.ndarray
+    ) -> np.ndarray:
+        logits, relative = self.scale.to_logits(scores), bool(self.reading["relative"])
+        scenes = Scenes.of(xyxy, image=image, label=label, logits=logits, relative=relative)
+        values = features.compute(scenes, self.frequent_classes)
+        values[:, features.PRIOR_COLUMNS] = self.priors.features(scenes)
+        features.standardise(values, self.centre, self.spread)
+        is_known = label < len(self.classes)
+        label = np.where(is_known, label, 0)
+        new = self.blend.scores(scores, label, self.network.logits(values, label), self.scale)
+        return np.where(is_known, new, scores)
+
+    def _check_classes(self, boxes: Boxes, weights: np.ndarray, label: np.ndarray) -> None:
         guards.check_numbering(
             boxes,
-            expit(logits),
+            weights,
             lambda numbers: self._find(numbers, numbered=_is_numbered(boxes)),
             frequent=self.frequent_classes,
             n_undetected=sum(not _has_number(entry) for entry in self.classes),
         )
-        known = label < len(self.classes)
-        if not known.all():
-            unknown = some(dict.fromkeys(boxes.labels[~known]))
-            notices.warn(f"Classes that the fit never saw keep their scores: {unknown}.")
-        raw = features.compute(boxes, label, logits, self.frequent_classes)[known]
-        standardised = features.standardise(raw, self.centre, self.spread)
-        logits = self.network.logits(standardised, label[known])
-        scores[known] = self.blend.scores(scores[known], label[known], logits, self.scale)
-        return scores
+        if unknown := dict.fromkeys(boxes.labels[label >= len(self.classes)]):
+            notices.warn(f"Classes that the fit never saw keep their scores: {some(unknown)}.")
+
+    @cached_property
+    def _wants_relative(self) -> bool:
+        # Some files of format version 1 were fitted on relative boxes that were taken for pixels.
+        return bool(self.reading["relative"]) or self._moments["right"][0] <= MAX_RELATIVE
 
     @property
     def _moments(self) -> guards.Moments:
@@ -148,17 +207,14 @@ class Rescorer(Tabular):
 
     def _in_fitted_units(self, boxes: Boxes) -> Boxes:
         """Convert between pixels and shares of the image, which needs the images' sizes."""
-        flagged = bool(self.reading["relative"])
-        # Earlier releases took relative boxes in arrays for pixels, also when they fitted.
-        wanted = flagged or self._moments["right"][0] <= MAX_RELATIVE
+        flagged, wanted = bool(self.reading["relative"]), self._wants_relative
         relative, sizes = boxes.relative or boxes.looks_relative, boxes.image_sizes[boxes.image]
         if relative == wanted:
             return replace(boxes, relative=flagged)
         if np.isnan(sizes).any() or relative != boxes.looks_relative:
-            units = ("pixels", "shares of the image")
             raise InputError(
-                f"{boxes.origin} has boxes in {units[relative]}, but the rescorer was fitted on "
-                f"{units[wanted]}. Convert them, or fit it on detections saved in the same way."
+                f"{boxes.origin} has boxes in {_UNITS[relative]}, but the rescorer was fitted on "
+                f"{_UNITS[wanted]}. Convert them, or fit it on detections saved in the same way."
             )
         scale = np.tile(sizes if relative else 1 / sizes, 2)
         return replace(boxes, xyxy=boxes.xyxy * scale, relative=flagged)
@@ -193,45 +249,12 @@ class Rescorer(Tabular):
 
     def save(self, path: str | Path) -> None:
         """Write the rescorer as one zip file of arrays and JSON."""
-        meta = {"classes": self.classes, "reading": self.reading, "settings": self.settings}
-        arrays = {"watched": self.frequent_classes, "centre": self.centre, "spread": self.spread}
-        arrays |= dict(zip(_NETWORK_KEYS, astuple(self.network), strict=True)) | asdict(self.blend)
-        archive.save(Path(path), KIND, meta | {"scale": asdict(self.scale)}, arrays)
+        storing.save({name: getattr(self, name) for name in storing.FIELDS}, Path(path))
 
     @classmethod
     def load(cls, path: str | Path) -> "Rescorer":
         """Open a file that `save` wrote. This runs no code from the file."""
-        meta, arrays = archive.load(Path(path), KIND)
-        try:
-            # Early files of format version 1 do not record keypoints.
-            reading = meta["reading"] | {"keypoints": int(meta["reading"].get("keypoints", 0))}
-            rescorer = cls(
-                classes=[{key: entry[key] for key in _CLASS_KEYS} for entry in meta["classes"]],
-                reading={key: reading[key] for key in _READING_KEYS},
-                settings=meta["settings"],
-                scale=ScoreScale(**{key: float(value) for key, value in meta["scale"].items()}),
-                frequent_classes=arrays["watched"].astype(np.int64),
-                centre=arrays["centre"],
-                spread=arrays["spread"],
-                network=Network(*(arrays[key] for key in _NETWORK_KEYS)),
-                blend=Blend(*(arrays[item.name] for item in fields(Blend))),
-            )
-            rescorer._check_arrays(arrays)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged ({error}). Copy or fit it again.") from None
-        return rescorer
-
-    def _check_arrays(self, arrays: dict[str, np.ndarray]) -> None:
-        n, hidden = len(self.classes), arrays["out_weights"].size
-        width = len(features.feature_names(self.frequent_classes))
-        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("offset", "slope", "weight"), (n,))
-        shapes |= {"centre": (width,), "spread": (width,), "out_weights": (hidden,)}
-        shapes |= {"cue_weights": (width, hidden), "class_weights": (n, hidden), "out_bias": (1,)}
-        for name, shape in shapes.items():
-            if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"{name} is not {shape} finite numbers")
-        if not np.isin(self.frequent_classes, np.arange(n)).all():
-            raise ValueError("its features name a class that it does not have")
+        return cls(**storing.load(Path(path)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON of ``visctx rescore fit --json``."""
@@ -250,6 +273,12 @@ class Rescorer(Tabular):
 
     def __repr__(self) -> str:
         return f"<Rescorer: {np.count_nonzero(self.blend.weight)} of {len(self.classes)} classes>"
+
+
+def _scaled(xyxy: np.ndarray, factor: float | None) -> np.ndarray:
+    if factor is not None and not 0 < factor < np.inf:
+        raise InputError(f"--box-scale is {factor}. Give a number above 0.")
+    return xyxy if factor is None else xyxy * factor
 
 
 def _is_numbered(boxes: Boxes) -> bool:

@@ -1,6 +1,8 @@
 """What rescoring gains on images that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -9,40 +11,24 @@ import numpy as np
 
 from visctx import __version__
 from visctx.backend.threads import ordered_map
-from visctx.bounds.rescoring.features import OWN_FEATURES
 from visctx.bounds.rescoring.fitting import INNER_FOLDS, choose_blend
+from visctx.bounds.rescoring.gains import Change, Gains
 from visctx.bounds.rescoring.network import Network, training
-from visctx.bounds.rescoring.training_set import NetworkKey, TrainingSet
+from visctx.bounds.rescoring.training_set import (
+    EVERYTHING,
+    GEOMETRY,
+    WITH_DUPLICATES,
+    NetworkKey,
+    TrainingSet,
+)
 from visctx.formats import notices
 from visctx.formats.joining.classes import ClassMap
 from visctx.formats.joining.join import Groups, Source
 from visctx.formats.sizes import Sizes
-from visctx.metrics.average_precision import aps_50_95
+from visctx.metrics.coco_summary import coco_summary
 from visctx.metrics.inputs import match_inputs
-from visctx.metrics.intervals import interval
 from visctx.metrics.matching import Matcher, check_iou
 from visctx.metrics.tabular import Tabular
-
-_RESAMPLES = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Change:
-    """AP before and after rescoring, with paired 95 percent intervals over images or groups.
-
-    `context_gain` is the gain minus that of a rescorer that sees only score and geometry.
-    """
-
-    name: str
-    ap_before: float
-    ap_after: float
-    gain: float
-    low: float
-    high: float
-    context_gain: float
-    context_low: float
-    context_high: float
-    folds_rescored: int  # in the other folds, the fit chose to keep the scores
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -54,14 +40,19 @@ class Validation(Tabular):
     Attributes
     ----------
     map_before, map_after : float
-        Standard mean AP, from 0 to 100.
-    coco_ap_before, coco_ap_after : float or None
-        Under the COCO and LVIS rules, the same over IoU 0.50 to 0.95.
+        Standard mean AP at one IoU threshold, from 0 to 100.
     classes : list
-        Per class: `name`, `ap_before`, `ap_after`, and `gain` with its 95 percent interval from
-        `low` to `high`. `context_gain` is the part that score and geometry alone do not give.
+        Per class, at that threshold: `name`, `ap_before`, `ap_after`, and `gain` with its 95
+        percent interval from `low` to `high`. The gain is the sum of `geometry_gain`,
+        `duplicates_gain` and `other_classes_gain`, of which the last two are `context_gain`.
     mean
         The same for the mean over classes.
+    coco_classes, coco_mean : list and its mean, or None
+        Under the COCO and LVIS rules, the same over IoU 0.50 to 0.95.
+    coco_ap_before, coco_ap_after : float or None
+        That mean's AP.
+    coco_before, coco_after : dict or None
+        COCO's twelve figures, as in the result of `average_precision`.
     scores : array of shape (n_detections,)
         Each detection's score from the rescorer that did not see its fold.
     settings : dict
@@ -81,9 +72,12 @@ class Validation(Tabular):
 
     mean: Change
     classes: list[Change]
+    coco_mean: Change | None
+    coco_classes: list[Change] | None
+    coco_before: dict[str, float | None] | None
+    coco_after: dict[str, float | None] | None
     scores: np.ndarray
-    coco_ap_before: float | None
-    coco_ap_after: float | None
+    matcher: Matcher  # of the detections as they were
     settings: dict[str, Any]
     notes: list[str]
 
@@ -95,26 +89,53 @@ class Validation(Tabular):
     def map_after(self) -> float:
         return self.mean.ap_after
 
+    @property
+    def coco_ap_before(self) -> float | None:
+        return self.coco_mean.ap_before if self.coco_mean else None
+
+    @property
+    def coco_ap_after(self) -> float | None:
+        return self.coco_mean.ap_after if self.coco_mean else None
+
+    @property
+    def fitted(self) -> tuple[str, Change, list[Change]]:
+        """The thresholds that the fit was for, as text, and the mean's and the classes' changes."""
+        if self.coco_mean and self.coco_classes and len(self.settings["fitted_ious"]) > 1:
+            return "0.50:0.95", self.coco_mean, self.coco_classes
+        return f"{self.settings['iou']:g}", self.mean, self.classes
+
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON of ``visctx rescore validate --json``."""
-        gains = {k: v for k, v in asdict(self.mean).items() if k.endswith(("gain", "low", "high"))}
+        coco = None
+        if self.coco_mean and self.coco_classes:
+            figures = {"before": self.coco_before, "after": self.coco_after}
+            coco = figures | _as_json(self.coco_mean, self.coco_classes)
         return {
             "map_before": self.map_before,
             "map_after": self.map_after,
             "coco_ap_before": self.coco_ap_before,
             "coco_ap_after": self.coco_ap_after,
-            **gains,
-            "classes": [asdict(change) for change in self.classes],
+            **_as_json(self.mean, self.classes),
+            "coco": coco,
             "notes": self.notes,
             "settings": self.settings,
             "visctx_version": __version__,
         }
 
     def _rows(self) -> list[dict[str, Any]]:
-        return [asdict(change) for change in (*self.classes, self.mean)]
+        rows = [asdict(change) for change in (*self.classes, self.mean)]
+        if self.coco_mean and self.coco_classes:
+            for row, change in zip(rows, (*self.coco_classes, self.coco_mean), strict=True):
+                row["coco"] = {key: own for key, own in asdict(change).items() if key != "name"}
+        return rows
 
     def __repr__(self) -> str:
         return f"<Validation: mAP {self.map_before:.2f} before, {self.map_after:.2f} after>"
+
+
+def _as_json(mean: Change, classes: list[Change]) -> dict[str, Any]:
+    gains = {key: own for key, own in asdict(mean).items() if key.endswith(("gain", "low", "high"))}
+    return gains | {"classes": [asdict(change) for change in classes]}
 
 
 def validate_rescorer(
@@ -123,7 +144,7 @@ def validate_rescorer(
     *,
     rule: str | None = None,
     max_detections: int | None = None,
-    iou: float = 0.5,
+    iou: float | None = None,
     images: str | Path | None = None,
     sizes: Sizes | None = None,
     groups: Groups | None = None,
@@ -163,7 +184,7 @@ def validate_rescorer(
         matcher = match_inputs(
             truth,
             detections,
-            iou=check_iou(iou),
+            iou=0.5 if iou is None else check_iou(iou),
             rule=rule,
             max_detections=max_detections,
             images=images,
@@ -173,68 +194,60 @@ def validate_rescorer(
             split=split,
             class_map=class_map,
         )
-    joined = matcher.joined
-    data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS + 1, min_folds=3, seed=seed)
-    # Everything runs twice: with all features, and with score and geometry alone.
-    widths = (data.features.shape[1], len(OWN_FEATURES))
-    # A network trained without folds a and b serves twice: in the fit for a, and in that for b.
-    held_out = list(combinations(range(data.n_folds), 2))
-    networks = data.train([(width, folds) for width in widths for folds in held_out], jobs)
-    with training():
-        outcomes = list(ordered_map(lambda w: _held_out_scores(data, networks, w), widths, jobs))
-    rankings = [data.ranking(scores) for scores, _ in outcomes]
-    resampled = data.resampled_gains(rankings, np.ones(len(data.fold), dtype=bool), _RESAMPLES)
-    aps = np.array([ranking.aps() for ranking in (data.before, *rankings)])
-    scores, rescored = outcomes[0]
+        data = outer_folds(matcher, iou=iou, seed=seed)
+    outcomes = held_out_scores(data, (GEOMETRY, WITH_DUPLICATES, EVERYTHING), jobs)
+    scores, rescored = outcomes[-1]
 
-    def change(name: str, labels: np.ndarray) -> Change:
-        before, after, without_context = aps[:, labels].mean(axis=1).tolist()
-        draws = resampled[..., labels]
-        # A resample in which these classes have no objects is left out.
-        full, own = np.nanmean(draws[:, ~np.isnan(draws[0]).all(axis=1)], axis=2)
-        (low, high), (context_low, context_high) = interval(full), interval(full - own)
-        return Change(
-            name=name,
-            ap_before=before,
-            ap_after=after,
-            gain=after - before,
-            low=low,
-            high=high,
-            context_gain=after - without_context,
-            context_low=context_low,
-            context_high=context_high,
-            folds_rescored=int(rescored[:, labels].any(axis=1).sum()),
-        )
+    def changes(ious: Sequence[float]) -> tuple[Change, list[Change]]:
+        return Gains(data, ious, [own for own, _ in outcomes], jobs).changes(rescored)
 
-    scored = np.flatnonzero(joined.positives)
-    classes = [change(joined.truth.class_names[k], np.array([k])) for k in scored]
+    mean, classes = changes([data.iou])
+    averaged = matcher.rule.averaged_ious
+    coco_mean, coco_classes = changes(averaged) if averaged else (None, None)
+    before, after = (coco_summary(own, jobs) for own in (matcher, matcher.reranked(scores)))
     return Validation(
-        mean=change("mean", scored),
+        mean=mean,
         classes=classes,
+        coco_mean=coco_mean,
+        coco_classes=coco_classes,
+        coco_before=before.figures if before else None,
+        coco_after=after.figures if after else None,
         scores=scores,
-        coco_ap_before=_map_50_95(matcher),
-        coco_ap_after=_map_50_95(matcher.reranked(scores)),
+        matcher=matcher,
         settings=data.settings,
         notes=notes,
     )
 
 
-def _map_50_95(matcher: Matcher) -> float | None:
-    aps = [ap for ap in aps_50_95(matcher) if ap is not None]
-    return float(np.nanmean(aps)) if aps else None
+def outer_folds(matcher: Matcher, *, iou: float | None, seed: int) -> TrainingSet:
+    return TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS + 1, min_folds=3, seed=seed)
 
 
-def _held_out_scores(
-    data: TrainingSet, networks: dict[NetworkKey, Network], width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the held-out scores, and per fold which classes were rescored."""
-    detections = data.detections
-    scores, rescored = detections.scores.copy(), []
-    for fold in range(data.n_folds):
-        others = [k for k in range(data.n_folds) if k != fold]
-        inner = {k: networks[width, (min(k, fold), max(k, fold))] for k in others}
-        blend, _ = choose_blend(data, inner)
-        rows, logits = data.predict(Network.mean(list(inner.values())), fold)
-        scores[rows] = blend.scores(scores[rows], detections.label[rows], logits, data.scale)
-        rescored.append(blend.weight > 0)
-    return scores, np.array(rescored)
+def held_out_scores(
+    data: TrainingSet, widths: Sequence[int | None], jobs: int | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Rescore each fold as the others would, from so many features, once for each of `widths`.
+
+    Returns the scores of each run, and per fold which classes were rescored.
+    """
+    detections, folds = data.detections, range(data.n_folds)
+    # A network trained without folds a and b serves twice: in the fit for a, and in that for b.
+    keys: list[NetworkKey] = [(width, two) for width in widths for two in combinations(folds, 2)]
+    networks = data.train(keys, jobs)
+
+    def rescore(width: int | None, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        inner = {key: networks[key] for key in keys if key[0] == width and fold in key[1]}
+        blend, _ = choose_blend(data, inner, unseen=fold)
+        rows, logits = data.predict(Network.mean(list(inner.values())), (width, ()), fold)
+        old, label = detections.scores[rows], detections.label[rows]
+        return rows, blend.scores(old, label, logits, data.scale), blend.weight > 0
+
+    outcomes = []
+    with training():
+        for width in widths:
+            scores, rescored = detections.scores.copy(), []
+            for rows, new, classes in ordered_map(partial(rescore, width), folds, jobs):
+                scores[rows] = new
+                rescored.append(classes)
+            outcomes.append((scores, np.array(rescored)))
+    return outcomes

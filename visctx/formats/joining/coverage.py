@@ -71,7 +71,7 @@ def option_for(truth: Boxes, kept: np.ndarray) -> str:
 
 
 def warn_of_images_without_detections(truth: Boxes, detections: Boxes) -> None:
-    empty = ~np.isin(np.unique(truth.image), detections.image)
+    empty = ~np.isin(np.flatnonzero(np.bincount(truth.image)), detections.image)
     if not len(detections):
         notices.warn("There are no detections, so every object is missed and every AP is 0.")
     elif empty.mean() > MAX_EMPTY_SHARE:

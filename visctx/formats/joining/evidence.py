@@ -12,7 +12,9 @@ _MAX_SAMPLE = 5000
 
 def confident_rows(detections: Boxes, truth: Boxes) -> np.ndarray:
     """Return the rows of the most confident detections, at most as many as there are objects."""
-    return np.argsort(-detections.scores, kind="stable")[: min(len(truth), _MAX_SAMPLE)]
+    scores, count = detections.scores, min(len(truth), _MAX_SAMPLE, len(detections))
+    rows = np.flatnonzero(scores >= np.sort(scores)[::-1][:count].min(initial=np.inf))
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
 def overlaps(

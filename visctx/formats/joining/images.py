@@ -45,7 +45,9 @@ def images_of_detections(truth: Boxes, detections: Boxes) -> np.ndarray:
                 f"{detections.origin}: {some(names[i] for i in np.flatnonzero(found == twice[0]))} "
                 "are results for the same image. Give one detector's folder."
             )
-    elif confused := confused_frames(detections.image_names, np.where(used > 0, found, -1)):
+    elif np.bincount(found[used > 0]).max(initial=0) > 1 and (
+        confused := confused_frames(detections.image_names, np.where(used > 0, found, -1))
+    ):
         raise InputError(
             f"{detections.origin} has results for {some(confused)}, and {truth.origin} has one "
             "image of that name. Give both sides the same `video` column, or the same folders in "
@@ -69,6 +71,9 @@ def _better_fit(
 
     Ultralytics calls ``0001.jpg`` image 1, whatever id the ground truth gives that file.
     """
+    stems = (name.rpartition("/")[2].partition(".")[0].lstrip("0") for name in truth.image_names)
+    if tuple(stems) == truth.image_ids:  # as in COCO itself, where both readings are the same
+        return found
     try:
         by_name = index.by_name(detections.image_names, detections.image_columns)
     except InputError:

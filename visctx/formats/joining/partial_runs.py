@@ -26,6 +26,10 @@ def sign_of_partial_run(joined: Joined) -> str | None:
         return None
     if format_of(detections).file_even_if_empty and (~reported).mean() > MAX_EMPTY_SHARE:
         return "its format asks for a result file for every image"
+    has_objects = np.bincount(objects.image, minlength=len(reported)) > 0
+    least = max(_MIN_IMAGES, _MIN_SHARE * has_objects.sum())
+    if (has_objects & ~reported).sum() < least:
+        return None
     found = np.bincount(detections.image, minlength=len(reported))
     # An image proves nothing if it only has objects of classes that the detector may not find.
     hit = objects_under(detections, objects, by_class=True)
@@ -34,7 +38,7 @@ def sign_of_partial_run(joined: Joined) -> str | None:
     n_objects = np.bincount(objects.image[known[objects.label]], minlength=len(reported))
     telling = np.flatnonzero(n_objects)
     missing = ~reported[telling]
-    if missing.sum() < max(_MIN_IMAGES, _MIN_SHARE * len(np.unique(objects.image))):
+    if missing.sum() < least:
         return None
     if (reported & (found == 0)).any():
         return "it lists other images in which it found nothing"

@@ -20,6 +20,8 @@ def check(truth: Boxes, detections: Boxes, unknown: Collection[int], *, settled:
     `unknown` has the labels of those. Unless a class map has `settled` it, this also raises if
     the two sides share no class at all.
     """
+    if not unknown:
+        return
     names, objects = truth.class_names, truth.select(~truth.crowd)
     counts = np.bincount(objects.label, minlength=len(names))
     missed = (counts > 0) & (np.bincount(detections.label, minlength=len(names)) == 0)
