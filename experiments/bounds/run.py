@@ -1,4 +1,4 @@
-"""The bound and rescoring on four public detectors, beside the findings of Barnea and Ben-Shahar.
+"""The bound and rescoring on public detectors, beside the findings of Barnea and Ben-Shahar.
 
 python experiments/bounds/run.py DATA
 
@@ -6,6 +6,7 @@ DATA holds the folders that README.md lists. The tables are written beside this 
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +25,20 @@ DETECTORS = {
     "VOC2007 SSD300": ("voc2007-test/Annotations", "voc2007-test/results/ssd300"),
     "KITTI Frustum": ("kitti-val/label_2", "kitti-val/frustum"),
     "COCO YOLOv4": ("coco-val2017/instances.json", "coco-val2017/yolov4.json"),
+    "COCO Faster R-CNN": ("coco-val2017/instances.json", "coco-detectors/faster-rcnn.json"),
+    "COCO SSD-FPN": ("coco-val2017/instances.json", "coco-detectors/ssd-fpn.json"),
+    "Camera traps YOLOv8": ("camera-traps/truth.json", "camera-traps/yolov8.json"),
 }
-PERMUTATIONS = 399  # enough for one of 20 classes to be significant alone
+GROUPS = {"Camera traps YOLOv8": "camera-traps/groups.csv"}
+ONLY_RESCORED = ("COCO YOLOv4", "COCO SSD-FPN")
+LEFT_OUT = ("toaster", "hair drier")  # of the means, as in the paper
 CLASS_COLUMNS = ["iou", "name", "positives", "ap", "baseline", "bound", "random_gain"]
 TEST_COLUMNS = ["relation", "search_gain", "chance", "p_value", "q_value"]
 
 
 def findings(result: BoundResult) -> dict[str, Any]:
-    rows = result.classes
+    rows = [row for row in result.classes if row.name not in LEFT_OUT]
+    result = replace(result, classes=rows)
     helped = [row.best for row in rows if row.best.relation]
     others = result.summary(other_classes=True)
     found = {
@@ -43,6 +50,7 @@ def findings(result: BoundResult) -> dict[str, Any]:
         "other_classes_beyond_chance": others["gain_beyond_chance"],
         "other_classes_passing": others["passing"],
         "percent_co_occurrence_only": 100 * np.mean([best.co_occurrence_only for best in helped]),
+        "percent_gaining_2": 100 * np.mean([row.best.search_gain >= 2 for row in rows]),
         "percent_own_class": 100 * np.mean([best.own_class for best in helped]),
         "largest_exact_minus_ratio": max(row.best.bound - row.best.ratio_bound for row in rows),
     }
@@ -65,12 +73,16 @@ def main() -> None:
     columns = CLASS_COLUMNS + TEST_COLUMNS + [f"other_classes.{name}" for name in TEST_COLUMNS]
     for detector, (truth, detections) in DETECTORS.items():
         boxes = read_truth(data / truth), read_detections(data / detections)
-        result = context_bound(*boxes, iou=[0.5, 0.75], permutations=PERMUTATIONS)
-        for name, table in {
-            "summary": pd.DataFrame([findings(level) for level in (result, *result.other_ious)]),
-            "classes": result.to_pandas()[columns],
-            "rescoring": validate_rescorer(*boxes).to_pandas(),
-        }.items():
+        groups = data / GROUPS[detector] if detector in GROUPS else None
+        validation = validate_rescorer(*boxes, groups=groups)
+        rescoring = pd.DataFrame([*validation.fitted[2], validation.fitted[1]])
+        found = {"rescoring": rescoring.assign(iou=validation.fitted[0])}
+        print(f"{detector}: {validation}", flush=True)
+        if detector not in ONLY_RESCORED:
+            result = context_bound(*boxes, iou=[0.5, 0.75], groups=groups)
+            found["summary"] = pd.DataFrame(map(findings, (result, *result.other_ious)))
+            found["classes"] = result.to_pandas()[columns]
+        for name, table in found.items():
             table.insert(0, "detector", detector)
             tables[name].append(table)
     for name, parts in tables.items():

@@ -18,7 +18,7 @@ from scipy.special import expit
 from visctx.annotations.overlap import SEPARATE_IOU
 from visctx.backend.compiling import kernel
 from visctx.bounds.rescoring.priors import PRIOR_FEATURES
-from visctx.bounds.rescoring.scenes import MAX_NEIGHBOURS, Scenes, shared_area
+from visctx.bounds.rescoring.scenes import Scenes, box_at, gaps, neighbours
 
 #: The detection by itself. The extent of all detections stands in for the image's.
 GEOMETRY_FEATURES = (
@@ -157,13 +157,16 @@ def _compare_pairs(scenes: Scenes, class_column: np.ndarray, features: np.ndarra
         start, stop = scenes.starts[image], scenes.starts[image + 1]
         for i in range(start, stop):
             area, row, apart_weight = extent[i, 0] * extent[i, 1], features[scenes.order[i]], 0.3
+            box = box_at(xyxy, i)
             unit, stronger, weaker = 1 / (2 * _HALF_DISTANCE * extent[i, 1]), -1, -1
-            for j in range(start, min(stop, start + MAX_NEIGHBOURS)):
+            for j in neighbours(start, stop):
                 if j == i:
                     continue
                 weight, their_area = score[j], extent[j, 0] * extent[j, 1]
                 is_same, iou = label[j] == label[i], 0.0
-                shared = shared_area(xyxy, i, j)
+                theirs = box_at(xyxy, j)
+                gap_x, gap_y = gaps(box, theirs)
+                shared = min(gap_x, 0.0) * min(gap_y, 0.0)
                 if shared > 0:
                     iou = shared / (area + their_area - shared)
                     inside, around = weight * (shared / area), weight * (shared / their_area)
@@ -188,11 +191,12 @@ def _compare_pairs(scenes: Scenes, class_column: np.ndarray, features: np.ndarra
                         row[_AT.other_inside] = max(row[_AT.other_inside], inside)
                         row[_AT.other_around] = max(row[_AT.other_around], around)
                         row[_AT.other_cover] += inside * (iou < 0.5)
-                dx = (xyxy[j, 0] + xyxy[j, 2] - xyxy[i, 0] - xyxy[i, 2]) * unit
-                dy = (xyxy[j, 1] + xyxy[j, 3] - xyxy[i, 1] - xyxy[i, 3]) * unit
+                dx = (theirs[0] + theirs[2] - box[0] - box[2]) * unit
+                dy = (theirs[1] + theirs[3] - box[1] - box[3]) * unit
                 nearby = weight / (1 + (dx * dx + dy * dy) ** 2)
                 # Left, right, above and below are adjacent columns.
-                side = int(dx > 0) if abs(dx) > abs(dy) else 2 + int(dy > 0)
+                is_beside = abs(dx) > abs(dy)
+                side = is_beside * (dx > 0) + (not is_beside) * (2 + (dy > 0))
                 k = side + (_AT.same_left if is_same else _AT.other_left)
                 row[k] = max(row[k], nearby * (iou < SEPARATE_IOU))
                 if is_same:

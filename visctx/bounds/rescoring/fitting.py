@@ -19,7 +19,7 @@ from visctx.metrics.inputs import match_inputs
 from visctx.metrics.matching import check_iou
 
 INNER_FOLDS = 4
-_WEIGHTS = (0.4, 0.8)  # how far scores may move towards the network's
+_WEIGHTS = (0.4, 0.85)  # how far scores may move towards the network's
 _MIN_SLOPE = 0.25
 _RESAMPLES = 40
 _MIN_OBJECTS = 50  # with fewer in all, a bootstrap cannot tell a gain from luck

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from visctx.backend.threads import one_blas_thread
 
-_HIDDEN_UNITS = 48
+_HIDDEN_UNITS = 24
 _BATCH = 256
 _EPOCHS, _MAX_EPOCHS = 10, 100
 _LEAST_STEPS, _MOST_STEPS = 400, 2000

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from visctx.annotations.boxes import Boxes
 from visctx.backend.compiling import kernel
-from visctx.bounds.rescoring.scenes import MAX_NEIGHBOURS, Scenes, shared_area
+from visctx.bounds.rescoring.scenes import Box, Scenes, box_at, gaps, neighbours
 
 MAX_CONTEXT_CLASSES = 100  # only the commonest classes serve as context, for all classes
 
@@ -145,40 +145,35 @@ def _slots(context_classes: np.ndarray, classes: int) -> np.ndarray:
     return slots
 
 
-@kernel(inline=True)
-def _placement(xyxy: np.ndarray, size: np.ndarray, i: int, j: int) -> int:
-    """Say where box `i` lies, seen from box `j`. A box's size is the root of its area."""
-    area, their_area = size[i] ** 2, size[j] ** 2
-    shared = shared_area(xyxy, i, j)
-    if shared > 0:
-        if 3 * shared > area + their_area:  # an IoU above 0.5
-            return _SAME_OBJECT
-        return (
-            _WITHIN if shared > 0.7 * area else _AROUND if shared > 0.7 * their_area else _TOUCHING
-        )
-    dx = max(xyxy[i, 0] - xyxy[j, 2], xyxy[j, 0] - xyxy[i, 2], 0.0)
-    dy = max(xyxy[i, 1] - xyxy[j, 3], xyxy[j, 1] - xyxy[i, 3], 0.0)
-    return _NEAR + int(dx * dx + dy * dy >= size[i] * size[j])
+@kernel
+def _placement(box: Box, size: float, theirs: Box, their_size: float) -> int:
+    """Say where a box lies, seen from another. A box's size is the root of its area."""
+    (gap_x, gap_y), area, their_area = gaps(box, theirs), size**2, their_size**2
+    shared = min(gap_x, 0.0) * min(gap_y, 0.0)
+    if shared == 0:
+        return _NEAR + (max(gap_x, 0.0) ** 2 + max(gap_y, 0.0) ** 2 >= size * their_size)
+    if 3 * shared > area + their_area:  # an IoU above 0.5
+        return _SAME_OBJECT
+    return _WITHIN if shared > 0.7 * area else _AROUND if shared > 0.7 * their_area else _TOUCHING
 
 
 @kernel
 def _count_pairs(scenes: Scenes, slots: np.ndarray, sums: np.ndarray) -> None:
     """Sum over pairs of objects. Where a class has many in an image, each counts less."""
     log_size = (scenes.log_extent[:, 0] + scenes.log_extent[:, 1]) / 2
-    size, importance = np.exp(log_size), 1 / np.sqrt(scenes.count_in_class)
+    xyxy, size, importance = scenes.xyxy, np.exp(log_size), 1 / np.sqrt(scenes.count_in_class)
     for image in range(len(scenes.starts) - 1):
         start, stop = scenes.starts[image], scenes.starts[image + 1]
         for i in range(start, stop):
-            for j in range(start, min(stop, start + MAX_NEIGHBOURS)):
+            for j in neighbours(start, stop):
                 label, slot = scenes.label[i], slots[scenes.label[j]]
                 if j != i and slot >= 0:
                     weight, ratio = importance[i] * importance[j], log_size[i] - log_size[j]
                     sums[label, slot, _COUNT] += weight
                     sums[label, slot, _LOG_SIZE] += weight * ratio
                     sums[label, slot, _SQUARED_LOG_SIZE] += weight * ratio**2
-                    sums[label, slot, _FIRST_PLACEMENT + _placement(scenes.xyxy, size, i, j)] += (
-                        weight
-                    )
+                    placement = _placement(box_at(xyxy, i), size[i], box_at(xyxy, j), size[j])
+                    sums[label, slot, _FIRST_PLACEMENT + placement] += weight
 
 
 @kernel
@@ -195,15 +190,15 @@ def _compare_with_priors(
         for i in range(start, stop):
             if label[i] >= len(pairs):
                 continue
-            row, known = values[order[i]], pairs[label[i]]
+            row, known, box = values[order[i]], pairs[label[i]], box_at(xyxy, i)
             # Each sum of weights starts above 0, which shrinks a mean of weak evidence.
             scores, squared_scores, importances, precisions = 0.3, 2.0, 0.5, 0.5
             pmi_sum = presence = surprise = misfit = placements = least = most = 0.0
-            for j in range(start, min(stop, start + MAX_NEIGHBOURS)):
+            for j in neighbours(start, stop):
                 slot = slots[label[j]]
                 if j == i or slot < 0:
                     continue
-                placement = _placement(xyxy, size, i, j)
+                placement = _placement(box, size[i], box_at(xyxy, j), size[j])
                 usualness, is_other = known[slot, _PAIR.placement + placement], label[j] != label[i]
                 least = min(least, score[j] * usualness * is_other)
                 most = max(most, score[j] * usualness * is_other)

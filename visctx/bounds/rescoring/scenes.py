@@ -7,7 +7,9 @@ from scipy.special import expit
 
 from visctx.backend.compiling import kernel
 
-MAX_NEIGHBOURS = 300  # only an image's most confident boxes count as neighbours
+_MAX_NEIGHBOURS = 300  # only an image's most confident boxes count as neighbours
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class Scenes(NamedTuple):
@@ -61,8 +63,19 @@ def _count(image: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.flatnonzero(is_first), rank, count[best], best
 
 
-@kernel(inline=True)
-def shared_area(xyxy: np.ndarray, i: int, j: int) -> float:
-    width = min(xyxy[i, 2], xyxy[j, 2]) - max(xyxy[i, 0], xyxy[j, 0])
-    height = min(xyxy[i, 3], xyxy[j, 3]) - max(xyxy[i, 1], xyxy[j, 1])
-    return max(width, 0.0) * max(height, 0.0)
+@kernel
+def neighbours(start: int, stop: int) -> range:
+    """Return an image's rows that count as neighbours. The 0 spares checks for negative indices."""
+    return range(max(start, 0), min(stop, start + _MAX_NEIGHBOURS))
+
+
+@kernel
+def box_at(xyxy: np.ndarray, row: int) -> Box:
+    """Return a row as plain numbers, which a loop can keep in registers."""
+    return xyxy[row, 0], xyxy[row, 1], xyxy[row, 2], xyxy[row, 3]
+
+
+@kernel
+def gaps(a: Box, b: Box) -> tuple[float, float]:
+    """Return the distance between two boxes along x and y, which is negative where they overlap."""
+    return max(a[0], b[0]) - min(a[2], b[2]), max(a[1], b[1]) - min(a[3], b[3])
