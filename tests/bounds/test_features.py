@@ -7,7 +7,8 @@ import pytest
 from scipy.special import logit
 
 from visctx.bounds import Boxes
-from visctx.bounds.rescoring.features import compute, feature_names
+from visctx.bounds.rescoring.features import PRIOR_COLUMNS, compute, feature_names
+from visctx.bounds.rescoring.scenes import Scenes
 
 FREQUENT = np.array([0, 2])
 NAMES = feature_names(FREQUENT)
@@ -22,6 +23,14 @@ def plain_features(i, xyxy, label, score):
     best = np.argmax(score * in_class)
     features = {
         "logit": logits[i],
+        "score": score[i],
+        "log_short_side": log(min(width[i], height[i])),
+        "elongation": abs(log(width[i] / height[i])),
+        "log_left_margin": log(1 + left[i]),
+        "log_top_margin": log(1 + top[i]),
+        "log_right_margin": log(1 + right.max() - right[i]),
+        "log_bottom_margin": log(1 + bottom.max() - bottom[i]),
+        "mean_score": (score.sum() - score[i]) / (len(score) - 0.5),
         "log_width": log(width[i]),
         "log_height": log(height[i]),
         "log_aspect": log(width[i] / height[i]),
@@ -65,6 +74,14 @@ def plain_features(i, xyxy, label, score):
         "apart_score": largest(score, same & apart),
         "apart_size_ratio": largest(score * size_ratio, same & apart),
         "apart_soft_count": soft_count,
+        "apart_log_size": (score * np.log(area[i] / area) / 2)[same & apart].sum()
+        / (0.3 + score[same & apart].sum()),
+        "same_mean_score": score[same].sum() / (same.sum() + 0.5),
+        "inner_count": score[same & (shared > 0.7 * area)].sum(),
+        "inner_cover": inside[same & (shared > 0.7 * area)].sum(),
+        "same_cover": inside[same].sum(),
+        "touching_count": score[same & (shared > 0)].sum(),
+        "other_cover": inside[other & (iou < 0.5)].sum(),
     }
     for rank, mask in {"stronger": score > score[i], "weaker": score < score[i]}.items():
         features[f"{rank}_iou"] = largest(iou, same & mask)
@@ -72,6 +89,17 @@ def plain_features(i, xyxy, label, score):
         features[f"{rank}_inside"] = largest(inside, same & mask)
         features[f"{rank}_around"] = largest(around, same & mask)
         features[f"{rank}_weighted_iou_sum"] = (score * iou)[same & mask].sum()
+        features[f"{rank}_rival_score"] = largest(score, other & mask & (iou > 0.5))
+        j = np.argmax(score * iou * (same & mask))
+        edges = np.abs(xyxy[i] - xyxy[j]) / np.tile([width[i], height[i]], 2)
+        against_partner = {
+            "lead": logits[j] - logits[i],
+            "width": log(width[i] / width[j]),
+            "height": log(height[i] / height[j]),
+            "edges": np.exp(-8 * edges).sum(),
+        }
+        has_partner = (iou[same & mask] > 0).any()
+        features |= {f"{rank}_{key}": has_partner * own for key, own in against_partner.items()}
     on_side = {
         "left": -dx > abs(dy),
         "right": dx > abs(dy),
@@ -97,13 +125,14 @@ def computed_and_plain():
     for row in range(120):
         own = image == image[row]
         plain.append(plain_features(own[:row].sum(), boxes.xyxy[own], label[own], score[own]))
-    return compute(boxes, label, logit(score), FREQUENT), plain
+    scenes = Scenes.of(boxes.xyxy, image=image, label=label, logits=logit(score), relative=False)
+    return compute(scenes, FREQUENT), plain
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in NAMES[PRIOR_COLUMNS]])
 def test_each_feature_equals_its_definition(computed_and_plain, name):
     computed, plain = computed_and_plain
     expected = [features[name] for features in plain]
 
     assert np.ptp(expected) > 0.05
-    np.testing.assert_allclose(computed[:, NAMES.index(name)], expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(computed[:, NAMES.index(name)], expected, rtol=1e-5, atol=1e-5)

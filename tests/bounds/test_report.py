@@ -34,6 +34,20 @@ def test_the_page_is_self_contained_and_names_stay_text(cli, files, tmp_path):
     assert outcome.out.splitlines()[3].startswith(NAMES[2])
 
 
+def test_the_page_prices_errors_and_shows_what_a_significant_relation_means():
+    truth, found = simulate(200, planted=1)
+
+    result = context_bound(truth, found, permutations=59, diagnose=True)
+
+    errors = {own.name: own for own in result.error_types}
+    assert errors["background"].separable > 20 and errors["missed"].separable is None
+    assert result.rescoring.low > 0 and result.rescoring.class_gains["cup"] > 5
+    cup = next(row.best for row in result.classes if row.name == "cup")
+    assert cup.speaks_for_detection
+    assert [own.is_true for own in cup.sketches] == [True, True, False, False]
+    assert all(own.names[0] == "plate" and own.is_marked[0] for own in cup.sketches[:2])
+
+
 def test_json_has_the_documented_keys_and_nulls_without_permutations(cli, files):
     result = cli("bound", *files, "--json", "--permutations", 0, "--iou", "0.5,0.3").json
     row = result["classes"][0]

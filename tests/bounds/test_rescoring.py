@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.bounds.videos import filmed
+from visctx import average_precision
 from visctx.bounds import (
     Rescorer,
     context_bound,
@@ -25,7 +26,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 @pytest.fixture(scope="module", autouse=True)
 def brief_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "_STEPS", 150)
+        patch.setattr(network, "_LEAST_STEPS", 100)
         yield
 
 
@@ -75,7 +76,7 @@ def test_without_anything_to_learn_the_scores_are_left_alone():
 
 
 def test_groups_keep_copies_of_an_image_from_teaching_each_other(monkeypatch):
-    monkeypatch.setattr(network, "_STEPS", 400)
+    monkeypatch.setattr(network, "_LEAST_STEPS", 200)
     truth, found, groups = filmed(simulate(15, 2, objects=6), 20)
     assert validate_rescorer(truth, found, groups="none").mean.gain > 5
     assert validate_rescorer(truth, found, groups=groups).mean.gain < 1
@@ -143,8 +144,58 @@ def test_relative_arrays_are_converted_if_sizes_are_known_and_else_refused(any_r
     np.testing.assert_allclose(any_rescorer.apply(relative), any_rescorer.apply(found), rtol=1e-4)
     with pytest.raises(InputError, match="shares of the image"):
         any_rescorer.apply(replace(relative, image_sizes=np.empty(0)))
-    with pytest.raises(InputError, match="shares of the image"):
-        any_rescorer.rescore([[0.1, 0.1, 0.2, 0.2]], [0.5], ["cup"])
+
+
+def test_one_image_is_never_refused_for_its_box_sizes(tmp_path, caplog):
+    rescorer = Rescorer.load(FIXTURES / "rescorer-v2.npz")
+
+    for side in (0, 5, 50_000, 0.5):
+        assert 0 < rescorer.rescore([[0, 0, side, side]], [0.5], ["cup"])[0] < 1
+    assert caplog.text.count("seem to be in shares of the image") == 1
+
+
+@pytest.mark.parametrize(
+    ("xyxy", "scores", "message"),
+    [
+        ([[0, 0, 9, np.nan]], [0.5], "row 0: a coordinate is missing"),
+        ([[0, 0, 9, 9]], [np.nan], "row 0: the score is missing"),
+        ([[0, 0, 9, 9]], [55], "fitted on scores from 0 to 1"),
+        ([[0, 0, 9, 9]], [0.5, 0.5], "score has shape"),
+        ([0, 0, 9, 9], [0.5], r"but \(n, 4\) is expected"),
+    ],
+)
+def test_one_images_unsound_arrays_are_refused(rescorer, xyxy, scores, message):
+    with pytest.raises(InputError, match=message):
+        rescorer.rescore(xyxy, scores, ["cup"])
+
+
+def test_an_image_may_be_empty_or_have_a_new_class(rescorer):
+    assert rescorer.rescore([], [], []).shape == (0,)
+    boxes, classes = [[10, 10, 50, 50], [60, 10, 99, 50]], ["Cup", "sofa"]
+    for _ in range(2):
+        assert (rescorer.rescore(boxes, [0.5, 0.5], classes) == 0.5).tolist() == [False, True]
+
+
+def test_under_the_coco_rule_the_fit_is_for_all_ten_thresholds():
+    truth, found = simulate(300, objects=3, strays=0)
+    # Boxes on the right are loose. All still find their objects at IoU 0.5.
+    is_loose = found.xyxy[:, [0]] > 280
+    found = replace(found, xyxy=found.xyxy + is_loose * 0.12 * np.tile(found.extent * [1, 0], 2))
+
+    for_coco, for_one = (validate_rescorer(truth, found, rule="coco", iou=t) for t in (None, 0.5))
+
+    assert for_coco.coco_mean.gain > 3 + for_one.coco_mean.gain
+    assert for_coco.coco_mean.geometry_gain > 0.8 * for_coco.coco_mean.gain
+    assert for_coco.coco_after["ap"] == pytest.approx(for_coco.coco_ap_after)
+
+
+def test_a_file_that_was_cut_at_a_high_score_is_pointed_out():
+    truth, found = simulate(30)
+
+    def is_noted(boxes):
+        return "probably cut" in " ".join(context_bound(truth, boxes, permutations=0).notes)
+
+    assert is_noted(found.select(found.scores > 0.3)) and not is_noted(found)
 
 
 def test_one_image_gets_the_scores_that_it_gets_in_a_file(any_rescorer):
@@ -153,7 +204,7 @@ def test_one_image_gets_the_scores_that_it_gets_in_a_file(any_rescorer):
     for image in range(60):
         rows = found.image == image
         scores = any_rescorer.rescore(found.xyxy[rows], found.scores[rows], found.labels[rows])
-        np.testing.assert_allclose(scores, expected[rows], rtol=1e-5)
+        np.testing.assert_allclose(scores, expected[rows], rtol=1e-12)
 
 
 def numbered(boxes, numbers):
@@ -171,7 +222,7 @@ def numbered(boxes, numbers):
     ],
 )
 def test_another_numbering_of_the_classes_is_refused(fitted, given, monkeypatch):
-    monkeypatch.setattr(network, "_STEPS", 2)
+    monkeypatch.setattr(network, "_MOST_STEPS", 2)
     truth, found = (numbered(boxes, fitted) for boxes in simulate(100, 80))
     rescorer = fit_rescorer(truth, found)
 
@@ -212,19 +263,38 @@ def test_the_commands_fit_and_apply_and_overwrite_no_input(cli, tmp_path):
         cli("bound", truth, p, "--json", "--permutations", 0).json for p in (found, out)
     )
     assert after["map"] > before["map"]
-    assert f"{before['map']:.2f} before" in cli("rescore", "validate", truth, found).out
 
 
-def test_a_version_1_file_still_gives_the_scores_that_it_gave():
-    scores = Rescorer.load(FIXTURES / "rescorer-v1.npz").apply(FIXTURES / "detections.csv")
-    expected = np.loadtxt(FIXTURES / "rescored-v1.txt")
+def test_validation_writes_the_detections_that_it_scored_and_a_page(cli, tmp_path):
+    truth, found, out = tmp_path / "t.csv", tmp_path / "d.csv", tmp_path / "out"
+    for path, boxes in zip((truth, found), scene(400), strict=True):
+        write_boxes(replace(boxes, class_names=("<b>cup", "plate", "chair")), path)
+
+    printed = cli("rescore", "validate", truth, found, "--rule", "coco", "--out", out).out
+
+    before, after = (
+        average_precision(truth, p, rule="coco") for p in (found, out / "rescored.csv")
+    )
+    assert after.map_50_95 > before.map_50_95
+    assert f"0.50:0.95: {before.map_50_95:.2f} before, {after.map_50_95:.2f} after" in printed
+    page = (out / "index.html").read_text("utf-8")
+    assert page.count("<svg") == 16 and "&lt;b&gt;cup" in page and "<b>" not in page
+    again = cli("rescore", "validate", truth, out / "rescored.csv", "--out", out)
+    assert "is an input" in again.err
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_file_still_gives_the_scores_that_it_gave(version, tmp_path):
+    Rescorer.load(FIXTURES / f"rescorer-v{version}.npz").save(tmp_path / "again")
+    scores = Rescorer.load(tmp_path / "again").apply(FIXTURES / "detections.csv")
+    expected = np.loadtxt(FIXTURES / f"rescored-v{version}.txt")
     np.testing.assert_allclose(scores, expected, rtol=1e-4)
     assert not np.allclose(expected, read_detections(FIXTURES / "detections.csv").scores, rtol=0.01)
 
 
 def test_a_newer_or_damaged_file_is_refused(tmp_path):
-    meta, arrays = archive.load(FIXTURES / "rescorer-v1.npz", "rescorer")
-    archive.save(tmp_path / "new", "rescorer", meta | {"format_version": 2}, arrays)
+    meta, arrays = archive.load(FIXTURES / "rescorer-v2.npz", "rescorer")
+    archive.save(tmp_path / "new", "rescorer", meta | {"format_version": 3}, arrays)
     with pytest.raises(InputError, match="Upgrade visctx"):
         Rescorer.load(tmp_path / "new")
     archive.save(tmp_path / "bad", "rescorer", meta, arrays | {"slope": np.ones(1)})

@@ -27,6 +27,11 @@ def findings(summary: dict[str, Any]) -> list[str]:
         f"{summary['chance']:.1f}%"
         + ("." if of_boxes is None else f" and the box's size and place give {of_boxes:.1f}%.")
     )
+    if answer := summary["only_answer_without_object"]:
+        sentences.append(
+            f"It then answers {answer} for nearly all. The grey hole itself may look like that "
+            "class, so this figure does not show that the context is uninformative."
+        )
     leaning = [row for row in summary["classes"] if row["background_gap"]["significant"]]
     leaning.sort(key=lambda row: -row["background_gap"]["value"])
     if names := [row["name"] for row in leaning if row["background_gap"]["value"] > 0]:

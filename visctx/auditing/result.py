@@ -10,7 +10,7 @@ import pandas as pd
 
 from visctx import __version__
 from visctx.annotations.boxes import CORNERS
-from visctx.auditing.conditions import SWEEPS, Trials
+from visctx.auditing.conditions import CONTEXT_ONLY, SWEEPS, Condition, Trials
 from visctx.auditing.findings import findings
 from visctx.auditing.geometry import accuracy_of_boxes
 from visctx.auditing.scoring import Answers
@@ -65,6 +65,7 @@ class Audit:
             "groups": len(set(hits.groups)),
             "swept_rows": len(self.trials.shown(SWEEPS[0])) if SWEEPS[0] in hits.of else 0,
             "chance": 100 / len(self.classes),
+            "only_answer_without_object": self._only_answer(CONTEXT_ONLY),
             "box_alone": accuracy_of_boxes(self.samples, self.true_class, self.trials.seed),
             "classes": class_summaries(hits, self.classes),
             "by_size": [{"size": size, **hits.take(own).summary()} for size, own in sizes.items()],
@@ -75,6 +76,13 @@ class Audit:
             "visctx_version": __version__,
         }
         return {"findings": findings(summary), **summary}
+
+    def _only_answer(self, condition: Condition) -> str | None:
+        """Return the class that the model names for nearly every object, if there is one."""
+        answers = self.answers.predicted[:, self.trials.conditions.index(condition)]
+        counts = np.bincount(answers[answers >= 0], minlength=len(self.classes))
+        is_only = counts.max() >= 0.9 * len(answers) > np.bincount(self.true_class).max()
+        return self.classes[counts.argmax()] if is_only else None
 
     def to_pandas(self) -> pd.DataFrame:
         """Return one row per object and condition, with the answer and any donor."""

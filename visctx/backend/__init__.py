@@ -12,9 +12,14 @@ from visctx.backend.compiling import PLAIN_FORMS, report_failure
 from visctx.backend.plain import Array, Backend
 from visctx.errors import InputError
 
-__all__ = ["Array", "Backend", "select"]
+__all__ = ["Array", "Backend", "check_device", "select"]
 
 IMPORT_TIME = time.time()  # a source file that changed later may differ from the code in memory
+
+
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device {device!r} is unknown. Choose auto, cpu or cuda.")
 
 
 @cache
@@ -25,8 +30,7 @@ def select(device: str | Backend = "auto") -> Backend:
     """
     if isinstance(device, Backend):
         return device
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"The device {device!r} is unknown. Choose auto, cpu or cuda.")
+    check_device(device)
     if device == "cuda" or (device == "auto" and find_spec("cupy")):
         from visctx.backend.cuda import open_gpu
 

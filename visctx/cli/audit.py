@@ -25,9 +25,7 @@ def audit(
     ],
     dataset: DatasetFolder,
     out: Annotated[Path | None, typer.Option(help="Folder for the page and its tables.")] = None,
-    split: Annotated[
-        str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
-    ] = None,
+    split: options.TestedSplit = None,
     classes: Annotated[
         str | None,
         typer.Option(metavar="A,B|FILE", help="For a function: the class of each of its scores."),

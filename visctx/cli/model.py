@@ -105,9 +105,7 @@ def _print_context_gain(gain: dict[str, Any]) -> None:
 def evaluate(
     model: ModelFile,
     dataset: DatasetFolder,
-    split: Annotated[
-        str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
-    ] = None,
+    split: options.TestedSplit = None,
     by: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Also give the accuracy per site, season or the like."),

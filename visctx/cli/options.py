@@ -51,6 +51,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON and
 Force = Annotated[bool, typer.Option("--force", help="Also replace files that are not visctx's.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of every random draw.")]
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]
+TestedSplit = Annotated[
+    str | None, typer.Option(help="A split's name, or all.  [default: test or all-new]")
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 Features = Annotated[
     str | None, typer.Option(help="Extractors and their windows, as in hmax256,gist512.")

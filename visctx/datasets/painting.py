@@ -1,10 +1,11 @@
 """Operations on the pixels of photographs, from which stimuli are made."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
+
+from visctx.datasets.windows import touched_pixels
 
 Region = tuple[slice, slice]  # rows and columns
 
@@ -13,11 +14,9 @@ _FILL_SIDE = 128  # pixels; holes are filled at about this resolution
 
 def region_of(box: Sequence[float], image: np.ndarray, *, margin: int = 0) -> Region:
     """Return the pixels that an (xmin, ymin, xmax, ymax) box touches in an image: at least one."""
-    spans = []
-    for near, far, length in zip(box[1::-1], box[:1:-1], image.shape, strict=False):
-        first = min(max(math.floor(near) - margin, 0), length - 1)
-        spans.append(slice(first, max(min(math.ceil(far) + margin, length), first + 1)))
-    return spans[0], spans[1]
+    xmin, ymin, xmax, ymax = box
+    rows = touched_pixels(ymin - margin, ymax + margin, image.shape[0])
+    return rows, touched_pixels(xmin - margin, xmax + margin, image.shape[1])
 
 
 def with_holes_filled(image: np.ndarray, holes: Iterable[Region]) -> np.ndarray:

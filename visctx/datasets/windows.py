@@ -53,7 +53,9 @@ def cut_window(
     """
     xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
     if framing == "whole" or size == 0:
-        inside = image[_pixels(ymin, ymax, image.shape[0]), _pixels(xmin, xmax, image.shape[1])]
+        inside = image[
+            touched_pixels(ymin, ymax, image.shape[0]), touched_pixels(xmin, xmax, image.shape[1])
+        ]
         inside = np.full_like(inside, BLANK) if blank_object else inside
         return _stretch(inside, size) if size else inside
 
@@ -61,8 +63,8 @@ def cut_window(
     scale = BOX_SIDE / max(xmax - xmin, ymax - ymin, 1) if framing == "box" else 1
     reach = (size / 2 + abs(shift)) / scale + 3
     if scale != 1 or blank_object:
-        rows = _pixels(y - reach, y + reach, image.shape[0])
-        columns = _pixels(x - reach, x + reach, image.shape[1])
+        rows = touched_pixels(y - reach, y + reach, image.shape[0])
+        columns = touched_pixels(x - reach, x + reach, image.shape[1])
         hole = object_region(box, image, framing, square=True)
         image, x, y = image[rows, columns], x - columns.start, y - rows.start
     if blank_object:
@@ -99,8 +101,8 @@ def object_region(
         width = height = OBJECT_WINDOW
     elif square:
         width = height = max(width, height)
-    rows = _pixels(y - height / 2, y + height / 2, image.shape[0])
-    return rows, _pixels(x - width / 2, x + width / 2, image.shape[1])
+    rows = touched_pixels(y - height / 2, y + height / 2, image.shape[0])
+    return rows, touched_pixels(x - width / 2, x + width / 2, image.shape[1])
 
 
 def _relative(part: slice, whole: slice) -> slice:
@@ -111,7 +113,7 @@ def _nearest(value: float) -> int:
     return math.floor(value + 0.5)
 
 
-def _pixels(start: float, stop: float, length: int) -> slice:
+def touched_pixels(start: float, stop: float, length: int) -> slice:
     """Return the pixels that an interval touches on an axis of `length`: at least one."""
     first = min(max(math.floor(start), 0), length - 1)
     return slice(first, max(min(math.ceil(stop), length), first + 1))

@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 
 from visctx.backend.threads import ordered_map
 from visctx.errors import InputError
-from visctx.features.extractor import check_image, detached
+from visctx.features.extractor import check_image, detached, of_images
 from visctx.features.network import TRAINED_SIDE, Network, open_network
 from visctx.formats.network_files import network_folder, weights_digest
 
@@ -72,11 +72,7 @@ class Pretrained(BaseEstimator):
         return open_network(str(self.network), self.device, self.precision)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.requires_fit = False
-        return tags
+        return of_images(super().__sklearn_tags__())
 
 
 class Backbone(TransformerMixin, Pretrained):

@@ -141,8 +141,12 @@ class Extractor(TransformerMixin, BaseEstimator):
                 yield batch
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.requires_fit = False
-        return tags
+        return of_images(super().__sklearn_tags__())
+
+
+def of_images(tags: Tags) -> Tags:
+    """Tell scikit-learn that an estimator takes images, and works without being fitted."""
+    tags.input_tags.two_d_array = False
+    tags.input_tags.three_d_array = True
+    tags.requires_fit = False
+    return tags

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from visctx.backend import check_device
 from visctx.backend.threads import process_wide
 from visctx.errors import InputError, some
 from visctx.formats.network_files import input_normalisation, last_change, network_folder
@@ -138,8 +139,7 @@ def _network(name: str, folder: Path, device: str, precision: str, *changes: Any
 
 
 def torch_device(device: str) -> str:
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"The device {device!r} is unknown. Choose auto, cpu or cuda.")
+    check_device(device)
     if device == "cuda" and not has_torch_gpu():
         raise InputError("PyTorch finds no GPU. Install its build for CUDA, or use --device cpu.")
     return "cuda" if device in ("auto", "cuda") and has_torch_gpu() else "cpu"

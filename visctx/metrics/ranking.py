@@ -111,8 +111,9 @@ def _areas_under_curves(
                 lower = true_so_far[place - 1] / positives[k] if place > 1 else -1.0
                 recall = true_so_far[place] / positives[k]
                 precision = max(precision, true_so_far[place] / max(all_so_far[place], 1e-300))
-                area += 0 if len(recall_points) else precision * (recall - max(lower, 0))
+                if not len(recall_points):
+                    area += precision * (true_so_far[place] - true_so_far[place - 1])
                 while point >= 0 and recall_points[point] > lower:
                     area += precision * (recall_points[point] <= recall)
                     point -= 1
-            areas[t, k] = area / max(len(recall_points), 1)
+            areas[t, k] = area / (len(recall_points) or positives[k])

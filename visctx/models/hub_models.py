@@ -1,6 +1,5 @@
 """Image classifiers and detectors of the library transformers, as predictors."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from visctx.features.network import (
     quiet_transformers,
     torch_device,
 )
+from visctx.formats.class_lists import distinct_names
 from visctx.formats.json_files import read_json
 from visctx.formats.network_files import network_folder
 from visctx.models.image_classifiers import ImageClassifier
@@ -51,9 +51,8 @@ def open_hub_model(name: str, *, window: float | str, engine: Engine) -> Predict
         raise InputError(
             f"{name} cannot be loaded: {' '.join(str(error).split())[:400]}"
         ) from error
-    labels = [module.config.id2label[k] for k in range(module.config.num_labels)]
-    counts = Counter(labels)
-    classes = [label if counts[label] == 1 else f"{label} ({k})" for k, label in enumerate(labels)]
+    labels = {str(k): module.config.id2label[k] for k in range(module.config.num_labels)}
+    classes = list(distinct_names(labels).values())
     network = _HubNetwork(module, processor, engine.jobs)
     if is_detector:
         return HubDetector(network=network, classes=classes, name=name)

@@ -1,6 +1,5 @@
 """From labelled samples to a trained model."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +8,9 @@ from typing import Any
 import numpy as np
 
 from visctx.annotations.boxes import Boxes
-from visctx.backend import select
-from visctx.classify.classifier import Block, Classifier, fit_classifiers
+from visctx.classify.classifier import Classifier
 from visctx.classify.discriminant import ContextDiscriminant
-from visctx.classify.limits import check_training_memory
-from visctx.classify.scaling import SCALINGS, check_scaling
-from visctx.classify.search import Folds, search_rows
-from visctx.classify.weighting import Form, weigh_blocks
+from visctx.classify.scaling import check_scaling
 from visctx.datasets.dataset import Dataset, as_dataset
 from visctx.datasets.samples import Samples
 from visctx.errors import InputError, some
@@ -28,23 +23,12 @@ from visctx.models.deep import DEEP_FEATURES, check_deep_features, fit_deep
 from visctx.models.familiarity import Familiarity
 from visctx.models.model import Model
 from visctx.models.robust import with_swapped_backgrounds
+from visctx.models.svm_presets import CANDIDATES, fit_svm_preset
 from visctx.models.training_record import TrainingRecord
-
-logger = logging.getLogger(__name__)
 
 PRESETS = ("paper", "tuned", "deep")
 DEFAULT_PRESET = "tuned"
 MAX_CLASSES = 1000  # one-against-one needs an SVM for every pair
-
-_IN_CONTEXT = "hmax256,gist256,gist512,hog256,spin128,spin256,spin512,colour256,colour512"
-#: What the preset `tuned` chooses from, by framing.
-CANDIDATES = {
-    "native": _IN_CONTEXT,
-    "box": f"{_IN_CONTEXT},size",
-    "whole": "hmax256,gist128,gist256,gist512,hog256,spin256,colour256",
-}
-_SELECTION_ROWS = 3000
-_POOR_ACCURACY = 85  # in the cross-validation of `tuned`; below it, `deep` is suggested
 
 
 def train(
@@ -178,7 +162,7 @@ def fit_model(
             values, *rows, classes=classes, reported_rows=len(samples), seed=seed, jobs=engine.jobs
         )
     else:
-        values, classifier, chosen = _fit_svm(fitted, *rows, settings, engine)
+        values, classifier, chosen = fit_svm_preset(fitted, *rows, settings, engine)
     sides = samples.boxes.extent.max(axis=1)
     return Model(
         classes=classes,
@@ -201,45 +185,6 @@ def _backbone_settings(features: list[Feature]) -> dict[str, Any]:
     return {"backbone": first.network, "backbone_hash": first.weights_} if first else {}
 
 
-def _fit_svm(
-    features: list[Feature],
-    samples: Samples,
-    labels: np.ndarray,
-    settings: dict[str, Any],
-    engine: Engine,
-) -> tuple[dict[Feature, np.ndarray], Classifier, dict[str, Any]]:
-    """Return the values, the classifier and the choices of the preset `paper` or `tuned`."""
-    is_paper, scaling, seed = settings["preset"] == "paper", settings["scaling"], settings["seed"]
-    keep_all = is_paper or settings["features_given"]  # named features are weighted, never dropped
-    widths = [getattr(feature.extractor, "n_features", 1) for feature in features]
-    check_training_memory(labels, sum(widths) if keep_all else min(widths))
-    chosen: dict[str, Any]
-    if is_paper:
-        values = dict(zip(features, engine.extract(samples, features), strict=True))
-        chosen = {"scaling": scaling or "block"}
-        scalings = {f: SCALINGS[chosen["scaling"]](block) for f, block in values.items()}
-    else:
-        allowed = [scaling] if scaling else list(SCALINGS)
-        values, weights, forms = _select(features, samples, labels, allowed, keep_all, seed, engine)
-        scalings = {f: forms[f].fit(block, weights[f]) for f, block in values.items()}
-        chosen = {
-            "scalings": {feature.name: forms[feature].scaling for feature in values},
-            "weights": {feature.name: round(weights[feature], 4) for feature in values},
-            "square_roots": [feature.name for feature in values if forms[feature].root],
-        }
-    inputs, groups = [(Block.of(values, scalings),)], samples.boxes.groups
-    (classifier,) = fit_classifiers(
-        inputs, labels, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
-    )
-    accuracy = classifier.hyperparameters.accuracy
-    if not is_paper and accuracy is not None and accuracy < _POOR_ACCURACY:
-        logger.info(
-            "These features often miss in cross-validation. On photographs, a pretrained network "
-            "is usually far more accurate: install the extra 'deep', and try --preset deep."
-        )
-    return values, classifier.with_support_only(), chosen
-
-
 def _with_copies_joined(samples: Samples, training: TrainingRecord, jobs: int | None) -> Samples:
     boxes = samples.boxes
     entry = np.empty(len(boxes.image_names), int)  # each image's place in the record
@@ -251,42 +196,3 @@ def _with_copies_joined(samples: Samples, training: TrainingRecord, jobs: int | 
     thumbnails = [training.thumbnails[k] for k in entry]
     grouping = find_groups(boxes, known=known, thumbnails=thumbnails, jobs=jobs)
     return replace(samples, boxes=replace(boxes, image_groups=grouping.of_image))
-
-
-def _select(
-    candidates: list[Feature],
-    samples: Samples,
-    labels: np.ndarray,
-    scalings: list[str],
-    keep_all: bool,
-    seed: int,
-    engine: Engine,
-) -> tuple[dict[Feature, np.ndarray], dict[Feature, float], dict[Feature, Form]]:
-    """Weigh the candidates on a subset of the rows. Extract only the selected for the rest.
-
-    Returns the selected features' values for all rows, their shares of the distance, and each
-    candidate's best form.
-    """
-    subset = search_rows(labels, seed, _SELECTION_ROWS)
-    rest = np.setdiff1d(np.arange(len(labels)), subset)
-    blocks = engine.extract(samples.take(subset), candidates)
-    folds = Folds.over_groups(labels[subset], samples.boxes.groups[subset], seed)
-    backend = select(engine.device)
-    weights, forms = weigh_blocks(
-        blocks,
-        labels[subset],
-        folds,
-        scalings=scalings,
-        keep_all=keep_all,
-        jobs=engine.jobs,
-        backend=backend,
-    )
-    selected = np.flatnonzero(weights)
-    if len(rest):
-        others = engine.extract(samples.take(rest), [candidates[k] for k in selected])
-        order = np.argsort(np.concatenate([subset, rest]))
-        for k, block in zip(selected, others, strict=True):
-            blocks[k] = np.concatenate([blocks[k], block])[order]
-    values = {candidates[k]: blocks[k] for k in selected}
-    shares = {candidates[k]: float(weights[k]) for k in selected}
-    return values, shares, dict(zip(candidates, forms, strict=True))

@@ -18,10 +18,10 @@ _EPOCHS, _MAX_EPOCHS = 10, 100
 _LEAST_STEPS, _MOST_STEPS = 400, 2000
 # Each phase's share of those epochs, and its learning rate.
 _PHASES = ((1, 0.005), (1 / 3, 0.0006))
-# The precision of the weights' Gaussian prior, so that less data gives a simpler model. It is
-# higher with ten IoU thresholds, whose labels largely repeat each other.
-_PRIOR_OF_ONE_OUTPUT, _PRIOR_OF_TEN = 10.0, 180.0
-_CLASS_INPUT = 0.5  # a small value keeps the classes alike, unless many detections say otherwise
+# The precision of the weights' Gaussian prior, so that less data gives a simpler model, and the
+# value of a class's input, so that a small one keeps the classes alike. Ten IoU thresholds need
+# more shrinkage than one, since their labels largely repeat each other.
+_FOR_ONE_OUTPUT, _FOR_TEN = (10.0, 1.5), (180.0, 0.5)
 _FEW_DETECTIONS = 20
 _ROWS_AT_ONCE = 2**14
 
@@ -52,18 +52,19 @@ class Network:
         if is_tp.all() or not is_tp.any():
             shapes = (x.shape[1], 1), (len(inputs), 1), (1, outputs), outputs
             return cls(*map(np.zeros, shapes))
+        prior, class_input = _FOR_ONE_OUTPUT if outputs == 1 else _FOR_TEN
         batch = min(_BATCH, len(x))
         steps = min(max(_EPOCHS * len(x) / batch, _LEAST_STEPS), _MOST_STEPS)
         epochs = min(steps * batch / len(x), _MAX_EPOCHS)
         model = MLPClassifier(
             (_HIDDEN_UNITS,),
-            alpha=(_PRIOR_OF_ONE_OUTPUT if outputs == 1 else _PRIOR_OF_TEN) * batch / len(x),
+            alpha=prior * batch / len(x),
             batch_size=batch,
             n_iter_no_change=2 * _MAX_EPOCHS,
             random_state=seed,
             warm_start=True,
         )
-        one_hot = _CLASS_INPUT * np.eye(inputs.max() + 1, dtype=np.float32)
+        one_hot = class_input * np.eye(inputs.max() + 1, dtype=np.float32)
         rows = np.hstack([x, one_hot[inputs[label]]])
         # AP is a mean over classes, so the detections of a rare class count for more.
         weights = np.maximum(np.bincount(label), _FEW_DETECTIONS)[label].astype("f4") ** -0.5
@@ -72,7 +73,7 @@ class Network:
             model.fit(rows, is_tp if outputs > 1 else is_tp[:, 0], weights / weights.mean())
         first, by_input = np.split(model.coefs_[0], [x.shape[1]])
         bias, out_bias = model.intercepts_
-        return cls(first, _CLASS_INPUT * by_input[inputs] + bias, model.coefs_[1], out_bias)
+        return cls(first, class_input * by_input[inputs] + bias, model.coefs_[1], out_bias)
 
     @classmethod
     def mean(cls, members: Sequence["Network"]) -> "Network":

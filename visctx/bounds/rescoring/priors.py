@@ -1,7 +1,4 @@
-"""How classes go together in the ground truth, and how well a detection's neighbours fit that.
-
-The plain form of this module's kernels is in ``tests/bounds/test_priors.py``.
-"""
+"""How classes go together in the ground truth, and how well a detection's neighbours fit that."""
 
 import math
 from collections import namedtuple
