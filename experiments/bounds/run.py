@@ -1,11 +1,12 @@
 """The bound and rescoring on public detectors, beside the findings of Barnea and Ben-Shahar.
 
-python experiments/bounds/run.py DATA
+python experiments/bounds/run.py DATA [--only-rescoring]
 
 DATA holds the folders that README.md lists. The tables are written beside this file.
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -68,8 +69,10 @@ def findings(result: BoundResult) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    tables: dict[str, list[pd.DataFrame]] = {"summary": [], "classes": [], "rescoring": []}
+    parser.add_argument("--only-rescoring", action="store_true")
+    arguments = parser.parse_args()
+    data = arguments.data
+    tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
     columns = CLASS_COLUMNS + TEST_COLUMNS + [f"other_classes.{name}" for name in TEST_COLUMNS]
     for detector, (truth, detections) in DETECTORS.items():
         boxes = read_truth(data / truth), read_detections(data / detections)
@@ -78,7 +81,7 @@ def main() -> None:
         rescoring = pd.DataFrame([*validation.fitted[2], validation.fitted[1]])
         found = {"rescoring": rescoring.assign(iou=validation.fitted[0])}
         print(f"{detector}: {validation}", flush=True)
-        if detector not in ONLY_RESCORED:
+        if detector not in ONLY_RESCORED and not arguments.only_rescoring:
             result = context_bound(*boxes, iou=[0.5, 0.75], groups=groups)
             found["summary"] = pd.DataFrame(map(findings, (result, *result.other_ious)))
             found["classes"] = result.to_pandas()[columns]

@@ -22,6 +22,7 @@ _PHASES = ((1, 0.005), (1 / 3, 0.0006))
 # value of a class's input, so that a small one keeps the classes alike. Ten IoU thresholds need
 # more shrinkage than one, since their labels largely repeat each other.
 _FOR_ONE_OUTPUT, _FOR_TEN = (10.0, 1.5), (180.0, 0.5)
+_MANY_ROWS = 10_000  # with fewer, the ten's full prior would hide even a strong effect
 _FEW_DETECTIONS = 20
 _ROWS_AT_ONCE = 2**14
 
@@ -53,6 +54,7 @@ class Network:
             shapes = (x.shape[1], 1), (len(inputs), 1), (1, outputs), outputs
             return cls(*map(np.zeros, shapes))
         prior, class_input = _FOR_ONE_OUTPUT if outputs == 1 else _FOR_TEN
+        prior *= min(math.sqrt(len(x) / _MANY_ROWS), 1) if outputs > 1 else 1
         batch = min(_BATCH, len(x))
         steps = min(max(_EPOCHS * len(x) / batch, _LEAST_STEPS), _MOST_STEPS)
         epochs = min(steps * batch / len(x), _MAX_EPOCHS)
