@@ -44,7 +44,8 @@ def test_every_public_name_loads_and_is_in_the_reference():
     reference = (ROOT / "docs/reference/api.md").read_text("utf-8")
 
     for name in visctx.__all__:
-        home = getattr(visctx, name).__module__
+        public = getattr(visctx, name)
+        home = getattr(public, "extractor_class", public).__module__
         assert f"::: {home}.{name}\n" in reference or name in visctx.bounds.__all__
 
 

@@ -30,6 +30,8 @@ GROUP_COLUMNS = (
     *("site", "site_id", "station", "camera", "camera_id", "deployment", "deployment_id"),
     *("patient", "patient_id"),
 )
+#: The columns that keep the source's own names of groups. `group` itself numbers the groups.
+GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 
 _Key = TypeVar("_Key", bound=Hashable)
 _PER_BOX = (

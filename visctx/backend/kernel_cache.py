@@ -28,6 +28,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from visctx.backend.sources import source_digest
@@ -51,7 +52,9 @@ class KernelCache(NullCache):
         self._digest = source_digest(self._source)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Machine code needs only the runtime. Numba's own cache also loads all that compiling
+        # needs, which takes half a second.
+        rtsys.initialize(target_context)
         for folder in self._folders():
             with suppress(Exception):
                 stored = (folder / self._file_name(sig, target_context.codegen())).read_bytes()

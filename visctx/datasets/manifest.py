@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from visctx.annotations.boxes import CORNERS, GROUP_COLUMNS, Boxes
+from visctx.annotations.boxes import CORNERS, GROUP_NAMES, Boxes
 from visctx.annotations.splits import SPLITS
 from visctx.datasets.design import CONTEXT, UNIFORM
 from visctx.errors import InputError, some
@@ -26,8 +26,6 @@ logger = logging.getLogger(__name__)
 MANIFEST = "manifest.csv"
 OUTLINES = "outlines.json"  # the cell "outlines.json#7" in the column `mask` means its entry "7"
 _SCENE = ("item", "background", "background_kind", "view")
-#: The columns that keep the source's own names of groups. `group` itself numbers the groups.
-GROUP_NAMES = tuple(name for name in GROUP_COLUMNS if name not in ("group", "group_id"))
 #: What a manifest can say about an object, besides its image, label, box, group and mask.
 DETAILS = ("split", *_SCENE, "background_group", *GROUP_NAMES)
 #: The columns that visctx interprets. Any others follow them, and hold the source's own text.

@@ -11,6 +11,7 @@ from visctx.extraction.compute import Batch
 from visctx.extraction.feature import Feature
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 20  # seconds between cache writes, doubling from one to the other
+_SMALL_JOB = 64  # rows; every look-up reads every shard's keys, so many small calls must add none
 
 
 class FeatureBlocks:
@@ -55,5 +56,7 @@ class FeatureBlocks:
         for k, table in self._tables.items():
             rows, block = self._unwritten[k], self.values[k]
             if self._cache and block is not None and rows.any():
-                self._cache.write_rows(table, self._samples.window_keys[rows], block[rows])
+                is_small = len(self._samples) <= _SMALL_JOB
+                write = self._cache.write_each_row if is_small else self._cache.write_rows
+                write(table, self._samples.window_keys[rows], block[rows])
                 rows[:] = False

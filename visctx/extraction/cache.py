@@ -40,19 +40,47 @@ class Cache:
         values = None
         wanted, places = np.unique(keys, return_inverse=True)
         have = np.zeros(len(wanted), bool)
+        for at, rows in self._stored_rows(table, wanted, have):
+            if values is None:
+                values = np.zeros((len(wanted), rows.shape[1]), np.float32)
+            values[at], have[at] = rows, True
+        return None if values is None else values[places], have[places]
+
+    def _stored_rows(
+        self, table: str, wanted: np.ndarray, have: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield places among the sorted keys with their values, until the caller has them all."""
         for path in sorted((self.folder / "features" / table).glob("[0-9a-f]*.npy")):
             if have.all():
-                break
+                return
             with self._unless_damaged(path):
                 shard_keys = np.array(np.load(path, mmap_mode="r")["keys"][0])
                 at = np.searchsorted(wanted, shard_keys).clip(max=len(wanted) - 1)
                 useful = (wanted[at] == shard_keys) & ~have[at]
                 if useful.any():
-                    rows = _verified(path)["values"][0]
-                    if values is None:
-                        values = np.zeros((len(wanted), rows.shape[1]), np.float32)
-                    values[at[useful]], have[at[useful]] = rows[useful], True
-        return None if values is None else values[places], have[places]
+                    yield at[useful], _verified(path)["values"][0][useful]
+        if os.path.isdir(self._folder_of_rows(table)):  # noqa: PTH112 (never raises)
+            for at in np.flatnonzero(~have):
+                path = self._folder_of_rows(table) / f"{wanted[at].decode()}.npy"
+                with self._unless_damaged(path):
+                    (row,) = np.load(path)
+                    if row["checksum"] != zlib.crc32(row["values"].tobytes()):
+                        raise ValueError("wrong checksum")
+                    yield at[None], row["values"][None]
+
+    def write_each_row(self, table: str, keys: np.ndarray, values: np.ndarray) -> None:
+        """Add a file per row, named by its key. Unlike shards, such files slow no later look-up."""
+        with self._if_writable():
+            for key, own in zip(keys.tolist(), values.astype("<f4"), strict=True):
+                fields = [("checksum", "<u4"), ("values", "<f4", own.shape)]
+                content = io.BytesIO()
+                np.save(content, np.array([(zlib.crc32(own.tobytes()), own)], fields))
+                write_bytes(
+                    self._folder_of_rows(table) / f"{key.decode()}.npy", content.getbuffer()
+                )
+
+    def _folder_of_rows(self, table: str) -> Path:
+        return self.folder / "features" / f"rows-{table}"
 
     def write_rows(self, table: str, keys: np.ndarray, values: np.ndarray) -> None:
         """Add a shard: one record of all the keys and then all the values, named by a checksum."""

@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
 
 from visctx.errors import InputError, some
-from visctx.extraction.registry import BUILT_IN, build, entry_point, kind_of, plug_ins
+from visctx.extraction.registry import BUILT_IN, build, class_of, entry_point, kind_of, plug_ins
 from visctx.extraction.storing import restore_extractor, split_state
 from visctx.features.backbone import Backbone, Dinov2, Pretrained
 from visctx.features.box_size import BoxSize
@@ -44,7 +42,7 @@ class Feature:
     @cached_property
     def kind(self) -> str:
         """The extractor's registered name, or else its class's."""
-        return kind_of(type(self.extractor))
+        return kind_of(class_of(self.extractor))
 
     @property
     def name(self) -> str:
@@ -61,13 +59,16 @@ class Feature:
         extractor = self.extractor
         if self.is_built_in:
             return type(extractor).fit not in (Extractor.fit, Pretrained.fit)
+        from sklearn.base import BaseEstimator
+        from sklearn.utils import get_tags
+
         return not isinstance(extractor, BaseEstimator) or get_tags(extractor).requires_fit
 
     @cached_property
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         """The JSON and arrays that `restore_extractor` needs, or None if there are none."""
         point = entry_point(self.kind)
-        if point is None or point.load() is not type(self.extractor):
+        if point is None or point.load() is not class_of(self.extractor):
             return None
         try:
             description, arrays = split_state(self.extractor)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import clone
 
 from visctx.datasets.samples import Samples, Windows
 from visctx.extraction.cache import Cache
@@ -27,6 +26,7 @@ def fit_features(
 
     HMAX features with equal settings share one dictionary, from the tightest of their windows.
     """
+    from sklearn.base import clone
 
     def fit(feature: Feature, targets: np.ndarray | None) -> Feature:
         fresh = Feature(clone(feature.extractor), feature.window)

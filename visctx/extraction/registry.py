@@ -37,6 +37,11 @@ def entry_point(kind: str) -> EntryPoint | None:
     return plug_ins().get(kind)
 
 
+def class_of(extractor: Any) -> type:
+    """Return an extractor's class, looking through the wrappers of `features.estimators`."""
+    return vars(type(extractor)).get("extractor_class", type(extractor))
+
+
 def kind_of(cls: type) -> str:
     """Return the name under which a class is registered, or else the class's own name."""
     built_in = {target: kind for kind, target in BUILT_IN.items()}

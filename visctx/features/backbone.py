@@ -12,20 +12,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 
 from visctx.backend.threads import ordered_map
 from visctx.errors import InputError
-from visctx.features.extractor import check_image, detached, of_images
+from visctx.features.extractor import check_image, detached
 from visctx.features.network import TRAINED_SIDE, Network, open_network
+from visctx.features.parameters import WithParameters
 from visctx.formats.network_files import network_folder, weights_digest
 
 DEFAULT_NETWORK = "facebook/dinov2-small"
 _IMAGES_PER_TASK = {"cpu": 4, "cuda": 128}
 
 
-class Pretrained(BaseEstimator):
+class Pretrained(WithParameters):
     """What the extractors on a pretrained network share: its name, and the hash of its weights."""
 
     version: ClassVar[Any] = 1  # part of the cache key: raise it when the values change
@@ -71,11 +70,8 @@ class Pretrained(BaseEstimator):
         self.check_weights()
         return open_network(str(self.network), self.device, self.precision)
 
-    def __sklearn_tags__(self) -> Tags:
-        return of_images(super().__sklearn_tags__())
 
-
-class Backbone(TransformerMixin, Pretrained):
+class Backbone(Pretrained):
     """A pretrained network's summary of each image, which is first resized to 224 x 224.
 
     The summary is a vision transformer's class token, or the mean of a convolutional network's

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from visctx.features.extractor import Extractor
+from visctx.features.parameters import WithParameters
 
 
-class BoxSize(TransformerMixin, BaseEstimator):
+class BoxSize(WithParameters):
     """The natural logarithms of the longer and the shorter side of a box, in pixels.
 
     Each image is an object's box, cropped and not resized. `transform` returns (n_images, 2).

@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 
 from visctx.backend import Backend, select
 from visctx.backend.plain import Layer
 from visctx.backend.threads import core_count, ordered_map
 from visctx.errors import InputError
+from visctx.features.parameters import WithParameters
 from visctx.formats.images import read_image
 
 # A PIL image decodes itself on first use, which two threads must not do at once.
@@ -66,8 +65,8 @@ def layer_maps(
     return select(device).maps(layer, image, bytes_per_pixel=bytes_per_pixel)
 
 
-class Extractor(TransformerMixin, BaseEstimator):
-    """A scikit-learn transformer from a sequence of uint8 images to one row of features each.
+class Extractor(WithParameters):
+    """A transformer from a sequence of uint8 images to one row of features each.
 
     A subclass gives `least_side`, `n_features` and `_feature_layer`.
     """
@@ -139,14 +138,3 @@ class Extractor(TransformerMixin, BaseEstimator):
             size = math.ceil(min(self._batch_size(backend, shape[0] * shape[1]), per_core))
             while batch := list(islice(same_shape, size)):
                 yield batch
-
-    def __sklearn_tags__(self) -> Tags:
-        return of_images(super().__sklearn_tags__())
-
-
-def of_images(tags: Tags) -> Tags:
-    """Tell scikit-learn that an estimator takes images, and works without being fitted."""
-    tags.input_tags.two_d_array = False
-    tags.input_tags.three_d_array = True
-    tags.requires_fit = False
-    return tags

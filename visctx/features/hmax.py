@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
 
 from visctx.backend import Array, Backend, select
 from visctx.errors import InputError
@@ -269,6 +267,8 @@ class Hmax(Extractor):
         if self.patches is not None:
             return check_patches(self.patches)
         if not hasattr(self, "patches_"):
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError("Hmax has no dictionary. Call fit(images), or give patches=.")
         return self.patches_
 
@@ -295,11 +295,6 @@ class Hmax(Extractor):
                 f"{sides[-1]} cells needs. Give larger images or smaller patch_sizes."
             )
         return dictionary
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = self.patches is None
-        return tags
 
 
 def _as_sequence(images: Iterable[np.ndarray]) -> Sequence[np.ndarray]:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.special import ndtr
 
 from visctx.features.backbone import Pretrained
 from visctx.features.network import Encoding
@@ -105,6 +104,8 @@ def _relative(box: np.ndarray, region: _Region) -> np.ndarray:
 
 def object_weights(box: np.ndarray, patches: int) -> np.ndarray:
     """Return each patch's share of a Gaussian on the box, whose corners are mostly background."""
+    from scipy.special import ndtr
+
     edges = np.linspace(0, 1, patches + 1)[:, None]
     deviation = np.maximum(_SPREAD * (box[2:] - box[:2]), 1e-6)
     across, down = np.diff(ndtr((edges - (box[:2] + box[2:]) / 2) / deviation), axis=0).T

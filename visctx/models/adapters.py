@@ -3,17 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visctx.errors import InputError, some
-from visctx.models.estimator import ContextClassifier
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
 
-VisctxModel = Model | ContextClassifier | Path | str
+
+@runtime_checkable
+class HoldsModel(Protocol):
+    """A `ContextClassifier`, whose import would make a prediction wait for scikit-learn."""
+
+    def to_model(self) -> Model: ...
+
+
+VisctxModel = Model | HoldsModel | Path | str
 
 
 def as_predictor(model: Any, classes: Sequence[Any] | None = None) -> Predictor:
@@ -38,7 +45,7 @@ def as_predictor(model: Any, classes: Sequence[Any] | None = None) -> Predictor:
 
 def as_model(model: VisctxModel) -> Model:
     """Return the `Model` of a model file or of a fitted `ContextClassifier`."""
-    if isinstance(model, ContextClassifier):
+    if isinstance(model, HoldsModel):
         return model.to_model()
     if not isinstance(model, VisctxModel):
         raise InputError(f"A {type(model).__name__} is not a visctx model. Give one, or its file.")

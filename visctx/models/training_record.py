@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from visctx.datasets.dataset import Dataset
-from visctx.datasets.manifest import GROUP_NAMES
+from visctx.annotations.boxes import GROUP_NAMES
 from visctx.datasets.samples import ImageSource, Samples, load_checked
 from visctx.errors import InputError
 from visctx.extraction.engine import Engine
@@ -15,6 +14,9 @@ from visctx.formats.frames import origin_key
 from visctx.formats.grouping.thumbnails import Thumbnail
 from visctx.formats.tables import to_number
 from visctx.storage.digests import array_digest, digest
+
+if TYPE_CHECKING:
+    from visctx.datasets.dataset import Dataset
 
 _VERSION = 1  # part of the cache key: raise it when `Thumbnail.of` gives other pixels
 
@@ -60,7 +62,7 @@ class TrainingRecord:
         ]
         return cls(arrays["seen"], thumbnails, arrays["seen_groups"])
 
-    def seen(self, dataset: Dataset, rows: np.ndarray, jobs: int | None) -> np.ndarray:
+    def seen(self, dataset: "Dataset", rows: np.ndarray, jobs: int | None) -> np.ndarray:
         """Mark those of a dataset's `rows` that show a training image, or share its group."""
         samples = dataset.samples
         digests = np.array([_digest_if_present(image) for image in samples.images], dtype="S32")

@@ -42,7 +42,8 @@ def pooled_correlation(
     Only the responses in `region`, (top, left, bottom, right), are computed and pooled.
     """
     (height, width), (top, left, bottom, right) = grey.shape, region
-    margin, bands = bank.radii.max(), len(strides)
+    # With the method `max`, loading this kernel would import SciPy's linear algebra.
+    margin, bands = max(bank.radii), len(strides)
     span = width + -width % WIDTH  # the width, rounded up to whole vectors
     pitch = span + 2 * margin + 1  # the length of a padded row
     pixels, sums, squares = _pad_and_integrate(grey, margin, pitch)
@@ -56,7 +57,7 @@ def pooled_correlation(
         for scale in range(2 * bands):
             if bank.radii[scale] < y < height - bank.radii[scale]:
                 points[scale // 2] = max(points[scale // 2], bank.counts[scale])
-        offsets = bank.offsets[: points.max()]
+        offsets = bank.offsets[: max(points)]
         for x in range(left - left % WIDTH, right, WIDTH):
             # A flat neighbourhood gives no response, and plain backgrounds are common.
             if not _is_flat(sums, squares, y, x, margin):
