@@ -40,7 +40,8 @@ def test_the_page_prices_errors_and_shows_what_a_significant_relation_means():
     result = context_bound(truth, found, permutations=59, diagnose=True)
 
     errors = {own.name: own for own in result.error_types}
-    assert errors["background"].separable > 20 and errors["missed"].separable is None
+    assert errors["background"].separable > 20
+    assert errors["localisation"].count and errors["localisation"].separable is None  # too few
     assert result.rescoring.low > 0 and result.rescoring.class_gains["cup"] > 5
     cup = next(row.best for row in result.classes if row.name == "cup")
     assert cup.speaks_for_detection

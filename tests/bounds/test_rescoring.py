@@ -91,8 +91,10 @@ def test_percentages_and_margins_are_rescored_on_their_own_scale(change):
     assert abs(scores.mean() - found.scores.mean()) < found.scores.std() / 2
 
 
-def test_threads_do_not_change_the_result():
-    one, three = (validate_rescorer(*scene(400), jobs=jobs) for jobs in (1, 3))
+def test_threads_and_the_order_of_rows_do_not_change_the_result():
+    truth, found = scene(400)
+    one = validate_rescorer(truth, found, jobs=1)
+    three = validate_rescorer(truth, found.select(np.arange(len(found))[::-1]), jobs=3)
     assert one.to_dict() == three.to_dict()
     assert one.mean.gain != 0
 
@@ -151,7 +153,8 @@ def test_one_image_is_never_refused_for_its_box_sizes(tmp_path, caplog):
 
     for side in (0, 5, 50_000, 0.5):
         assert 0 < rescorer.rescore([[0, 0, side, side]], [0.5], ["cup"])[0] < 1
-    assert caplog.text.count("seem to be in shares of the image") == 1
+    rescorer.rescore([[50, 50, 20, 20]], [0.5], [["cup"]])
+    assert caplog.text.count("in shares of the image") == caplog.text.count("negative size") == 1
 
 
 @pytest.mark.parametrize(

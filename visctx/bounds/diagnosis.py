@@ -14,13 +14,15 @@ from visctx.metrics.tide import TIDE_TYPES, TideErrors
 if TYPE_CHECKING:
     from visctx.bounds.results import Capacity
 
+_LARGEST_ERROR = 10  # percentage points; a share with a larger standard error is not given
+
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorCost:
     """One of TIDE's types of error.
 
     `separable` is the percentage of them that the best relation tells from true positives, beyond
-    chance. It is None if it was not measured, and for missed objects, which have no detection.
+    chance. It is None if it was not measured or rests on too few errors, and for missed objects.
     """
 
     name: str
@@ -65,8 +67,9 @@ def _separable(capacities: Sequence["Capacity"]) -> float | None:
     """Return how much of the way from chance to a perfect split the classes go, pooled by count."""
     tested = [(own.n, own.accuracy, own.chance) for own in capacities if own.chance is not None]
     n, accuracy, chance = np.reshape(tested, (-1, 3)).T
-    room = n @ (100 - chance)
-    return float(100 * n @ (accuracy - chance) / room) if room > 0 else None
+    room, standard_error = n @ (100 - chance), 50 * np.sqrt(n.sum() / 2)  # of a binomial, at most
+    is_precise = 100 * standard_error < _LARGEST_ERROR * room
+    return float(100 * n @ (accuracy - chance) / room) if is_precise else None
 
 
 def realised_gain(matcher: Matcher, iou: float, seed: int, jobs: int | None) -> RealisedGain | None:

@@ -72,6 +72,7 @@ def apply(
     """Write the detections again with new scores. No ground truth is needed."""
     from visctx.bounds import Rescorer, write_scores
     from visctx.formats import notices
+    from visctx.formats.files import plain_suffix
     from visctx.storage.atomic import refuse_overwriting
 
     refuse_overwriting(output, [rescorer, detections, detection_names])
@@ -85,6 +86,8 @@ def apply(
         return guards.has_receipt(file) or guards.same_detections(read(file), boxes, scores)
 
     if detections.is_file():
+        if plain_suffix(output) != plain_suffix(detections):
+            logger.warning(f"{output} gets the format of {detections}, whatever its suffix says.")
         guards.check_output(output, "the output of `rescore apply`", is_ours, force=force)
     write_scores(boxes, scores, output, force=force)
     guards.keep_receipt(output)

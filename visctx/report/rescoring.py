@@ -1,5 +1,6 @@
 """The folder that `visctx rescore validate --out` writes: a page, and the new detections."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,9 +19,10 @@ from visctx.report.figures import BLACK, BLUE, GREY, new_figure, style
 from visctx.report.folder import refuse_inputs_among, write_figures, write_tables
 from visctx.report.page import write_page
 from visctx.report.photographs import Photographs
-from visctx.storage.atomic import claim_folder, write_json
+from visctx.storage.atomic import claim_folder, write_json, write_text
 
 _FIGURES = ("curves", "gains")
+_RECORD = ".visctx-rescored"
 _MOVES = 8  # in each direction
 
 
@@ -34,16 +36,28 @@ def claim(folder: Path, detections: Path, inputs: Iterable[Path], *, force: bool
     """Refuse a folder that is not a report's own, or in which writing would change an input."""
     names = ["index.html", "result.json", "classes.csv", rescored_name(detections)]
     names += [f"{name}.png" for name in _FIGURES]
-    refuse_inputs_among((folder / name for name in names), inputs)
+    earlier = _earlier_detections(folder)
+    inside = [path for own in earlier if own.is_dir() for path in own.rglob("*")]
+    refuse_inputs_among([*(folder / name for name in names), *earlier, *inside], inputs)
     if folder.resolve().is_relative_to(detections.resolve()):
         raise InputError(f"{folder} lies inside the detections' folder. Choose a place outside it.")
     claim_folder(folder, "rescoring-report", force=force)
+
+
+def _earlier_detections(folder: Path) -> list[Path]:
+    """Return what the folder's last report wrote, which may have had another format."""
+    record = folder / _RECORD
+    name = Path(record.read_text("utf-8")).name if record.is_file() else ""
+    return [folder / name] if name.startswith("rescored") and (folder / name).exists() else []
 
 
 def write_rescoring_report(result: Validation, folder: Path) -> Path:
     """Write the report into a folder that `claim` has taken, and return the path of its page."""
     detections = result.matcher.joined.as_read
     rescored = rescored_name(Path(detections.origin))
+    for earlier in _earlier_detections(folder):
+        (shutil.rmtree if earlier.is_dir() else Path.unlink)(earlier)
+    write_text(folder / _RECORD, rescored)
     write_scores(detections, result.scores, folder / rescored, force=True)
     write_tables(folder, {"classes": result.to_pandas()})
     write_json(folder / "result.json", result.to_dict())

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from visctx.bounds.notes import note_score_cut
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.rescorer import Rescorer
 from visctx.bounds.rescoring.scores import Blend
@@ -84,6 +85,7 @@ def fit_rescorer(
             split=split,
             class_map=class_map,
         )
+        note_score_cut(matcher.joined.detections)
         data = TrainingSet(matcher, iou=iou, n_folds=INNER_FOLDS, min_folds=2, seed=seed)
         networks = data.train([(EVERYTHING, (fold,)) for fold in range(data.n_folds)], jobs)
         with training():

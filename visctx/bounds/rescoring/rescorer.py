@@ -1,10 +1,10 @@
 """A fitted rescorer, and applying it to a file or to one image."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,7 +111,7 @@ class Rescorer(Tabular):
         self,
         xyxy: ArrayLike,
         scores: ArrayLike,
-        classes: Iterable[object],
+        classes: Sequence[object] | ArrayLike,
         *,
         box_scale: float | None = None,
     ) -> np.ndarray:
@@ -129,7 +129,7 @@ class Rescorer(Tabular):
         box_scale : float, optional
             As in `apply`.
         """
-        names = list(map(str, classes.tolist() if hasattr(classes, "tolist") else classes))
+        names = [str(name) for name in np.ravel(cast(Any, classes)).tolist()]
         corners, old = np.asarray(xyxy, dtype=float), np.asarray(scores, dtype=float)
         image, known = np.zeros(len(names), np.int64), self._label_of_name
         if not (corners.shape == (len(names), 4) and self._is_ordinary(corners, old, names)):
@@ -144,11 +144,13 @@ class Rescorer(Tabular):
                 is_known = own < len(self.classes)
                 known.setdefault(name, own if is_known else len(self.classes) + len(known))
         corners = _scaled(corners, box_scale)
-        if (corners.max() <= MAX_RELATIVE) != self._wants_relative and next(self._unwarned, False):
-            notices.warn(
+        if (corners.max() <= MAX_RELATIVE) != self._wants_relative:
+            self._warn_once(
                 f"These boxes seem to be in {_UNITS[not self._wants_relative]}, but the rescorer "
                 f"was fitted on {_UNITS[self._wants_relative]}. If so, its scores mean nothing."
             )
+        if (corners[:, 2:] < corners[:, :2]).any():
+            self._warn_once("A box has a negative size. Give left, top, right and bottom.")
         return self._new_scores(
             corners, old, image=image, label=np.array([known[n] for n in names])
         )
@@ -167,9 +169,10 @@ class Rescorer(Tabular):
         names = [entry["written"] for entry in self.classes if not entry["written"].isdecimal()]
         return dict(zip(names, self._find(names, numbered=False).tolist(), strict=True))
 
-    @cached_property
-    def _unwarned(self) -> Iterator[bool]:
-        return iter([True])
+    def _warn_once(self, text: str) -> None:
+        if text not in (warned := vars(self).setdefault("_warned", set())):
+            warned.add(text)
+            notices.warn(text)
 
     def _new_scores(
         self, xyxy: np.ndarray, scores: np.ndarray, *, image: np.ndarray, label: np.ndarray
@@ -224,7 +227,7 @@ class Rescorer(Tabular):
         shrunk = top > 1 >= scores.max() and len(np.unique(boxes.image)) >= guards.MANY_IMAGES
         if shrunk or (top and not (scores.min() >= 0 and scores.max() <= top)):
             raise InputError(
-                f"{boxes.origin} has scores from {scores.min():g} to {scores.max():g}, but the "
+                f"{boxes.origin} has scores from {scores.min():.9g} to {scores.max():.9g}, but the "
                 f"rescorer was fitted on scores from 0 to {top:g}. Fit one for this detector."
             )
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend.threads import ordered_map
-from visctx.bounds.notes import note_score_cut
 from visctx.bounds.rescoring import features
 from visctx.bounds.rescoring.network import Network, training
 from visctx.bounds.rescoring.priors import MAX_CONTEXT_CLASSES, Counts, Priors, estimate_priors
@@ -72,7 +71,6 @@ class TrainingSet:
             )
         self.settings = {**matcher.settings, "iou": self.iou, "folds": self.n_folds, "seed": seed}
         self.settings["fitted_ious"] = np.round(self.ious, 9).tolist()
-        note_score_cut(detections)
         self.before = Ranking(matcher, self.ious)
         tp_labels = matcher.in_file_order(self.before.labels).T
         self._is_tp = tp_labels == TP
@@ -96,7 +94,9 @@ class TrainingSet:
         )
         folds = range(self.n_folds)
         self._counts = [Counts.of(joined.objects, self.fold == k, self._context) for k in folds]
-        self._fold_rows = [np.flatnonzero(self.fold[detections.image] == k) for k in folds]
+        # In ranked order, so that the order of a file's rows has no effect on training.
+        fold_of_row = self.fold[detections.image[matcher.order]]
+        self._fold_rows = [matcher.order[fold_of_row == k] for k in folds]
         self._fold_scenes = cache(lambda fold: self._scenes(self._fold_rows[fold]))
 
     def _scenes(self, rows: np.ndarray | slice) -> Scenes:
@@ -135,7 +135,8 @@ class TrainingSet:
         for rows, positives in zip(self.matcher.ranked, self.matcher.joined.positives, strict=True):
             kept[rows] = np.minimum(_KEPT_PER_OBJECT * positives / np.arange(1, len(rows) + 1), 1)
         kept *= is_counted * min(1, _MAX_ROWS / max(kept.sum(), 1))
-        return np.flatnonzero(np.random.default_rng(self.seed).random(len(kept)) < kept)
+        order = self.matcher.order
+        return order[np.random.default_rng(self.seed).random(len(kept)) < kept[order]]
 
     def train(self, keys: Sequence[NetworkKey], jobs: int | None) -> dict[NetworkKey, Network]:
         """Train one network for each key."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from visctx import __version__
 from visctx.backend.threads import ordered_map
+from visctx.bounds.notes import note_score_cut
 from visctx.bounds.rescoring.fitting import INNER_FOLDS, choose_blend
 from visctx.bounds.rescoring.gains import Change, Gains
 from visctx.bounds.rescoring.network import Network, training
@@ -194,6 +195,7 @@ def validate_rescorer(
             split=split,
             class_map=class_map,
         )
+        note_score_cut(matcher.joined.detections)
         data = outer_folds(matcher, iou=iou, seed=seed)
     outcomes = held_out_scores(data, (GEOMETRY, WITH_DUPLICATES, EVERYTHING), jobs)
     scores, rescored = outcomes[-1]

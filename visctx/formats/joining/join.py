@@ -193,7 +193,15 @@ def _scored_images(
     """Return a mask of the images to score, and the detections' images as indices among those."""
     if split is not None and split != coverage.DETECTED:
         kept = coverage.named_images(truth, index, split)
-        return kept, images_of_detections(truth.only_images(kept), detections)
+        try:
+            return kept, images_of_detections(truth.only_images(kept), detections)
+        except InputError:
+            images_of_detections(truth, detections)  # this raises if the split is not the cause
+            raise InputError(
+                f"{detections.origin} has results for images that --split {split} leaves out. "
+                "--split names all images that the detector ran on. To score a part, remove the "
+                "others' results."
+            ) from None
     image = images_of_detections(truth, detections)
     reported = np.isin(np.arange(len(truth.image_names)), image)
     if split is None:
