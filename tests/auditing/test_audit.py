@@ -86,7 +86,8 @@ def test_the_command_writes_a_page_tables_and_the_stimuli(cli, planted, tmp_path
     swaps = objects["condition"].str.endswith("-background")
     assert (answers == objects["donor_class"])[swaps].all()
     assert json.loads((out / "audit.json").read_text())["sweeps"] == summary["sweeps"]
-    assert cli(*command).status == 0 and not list((out / "stimuli").iterdir())
+    assert "left from an earlier audit" in cli(*command).err
+    assert (out / "stimuli/manifest.csv").exists()
 
 
 def test_a_killed_run_resumes_unless_the_model_has_changed(planted):
@@ -107,8 +108,39 @@ def test_a_killed_run_resumes_unless_the_model_has_changed(planted):
 
     assert run(reads_background)[1] == everything == 90 * 5
     resumed, count = run(reads_object)
-    assert count == everything - 32 * 5 and resumed.equals(expected)
+    assert count == everything - 32 * 5 + len(CLASSES) and resumed.equals(expected)
     assert run(reads_object)[1] == everything
+
+
+def test_a_model_that_changed_only_for_later_objects_is_not_resumed(planted):
+    def run(later, stop_at=np.inf):
+        seen = 0
+
+        def model(images, boxes):
+            nonlocal seen
+            seen += len(images)
+            if seen > stop_at:
+                raise KeyboardInterrupt
+            return (reads_object if seen <= 32 * 5 else later)(images, boxes)
+
+        return visctx.audit(model, planted, **QUICK).to_pandas()
+
+    with pytest.raises(KeyboardInterrupt):
+        run(reads_background, stop_at=2 * 32 * 5)
+
+    assert run(reads_object).equals(run(reads_object))
+
+
+def test_files_of_one_name_are_different_models(planted, tmp_path):
+    for k in range(2):
+        (tmp_path / f"{k}").mkdir()
+        code = f"def f(images, boxes): return [[{k}, 0.5, 0]] * len(images)"
+        (tmp_path / f"{k}/model.v2.py").write_text(code)
+
+    audits = [visctx.audit(f"{tmp_path}/{k}/model.v2.py:f", planted, **QUICK) for k in range(2)]
+
+    assert [set(own.to_pandas()["prediction"]) for own in audits] == [{CLASSES[1]}, {CLASSES[0]}]
+    assert f"answers {CLASSES[0]} for nearly all" in audits[1].to_dict()["findings"][-1]
 
 
 def test_a_class_without_a_donor_is_named_and_left_out_of_the_swaps(planted):

@@ -64,7 +64,7 @@ class Audit:
             **hits.summary(),
             "groups": len(set(hits.groups)),
             "swept_rows": len(self.trials.shown(SWEEPS[0])) if SWEEPS[0] in hits.of else 0,
-            "chance": 100 / len(self.classes),
+            "chance": 100 / len(set(self.true_class.tolist())),  # what one fixed answer scores
             "only_answer_without_object": self._only_answer(CONTEXT_ONLY),
             "box_alone": accuracy_of_boxes(self.samples, self.true_class, self.trials.seed),
             "classes": class_summaries(hits, self.classes),

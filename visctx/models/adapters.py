@@ -1,5 +1,6 @@
 """visctx's own models, and functions of images and boxes, as a `Predictor`."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ def as_predictor(model: Any, classes: Sequence[Any] | None = None) -> Predictor:
     if isinstance(model, VisctxModel | Predictor):
         predictor = model if isinstance(model, Predictor) else as_model(model)
     elif callable(model):  # this comes last, since many kinds of model are callable
+        _check_signature(model)
         predictor = FunctionPredictor(model, names)
     else:
         raise InputError(f"A {type(model).__name__} is neither a visctx model nor a function.")
@@ -41,6 +43,15 @@ def as_predictor(model: Any, classes: Sequence[Any] | None = None) -> Predictor:
     if names and names != known:
         raise InputError(f"The model has the classes {some(known)}. To rename them, fit again.")
     return predictor
+
+
+def _check_signature(function: Callable) -> None:
+    try:
+        inspect.signature(function).bind("images", "boxes")
+    except TypeError as error:
+        raise InputError(f"The model must be a function of (images, boxes): {error}.") from None
+    except ValueError:
+        pass  # a compiled function may have no signature to read
 
 
 def as_model(model: VisctxModel) -> Model:

@@ -9,8 +9,10 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from visctx.errors import InputError
@@ -27,6 +29,7 @@ from visctx.models.image_classifiers import (
 )
 from visctx.models.model import Model
 from visctx.models.predictor import Predictor
+from visctx.storage.digests import digest
 
 _FUNCTION = re.compile(r"(?P<module>.*\w):(?P<name>[A-Za-z_]\w*)")
 
@@ -43,7 +46,8 @@ def open_predictor(
     side = check_window(window)
     if isinstance(model, str | Path) and not Path(model).is_file():
         if named := _FUNCTION.fullmatch(str(model)):
-            model, classes, transform = _imported(named["module"], named["name"], classes)
+            model, classes, beside = _imported(named["module"], named["name"], classes)
+            transform = transform or beside
         elif Path(model).is_dir() or re.fullmatch(r"[\w-]+/[\w.-]+(?<!\.model)", str(model)):
             model = open_hub_model(str(model), window=side, engine=engine)
         else:
@@ -58,8 +62,12 @@ def open_predictor(
         names = [] if classes is None else classes
         model = TorchClassifier(module=model, transform=transform, classes=names, **common)
     elif isinstance(model, BaseEstimator) and not isinstance(model, ContextClassifier):
-        names = getattr(model, "classes_", []) if classes is None else classes
-        model, classes = ScikitLearnClassifier(estimator=model, classes=names, **common), None
+        if not hasattr(model, "classes_"):
+            raise InputError(
+                f"The {type(model).__name__} is not a fitted classifier. Fit it first."
+            )
+        names = np.asarray(model.classes_).tolist()
+        model = ScikitLearnClassifier(estimator=model, classes=names, **common)
     predictor = as_predictor(model, classes)
     if isinstance(predictor, Model) and predictor.framing == "whole":
         return WholeImageModel(
@@ -76,12 +84,11 @@ def open_predictor(
 
 def _imported(path: str, name: str, classes: Sequence[Any] | None) -> tuple[Any, Any, Any]:
     """Return an object of the user's module, and the `classes` and `transform` beside it."""
-    file = Path(path)
-    folder, dotted = (file.parent, file.stem) if file.suffix == ".py" else (Path(), path)
-    sys.path.insert(0, str(folder.resolve()))
+    file = Path(path).resolve()
+    sys.path.insert(0, str(file.parent if file.suffix == ".py" else Path.cwd()))
     try:
-        module = importlib.import_module(dotted)
-    except (ImportError, SyntaxError) as error:
+        module = _run_file(file) if file.suffix == ".py" else importlib.import_module(path)
+    except (FileNotFoundError, ImportError, SyntaxError) as error:
         raise InputError(f"{path} cannot be imported: {error}.") from error
     if not hasattr(module, name):
         raise InputError(f"{path} has nothing named {name}. Give module:function.")
@@ -94,3 +101,11 @@ def _imported(path: str, name: str, classes: Sequence[Any] | None) -> tuple[Any,
                 "`classes` in its module: one name per score, in their order."
             )
     return model, classes, getattr(module, "transform", None)
+
+
+def _run_file(file: Path) -> ModuleType:
+    """Import a file by its path, since another of the same name may have been imported before."""
+    module = ModuleType(f"{file.stem}_{digest(str(file))}".replace(".", "_"))
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module

@@ -1,5 +1,6 @@
 """An audit's page, tables and stimuli."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from visctx.report.audit_pictures import changed_answers, examples
 from visctx.report.folder import write_figures, write_tables
 from visctx.report.page import write_page
 from visctx.storage.atomic import claim_folder, write_json
+
+logger = logging.getLogger(__name__)
 
 _STIMULI = "stimuli"
 _STIMULUS_FILE = re.compile(r"\d{6,}-[a-z0-9.-]+\.png|manifest\.csv")
@@ -59,10 +62,14 @@ def write_audit(
         changed=changed_answers(audit),
         tables=written,
     )
-    for earlier in (folder / _STIMULI).glob("*"):  # they would pass for this audit's
-        if _STIMULUS_FILE.fullmatch(earlier.name):
-            earlier.unlink()
+    earlier = [own for own in (folder / _STIMULI).glob("*") if _STIMULUS_FILE.fullmatch(own.name)]
+    if earlier and not write_images:
+        logger.warning(
+            f"{folder / _STIMULI} is left from an earlier audit, and may not fit this one."
+        )
     if write_images:
+        for file in earlier:
+            file.unlink()
         _write_stimuli(audit, objects, folder / _STIMULI, jobs)
     return folder / "index.html"
 
