@@ -11,7 +11,7 @@ from visctx.bounds.chance import Draws
 from visctx.bounds.relations import GRID_CELLS, GRID_SIDE, Context, RelationLists
 from visctx.bounds.results import Capacity, Example, Finding
 from visctx.bounds.search import Search, Winner
-from visctx.bounds.sketches import Sketch, with_files_first
+from visctx.bounds.sketches import Sketch, of_different_images
 from visctx.metrics.error_types import ERROR_TYPES
 from visctx.metrics.rules import FP, IGNORED, TP
 from visctx.metrics.tide import TIDE_TYPES
@@ -122,7 +122,7 @@ class ClassSearches:
 
         raised = np.flatnonzero((labels == TP) & is_favoured)[::-1]
         lowered = np.flatnonzero((labels == FP) & ~is_favoured)
-        both = (with_files_first(rows, self.image, context.source) for rows in (raised, lowered))
+        both = (of_different_images(rows, self.image, context.source) for rows in (raised, lowered))
         return [sketch(row) for rows in both for row in rows[:_SKETCHES]]
 
     def capacity(self, kind: str, winner: Winner, null: np.ndarray, context: Context) -> Capacity:

@@ -56,9 +56,10 @@ class Sketch:
         )
 
 
-def with_files_first(rows: np.ndarray, image: np.ndarray, boxes: Boxes) -> np.ndarray:
-    """Keep the order of `rows`, but prefer those whose `image` is at hand."""
+def of_different_images(rows: np.ndarray, image: np.ndarray, boxes: Boxes) -> np.ndarray:
+    """Keep the first of `rows` in each `image`, in order, but prefer the images that are at hand."""
     lacks_file = np.array([file is None for file in boxes.image_files], bool)
+    rows = rows[np.sort(np.unique(image[rows], return_index=True)[1])]
     return rows[np.argsort(lacks_file[image[rows]], kind="stable")]
 
 
@@ -70,8 +71,7 @@ def largest_moves(
     move, moves = (scores - detections.scores) * (tp_labels != IGNORED), {}
     for direction, change in {"rose": move, "fell": -move}.items():
         rows = np.argsort(-change, kind="stable")[: np.count_nonzero(change > 0)]
-        rows = with_files_first(rows, detections.image, detections)
-        rows = rows[np.sort(np.unique(detections.image[rows], return_index=True)[1])][:count]
+        rows = of_different_images(rows, detections.image, detections)[:count]
         moves[direction] = [
             _move(detections, row, scores[row], tp_labels[row] == TP) for row in rows
         ]
