@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,15 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 
 
+def as_python(script):
+    """Run plain visctx commands in the page's own process, to spare their imports."""
+    lines = script.replace("\\\n", " ").splitlines()
+    if re.search(r"[|<>*$;&]", script) or not all(line.startswith("visctx ") for line in lines):
+        return f"subprocess.run(['bash', '-ec', {script!r}], check=True)"
+    call = "try: visctx.cli.main({})\nexcept SystemExit as stop: assert not stop.code"
+    return "\n".join(call.format(shlex.split(line, comments=True)[1:]) for line in lines)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, tmp_path):
@@ -23,14 +33,11 @@ def test_the_examples_run(page, tmp_path):
     blocks = re.findall(
         r"^```(bash|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
     )
-    steps = [
-        code if kind == "python" else f"subprocess.run(['bash', '-ec', {code!r}], check=True)"
-        for kind, code in blocks
-    ]
+    steps = [code if kind == "python" else as_python(code) for kind, code in blocks]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     run = subprocess.run(
-        [sys.executable, "-c", "\n".join(["import subprocess", *steps])],
+        [sys.executable, "-c", "\n".join(["import subprocess, visctx.cli", *steps])],
         cwd=tmp_path,
         env=os.environ | {"PATH": path},
         capture_output=True,

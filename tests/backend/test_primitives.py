@@ -136,36 +136,27 @@ def test_the_kernel_matrix(device):
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
-def test_the_golden_values_hold_with_narrower_vectors(tmp_path):
-    narrow = {
+def test_kernels_for_another_processor_are_right_and_the_same_when_cached(tmp_path):
+    older = os.environ | {
         "NUMBA_CPU_NAME": "x86-64",
-        "NUMBA_CPU_FEATURES": "+sse2,+avx",
+        "NUMBA_CPU_FEATURES": "+sse2,+avx,+fma",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    command = [sys.executable, "-m", "pytest", "-q", "tests/features/test_golden.py", "-k", "cpu"]
-    print_lanes = [sys.executable, "-c", "from visctx.backend.cpu.simd import LANES; print(LANES)"]
-
-    lanes = subprocess.check_output(print_lanes, env=os.environ | narrow)
-    run = subprocess.run(command, env=os.environ | narrow, capture_output=True, text=True)
-
-    assert int(lanes) == 8
-    assert "30 passed" in run.stdout, run.stdout
-
-
-def test_kernels_give_the_same_bits_when_just_compiled_and_when_cached(tmp_path):
     code = (
-        "import visctx, zlib; from skimage import data\n"
+        "import visctx, zlib; from skimage import data; from visctx.backend.cpu.simd import LANES\n"
         "images = [data.astronaut(), data.camera()]\n"
         "hmax = visctx.Hmax(patches_per_size=50).fit(images)\n"
-        "print([zlib.crc32(e.transform(images).tobytes()) for e in (hmax, visctx.Gist())])"
+        "print(LANES, [zlib.crc32(e.transform(images).tobytes()) for e in (hmax, visctx.Gist())])"
     )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    golden = [sys.executable, "-m", "pytest", "-q", "tests/features/test_golden.py", "-k", "cpu"]
 
     fresh, cached = (
-        subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2)
+        subprocess.check_output([sys.executable, "-c", code], env=older) for _ in range(2)
     )
+    run = subprocess.run(golden, env=older, capture_output=True, text=True)
 
-    assert fresh == cached and list(tmp_path.rglob("*.nbc"))
+    assert fresh == cached and fresh.startswith(b"8 ") and list(tmp_path.rglob("*.nbc"))
+    assert "30 passed" in run.stdout, run.stdout
 
 
 @pytest.mark.parametrize(

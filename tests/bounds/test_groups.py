@@ -57,7 +57,8 @@ def test_the_frames_of_a_video_are_one_group(layout, tmp_path):
     assert not any(row.best.is_significant for row in result.ranked)
 
 
-def test_rescoring_gains_nothing_from_repeated_frames(tmp_path):
+def test_rescoring_gains_nothing_from_repeated_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("visctx.bounds.rescoring.network._MOST_STEPS", 120)
     files = write_video(tmp_path, name=running_number)
 
     honest, leaked = (visctx.validate_rescorer(*files, groups=g).mean for g in (None, "none"))

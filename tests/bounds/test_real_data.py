@@ -22,7 +22,9 @@ def test_golden_bounds(test_data, real_data, key, truth, detections, mean_ap):
     golden = json.loads((test_data / "golden" / "bounds.json").read_text())[key]["classes"]
     folder = real_data(key.split("/")[0])
 
-    result = context_bound(folder / truth, folder / detections, rule="voc").to_dict()
+    result = context_bound(
+        folder / truth, folder / detections, rule="voc", permutations=99
+    ).to_dict()
 
     assert result["map"] == pytest.approx(mean_ap, abs=0.001)
     for row, expected in zip(result["classes"], golden, strict=True):

@@ -57,7 +57,7 @@ class Sketch:
 
 
 def of_different_images(rows: np.ndarray, image: np.ndarray, boxes: Boxes) -> np.ndarray:
-    """Keep the first of `rows` in each `image`, in order, but prefer the images that are at hand."""
+    """Keep the first of `rows` in each `image`, in order, but prefer images that are at hand."""
     lacks_file = np.array([file is None for file in boxes.image_files], bool)
     rows = rows[np.sort(np.unique(image[rows], return_index=True)[1])]
     return rows[np.argsort(lacks_file[image[rows]], kind="stable")]
