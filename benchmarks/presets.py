@@ -2,6 +2,7 @@
 
 python benchmarks/presets.py DATA WORK test [SET ...]   accuracy on the test rows
 python benchmarks/presets.py DATA WORK folds coco800    deep and crops, in five folds of all rows
+python benchmarks/presets.py DATA WORK smaller coco800  those folds and the time, with pooled224
 python benchmarks/presets.py DATA WORK time [SET ...]   labelling from files, with no cache
 
 The baseline stretches each box to 224 x 224 pixels and takes DINOv2-small's class token. It gets
@@ -88,13 +89,19 @@ def test(data):
     crop_baseline(data, [(data.rows("train"), data.rows("test"))])
 
 
-def folds(data):
+def deep_in_folds(data, features=None):
     samples, engine = data.samples, visctx.Engine()
     classes, labels = np.unique(samples.boxes.labels, return_inverse=True)
     fold = grouped_folds(labels, samples.boxes.groups, 5, seed=2)  # the design saw seeds 0 and 1
     splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(5)]
     scores = np.zeros((2, len(labels), len(classes)))
-    settings = {"preset": "deep", "features": None, "patches": 1000, "seed": 0, "engine": engine}
+    settings = {
+        "preset": "deep",
+        "features": features,
+        "patches": 1000,
+        "seed": 0,
+        "engine": engine,
+    }
     for train, held_out in splits:
         model = fit_model(samples.take(train), labels[train], **settings)
         both = model.score_with_and_without_context(samples.take(held_out), engine)
@@ -102,15 +109,24 @@ def folds(data):
     for name, own in zip(("deep", "its object's block alone"), scores, strict=True):
         accuracy = mean_class_accuracy(labels, own.argmax(axis=1))
         print(f"  {name}: {accuracy:.1f}, calibration error {calibration_error(own, labels):.1f}")
-    crop_baseline(data, splits)
+    return splits
 
 
-def timing(data):
+def folds(data):
+    crop_baseline(data, deep_in_folds(data))
+
+
+def smaller(data):
+    deep_in_folds(data, "pooled224")
+    timing(data, {"deep": visctx.train(data, preset="deep", features="pooled224")})
+
+
+def timing(data, models=None):
     """Label all objects of evenly spaced images on every core, with the models taking turns."""
     image, engine = data.samples.boxes.image, visctx.Engine(cache=None)
     step = len(image) // TIMED_OBJECTS.get(data.folder.name.partition("-")[0], 160)
     samples = data.samples.take(np.flatnonzero(image % step == 0))
-    models = {preset: model_of(data, preset) for preset in PRESETS}
+    models = models or {preset: model_of(data, preset) for preset in PRESETS}
     in_float32 = with_backbone(models["deep"].features, visctx.Backbone(precision="float32"))
     classifier = replace(models["deep"].classifier, features=tuple(in_float32))
     models["deep, float32"] = replace(models["deep"], features=in_float32, classifier=classifier)
@@ -135,4 +151,5 @@ def timing(data):
 
 for name in sys.argv[4:] or ("coco800", "wildlife", "vhr10", "scenes8", "caltech101"):
     print(name, flush=True)
-    {"test": test, "folds": folds, "time": timing}[sys.argv[3]](import_set(DATA, WORK, name))
+    part = {"test": test, "folds": folds, "smaller": smaller, "time": timing}[sys.argv[3]]
+    part(import_set(DATA, WORK, name))

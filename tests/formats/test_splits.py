@@ -95,7 +95,7 @@ def test_missing_kitti_results_need_a_list(cli, tmp_path):
     assert cli(*command, "--split", "all").json["map"] == pytest.approx(40)
     assert "neither a file nor a split" in cli(*command, "--split", "val").err
     assert "names none" in cli(*command, "--split", listing(tmp_path / "x.lst", "ab")).err
-    assert "same split" in cli(*command, "--split", listing(tmp_path / "y.lst", TRAIN)).err
+    assert "leaves out" in cli(*command, "--split", listing(tmp_path / "y.lst", TRAIN)).err
 
 
 @pytest.mark.parametrize(("count", "written"), [(2, (1, 2)), (80, (13, 90))])
