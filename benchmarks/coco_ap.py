@@ -20,7 +20,7 @@ import numpy as np
 import visctx
 
 TRUTH, RESULTS = sys.argv[1:3]
-ROUNDS = 9
+ROUNDS = 5
 
 
 def read_with(coco):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from visctx.classify.search import Folds, search_rows
+from visctx.classify.svm import small_classes_allowed
 from visctx.datasets.samples import Samples, load_checked
 from visctx.metrics.accuracy import mean_class_accuracy
 
@@ -26,8 +27,9 @@ def accuracy_of_boxes(samples: Samples, labels: np.ndarray, seed: int) -> float 
     forest = RandomForestClassifier(
         50, min_samples_leaf=3, class_weight="balanced", random_state=seed
     )
-    predicted = [
-        forest.fit(values[training], labels[training]).predict(values[held_out])
-        for training, held_out in folds.pairs
-    ]
+    with small_classes_allowed():
+        predicted = [
+            forest.fit(values[training], labels[training]).predict(values[held_out])
+            for training, held_out in folds.pairs
+        ]
     return mean_class_accuracy(labels[folds.held_out], np.concatenate(predicted))

@@ -56,7 +56,7 @@ class Svm:
 
 
 @process_wide
-def _small_classes_allowed() -> Iterator[None]:
+def small_classes_allowed() -> Iterator[None]:
     """With under two rows per class, scikit-learn would suspect a regression in every fold."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes is greater")
@@ -100,7 +100,7 @@ def _fit(
     from sklearn.svm import SVC
 
     class_weight = "balanced" if weights is None else dict(enumerate(weights))
-    with config_context(assume_finite=True), _small_classes_allowed():
+    with config_context(assume_finite=True), small_classes_allowed():
         svc = SVC(class_weight=class_weight, tol=TOLERANCE, random_state=0, **options)
         svc.fit(values, labels)
     # For two classes only, scikit-learn reverses LIBSVM's signs.

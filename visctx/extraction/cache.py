@@ -60,13 +60,13 @@ class Cache:
                 if useful.any():
                     yield at[useful], _verified(path)["values"][0][useful]
         if os.path.isdir(self._folder_of_rows(table)):  # noqa: PTH112 (never raises)
-            for at in np.flatnonzero(~have):
-                path = self._folder_of_rows(table) / f"{wanted[at].decode()}.npy"
+            for place in np.flatnonzero(~have):
+                path = self._folder_of_rows(table) / f"{wanted[place].decode()}.npy"
                 with self._unless_damaged(path):
                     (row,) = np.load(path)
                     if row["checksum"] != zlib.crc32(row["values"].tobytes()):
                         raise ValueError("wrong checksum")
-                    yield at[None], row["values"][None]
+                    yield np.array([place]), row["values"][None]
 
     def write_each_row(self, table: str, keys: np.ndarray, values: np.ndarray) -> None:
         """Add a file per row, named by its key. Unlike shards, such files slow no later look-up."""
