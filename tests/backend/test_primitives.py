@@ -15,6 +15,8 @@ import visctx
 from tests.backend.stand_in import CUPY, Device, stand_in
 from tests.devices import TUNED, backend_named
 from visctx.backend import Backend, compiling
+from visctx.backend.cpu.dft import LENGTHS, dft
+from visctx.backend.cpu.simd import LANES
 from visctx.backend.cuda import check_against_plain
 from visctx.backend.cuda.backend import CudaBackend, kernel_source
 from visctx.backend.threads import process_wide
@@ -69,6 +71,7 @@ def test_one_dim_pixel_in_a_black_hole_in_a_large_white_image(device):
 @given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([4, 7, 16]), st.integers(1, 40))
 @example(200, 180, 16, 3)
 @example(9, 40, 30, 2)
+@example(9, 40, 66, 2)
 def test_min_distances(device, rows, columns, side, count):
     rng = np.random.default_rng(rows)
     bands = [rng.random((2, 4, *shape), np.float32) for shape in ((rows, columns), (3, 5))]
@@ -81,6 +84,47 @@ def test_min_distances(device, rows, columns, side, count):
         lambda on: [on.min_distances([on.upload(b) for b in bands], [on.prepare_patches(patches)])],
         1e-5,
     )
+
+
+def test_the_fft_of_every_length_is_numpys():
+    @compiling.tuned
+    def transform(points, out):
+        dft(points, 0, 2 * LANES, out, 0, len(points))
+
+    for length in LENGTHS:
+        points = np.random.default_rng(length).random((length, 2, LANES), np.float32)
+        out = np.empty_like(points)
+
+        transform(points, out)
+
+        expected = np.fft.fft(points[:, 0] + 1j * points[:, 1].astype(float), axis=0)
+        np.testing.assert_allclose(out[:, 0] + 1j * out[:, 1], expected, atol=2e-5)
+
+
+def test_the_largest_response_of_the_largest_filters_does_not_overflow():
+    filters = [gabor_filters(size) for size in (37, 127)]
+    images = np.zeros((4, 140, 140), np.uint8)
+    images[:2, 5:42, 5:42] = 255 * (filters[0][:2] > filters[0][:2, :1, :1])
+    images[2:, 5:132, 5:132] = 255 * (filters[1][:2] > filters[1][:2, :1, :1])
+
+    assert_same(
+        "cpu",
+        lambda on: on.pooled_correlation(on.upload(images), on.prepare_filters(filters), [4]),
+        2e-5,
+    )
+
+
+def test_near_ties_are_resolved_exactly_beside_a_strong_response():
+    rng = np.random.default_rng(0)
+    band = 1e-3 * rng.random((1, 4, 60, 60), np.float32)
+    band[:, :, :20] = 1
+    patches = 1e-3 * rng.random((20, 4, 4, 4), np.float32)
+    cpu, windows = backend_named("cpu"), Backend().sliding_windows(band, 4).astype(float)
+
+    found = cpu.min_distances([band], [cpu.prepare_patches(patches)])
+
+    expected = [((windows - patch) ** 2).sum(axis=(3, 4, 5)).min() for patch in patches]
+    np.testing.assert_allclose(found[0], expected, rtol=1e-6)
 
 
 @settings(max_examples=15)

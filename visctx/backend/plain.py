@@ -35,6 +35,11 @@ _LUMA_PIXELS = 2**22  # at once, since the sums take eight times the image's mem
 _ONE, _THIRD, _DARK, _GAIN = (np.float32(value) for value in (1, 1 / 3, 77, 255 / 4))
 
 
+def grey_level(r: Array, g: Array, b: Array) -> Array:
+    """Return the luma of integer colours, rounded. It serves NumPy, CuPy and Numba alike."""
+    return (298936 * r + 587043 * g + 114021 * b + 500000) // 1000000
+
+
 def opponent_colours(r: Array, g: Array, b: Array) -> tuple[Array, Array, Array]:
     """Return red-green, blue-yellow and intensity, as `visctx.features.early.pyramids` defines.
 
@@ -140,7 +145,7 @@ class Backend:
         for start in range(0, len(grey), _LUMA_PIXELS):
             part = slice(start, start + _LUMA_PIXELS)
             r, g, b = (colours[part, channel].astype(np.int32) for channel in range(3))
-            grey[part] = (298936 * r + 587043 * g + 114021 * b + 500000) // 1000000
+            grey[part] = grey_level(r, g, b)
         return grey.reshape(rgb.shape[:-1])
 
     def normalised_correlation(self, grey: Array, filters: np.ndarray) -> Array:

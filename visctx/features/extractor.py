@@ -133,8 +133,10 @@ class Extractor(WithParameters):
     def _batches(self, images: Iterable[Any], backend: Backend) -> Iterator[list[np.ndarray]]:
         """Group consecutive images of one shape, in batches small enough to occupy every core."""
         checked = (self._check(image, f"Image {k}") for k, image in enumerate(detached(images)))
-        per_core = len(images) / core_count(self.jobs) if isinstance(images, Sized) else math.inf
         for shape, same_shape in groupby(checked, key=lambda image: image.shape):
-            size = math.ceil(min(self._batch_size(backend, shape[0] * shape[1]), per_core))
+            size = self._batch_size(backend, shape[0] * shape[1])
+            if isinstance(images, Sized):  # every core gets as many batches, of one size
+                per_core = len(images) / core_count(self.jobs)
+                size = math.ceil(per_core / math.ceil(per_core / size))
             while batch := list(islice(same_shape, size)):
                 yield batch

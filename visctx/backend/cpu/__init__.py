@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 
 from visctx.backend.compiling import PLAIN_FORMS, CompileError, report_failure
 from visctx.backend.cpu import distances, gabor, oriented, pyramid
+from visctx.backend.cpu.tiling import PaddedBands
 from visctx.backend.folding import fold_bank
 from visctx.backend.plain import GRID, Backend
 
@@ -53,14 +54,7 @@ class _Filters(list):
 
     def __init__(self, filters: Sequence[np.ndarray]) -> None:
         super().__init__(filters)
-        self.folded = fold_bank(filters)
-
-
-class _Patches(NamedTuple):
-    """Patches of one size, as the kernels take them."""
-
-    channels_last: np.ndarray
-    spectra: np.ndarray
+        self.folded = gabor.round_bank(fold_bank(filters))
 
 
 class CpuBackend(Backend):
@@ -80,6 +74,10 @@ class CpuBackend(Backend):
     def batch_size(self, pixels: int) -> int:
         # A batch holds enough work that threads seldom wait for the interpreter lock.
         return max(1, 2**19 // pixels)
+
+    @_or_plain
+    def luma(self, rgb: np.ndarray) -> np.ndarray:
+        return gabor.luma(np.ascontiguousarray(rgb).reshape(-1)).reshape(rgb.shape[:-1])
 
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
         return _Filters(filters)
@@ -109,27 +107,22 @@ class CpuBackend(Backend):
                 band[k, :, top:bottom, left:right] = changed
         return bands
 
-    @_or_plain
     def prepare_patches(self, patches: np.ndarray) -> Any:
-        if patches.shape[-1] > distances.LARGEST_PATCH:
-            return super().prepare_patches(patches)
-        return _Patches(patches.transpose(0, 2, 3, 1).copy(), distances.patch_spectra(patches))
+        return patches, distances.arrange(patches)
 
     def min_distances(self, bands: Sequence[np.ndarray], patch_sets: Sequence[Any]) -> np.ndarray:
-        shapes = np.array([band.shape[2:] for band in bands], np.int64)
-        flat = [band.transpose(0, 2, 3, 1).reshape(len(band), -1, 4) for band in bands]
-        cells = np.ascontiguousarray(np.concatenate(flat, axis=1), np.float32)
+        largest = max(patches.shape[-1] for patches, _ in patch_sets)
+        padded = PaddedBands(bands, margin=largest // 2)
 
-        def match(patches: Any) -> Any:
-            if isinstance(patches, _Patches):
+        def match(patches: np.ndarray, arranged: distances.Patches) -> np.ndarray:
+            if patches.shape[-1] <= distances.LARGEST_PATCH:
                 try:
-                    return distances.min_distances(cells, shapes, *patches)
+                    return distances.min_distances(padded, arranged)
                 except CompileError as error:
                     report_failure(error, outcome=PLAIN_FORMS)
-                patches = patches.channels_last.transpose(0, 3, 1, 2)
             return self._match_set(bands, patches)
 
-        return np.concatenate([match(patches) for patches in patch_sets], axis=1)
+        return np.concatenate([match(*prepared) for prepared in patch_sets], axis=1)
 
     @_or_plain
     def reduce(self, planes: np.ndarray) -> np.ndarray:

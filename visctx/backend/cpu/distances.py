@@ -3,289 +3,265 @@
 Plain form: `Backend.min_distances`.
 
 The squared distance of a patch P to a window Z is ``|Z|^2 - 2 Z.P + |P|^2``, and the correlation
-``Z.P`` is computed by FFT (the overlap-save method):
+``Z.P`` is computed by FFT, on the tiles that `tiling` chooses:
 
-1. The bands are cut into overlapping tiles of 32 x 32 cells.
-2. Each tile's spectrum is multiplied by those of a block of patches. Every SIMD lane holds two
+1. Each tile's spectrum is multiplied by those of a block of patches. Every SIMD lane holds two
    patches, one as the real part and one as the imaginary part.
-3. As each row leaves the inverse transform, ``|Z|^2`` is added and each patch's best position in
-   the tile is updated. ``|P|^2`` is left out, since it does not change which position is best.
-4. The best position of all tiles is measured again as a plain sum of squared differences, so that
-   the result has no cancellation error.
-
-A tile that is the same as in the image before keeps its best positions, which saves most of the
-work where objects are drawn on one background.
+2. As each row leaves the inverse transform, the two norms are added.
+3. A position that may be a patch's best so far, given the transform's rounding error, is measured
+   again as a plain sum of squared differences. So the result has no cancellation error, and does
+   not depend on the tiles or on the other images of the batch.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from visctx.backend.compiling import inlined, tuned
-from visctx.backend.cpu.dft import POINTS, dft
+from visctx.backend.cpu.dft import dft
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
     fma,
     lane_sum,
+    lanes_less,
     load,
     splat,
     store,
-    where_less,
 )
+from visctx.backend.cpu.tiling import PaddedBands
 
 CHANNELS = 4
-LARGEST_PATCH = 28  # cells; beyond it a tile yields too few positions to pay for its transform
+LARGEST_PATCH = 64  # cells; beyond it a tile yields too few positions to pay for its transform
 
 _BLOCK = 2 * LANES  # patches that are matched at once
 _CELL = 2 * CHANNELS  # real and imaginary parts per frequency of a tile's spectrum
-_AREA = POINTS * POINTS  # cells per tile
-_COLUMN = (POINTS + 1) * _BLOCK  # one spare point keeps columns out of each other's cache sets
-_TILES_AT_ONCE = 64  # bounds the memory that a large image needs
+_TILES_AT_ONCE = 32  # they share the transforms of the patches
+_FOUR_CELLS = 4 * CHANNELS
+_ROUNDING = np.float32(4e-6)  # several times the transform's error, relative to the norms
+_BLANK = np.float32(1e-11)  # a window with no more energy than this holds only rounding errors
 
 
-class _Tile(NamedTuple):
-    band_start: int  # the index of the first cell of the tile's band
-    band_rows: int
-    band_columns: int
-    top: int  # the first position that the tile covers
-    left: int
+class Patches(NamedTuple):
+    """Patches of one size by ascending norm, so that a block's rounding error suits them all."""
+
+    values: np.ndarray  # (count, side, side, channel), with zeros to fill the last block
+    norms: np.ndarray  # (count,): |P|^2
+    blocks: np.ndarray  # -2 P, as (block, channel, side, side, lane)
+    places: np.ndarray  # where each patch of the dictionary is
 
 
-def patch_spectra(patches: np.ndarray) -> np.ndarray:
-    """Lay out the spectra of ``-2 P`` as (block, kx, ky, channel, real or imaginary, lane)."""
-    count, _, side, _ = patches.shape
-    blocks = math.ceil(count / _BLOCK)
-    padded = np.zeros((blocks * _BLOCK, CHANNELS, side, side), np.float32)
-    padded[:count] = patches * (-2 / _AREA)  # the division normalises the inverse transform
-    return _patch_spectra(padded.reshape(blocks, _BLOCK, CHANNELS, side, side))
+def arrange(patches: np.ndarray) -> Patches:
+    """Convert (count, 4, side, side) patches to the form that `min_distances` takes."""
+    filled = np.pad(patches, [(0, -len(patches) % _BLOCK), (0, 0), (0, 0), (0, 0)])
+    norms = (filled**2).sum(axis=(1, 2, 3))
+    order = np.argsort(norms, kind="stable")
+    blocks = np.moveaxis(-2 * filled[order].reshape(-1, _BLOCK, *patches.shape[1:]), 1, -1)
+    values = filled[order].transpose(0, 2, 3, 1)
+    return Patches(values.copy(), norms[order], blocks.copy(), np.argsort(order)[: len(patches)])
+
+
+def min_distances(bands: PaddedBands, patches: Patches) -> np.ndarray:
+    """Return each patch's least squared distance to the bands of each image, (images, patches)."""
+    tiles, with_blanks = bands.tiles(side=patches.values.shape[1])
+    least = np.full((bands.result_count, len(patches.norms)), np.inf, np.float32)
+    least[:, np.setdiff1d(np.arange(least.shape[1]), patches.places)] = -np.inf
+    least[with_blanks] = np.minimum(least[with_blanks], patches.norms)
+    for (height, width), own in tiles.items():
+        for some in np.array_split(np.array(own), math.ceil(len(own) / _TILES_AT_ONCE)):
+            _match_tiles(bands.cells, some, height, width, patches, least)
+    return np.minimum(least[: len(bands.run_rows)], least[bands.run_rows])[:, patches.places]
 
 
 @tuned
-def _patch_spectra(patches: np.ndarray) -> np.ndarray:
-    blocks, _, _, side, _ = patches.shape
-    spectra = aligned_zeros(blocks * _AREA * CHANNELS * _BLOCK)
-    row, rows = aligned_zeros(POINTS * _BLOCK), aligned_zeros(POINTS * _COLUMN)
-    column = aligned_zeros(POINTS * _BLOCK)
-    for block in range(blocks):
+def _match_tiles(
+    cells: np.ndarray,
+    tiles: np.ndarray,
+    height: int,
+    width: int,
+    patches: Patches,
+    least: np.ndarray,
+) -> None:
+    """Lower `least` by what these tiles hold. Each is a row with the fields of `tiling.Tile`."""
+    side, area, shape = patches.values.shape[1], height * width, (height, width)
+    line = aligned_zeros(max(height, width) * _BLOCK)
+    work = aligned_zeros((height + 1) * (width + 1) * _BLOCK)
+    spectra = aligned_zeros(CHANNELS * area * _BLOCK)
+    tile_spectra = np.empty((len(tiles), area * _CELL), np.float32)
+    energies = np.empty((len(tiles), height, width), np.float32)
+    strongest = np.empty(len(tiles), np.float32)  # the largest |Z| in each tile
+    for k in range(len(tiles)):
+        _tile_spectrum(cells, tiles[k], side, shape, tile_spectra[k], spectra, line, work)
+        strongest[k], has_blank = _window_energies(cells, tiles[k], side, energies[k], spectra)
+        for patch in range(len(patches.norms) * has_blank):
+            least[tiles[k, 0], patch] = min(least[tiles[k, 0], patch], patches.norms[patch])
+
+    for block in range(len(patches.blocks)):
         for channel in range(CHANNELS):
-            for y in range(side):
-                for x in range(side):
-                    for lane in range(_BLOCK):
-                        row[x * _BLOCK + lane] = patches[block, lane, channel, y, x]
-                dft(row, 0, _BLOCK, rows, y * _COLUMN, LANES)
-            for kx in range(POINTS):
-                dft(rows, kx * _BLOCK, _COLUMN, column, 0, LANES)
-                for ky in range(POINTS):
-                    at = ((block * _AREA + kx * POINTS + ky) * CHANNELS + channel) * _BLOCK
-                    store(spectra, at, load(column, ky * _BLOCK, _BLOCK))
-    return spectra
+            out = spectra[channel * area * _BLOCK :]
+            _spectrum(patches.blocks[block, channel].ravel(), side, side, shape, out, line, work)
+        norm = math.sqrt(patches.norms[(block + 1) * _BLOCK - 1])
+        for k in range(len(tiles)):
+            if strongest[k]:
+                _correlate_columns(spectra, tile_spectra[k], shape, line, work)
+                error, own = _ROUNDING * norm * (norm + strongest[k]), least[tiles[k, 0]]
+                _keep_nearest(work, energies[k], cells, tiles[k], patches, block, error, own, line)
 
 
 @tuned
-def min_distances(
-    images: np.ndarray, shapes: np.ndarray, patches: np.ndarray, spectra: np.ndarray
-) -> np.ndarray:
-    """Return each patch's least squared distance to the bands of each image, (images, patches).
-
-    `images` is (images, cells, channel): the bands one after another, row by row, with their (rows,
-    columns) in `shapes`. `patches` is (count, side, side, channel), and `spectra` comes from
-    `patch_spectra`.
-    """
-    count, side = patches.shape[:2]
-    step = POINTS + 1 - side  # the positions along a tile's side at which a whole patch fits
-    tiles, blocks = _list_tiles(shapes, step), math.ceil(count / _BLOCK)
-    # Each patch's least value in each tile, and where it is.
-    best = np.zeros((len(tiles), blocks * _BLOCK), np.float32)
-    positions = np.zeros((len(tiles), blocks * _BLOCK), np.int32)
-    distances = np.empty((len(images), count), np.float32)
-
-    held = min(len(tiles), _TILES_AT_ONCE)
-    values, before, blank = np.zeros((3, _AREA * CHANNELS), np.float32)
-    tile_spectra = np.zeros((held + 1, _AREA * _CELL), np.float32)  # an odd tile needs a partner
-    energies = np.empty((held, POINTS, POINTS), np.float32)
-    line, work = aligned_zeros(2 * POINTS * _BLOCK), aligned_zeros(2 * POINTS * _COLUMN)
-    waiting, filled = np.empty(held, np.int64), 0  # the numbers of the tiles that are held
-    for image in range(len(images)):
-        for index, tile in enumerate(tiles):
-            _cut_tile(images[image], tile, side, values)
-            if image:
-                _cut_tile(images[image - 1], tile, side, before)
-            if not _differ(values, blank):
-                best[index], positions[index] = 0, 0  # every position is as good as the first
-            elif image == 0 or _differ(values, before):
-                _window_energies(values, side, energies[filled], work)
-                _tile_spectrum(values, tile_spectra[filled], line, work)
-                waiting[filled] = index
-                filled += 1
-            if filled == held or index == len(tiles) - 1:
-                for block in range(blocks):
-                    for slot in range(filled):
-                        own, at = tiles[waiting[slot]], (waiting[slot] * blocks + block) * _BLOCK
-                        if slot % 2 == 0:
-                            pair = tile_spectra[slot : slot + 2].reshape(-1)
-                            _correlate_columns(spectra, block, pair, line, work)
-                        columns = work[slot % 2 * POINTS * _COLUMN :]
-                        _keep_nearest(columns, energies[slot], own, step, best, positions, at, line)
-                filled = 0
-        for patch, index in enumerate(_nearest_tiles(best)[:count]):
-            position = positions[index, patch]
-            distances[image, patch] = _distance(
-                images[image], tiles[index], position, patches[patch]
-            )
-    return distances
-
-
-@tuned
-def _list_tiles(shapes: np.ndarray, step: int) -> list[_Tile]:
-    tiles, band_start = [], 0
-    for band in range(len(shapes)):
-        height, width = shapes[band, 0], shapes[band, 1]
-        for top in range(0, height, step):
-            for left in range(0, width, step):
-                tiles.append(_Tile(band_start, height, width, top, left))
-        band_start += height * width
-    return tiles
-
-
-@tuned
-def _cut_tile(cells: np.ndarray, tile: _Tile, side: int, values: np.ndarray) -> None:
-    """Copy a tile out of its band, extended by zeros."""
-    first, height, width = tile.band_start, tile.band_rows, tile.band_columns
-    top, left = tile.top - (side - 1) // 2, tile.left - (side - 1) // 2
-    values[:] = 0
-    for y in range(max(0, -top), min(POINTS, height - top)):
-        for x in range(max(0, -left), min(POINTS, width - left)):
-            cell = load(cells, (first + (top + y) * width + left + x) * CHANNELS, CHANNELS)
-            store(values, (y * POINTS + x) * CHANNELS, cell)
+def _spectrum(
+    points: np.ndarray,
+    rows: int,
+    columns: int,
+    shape: tuple[int, int],
+    out: np.ndarray,
+    line: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Transform (rows, columns) points, extended by zeros to `shape`, into `out` as (kx, ky)."""
+    height, width = shape
+    pitch = (width + 1) * _BLOCK  # one spare point keeps rows out of each other's cache sets
+    line[:] = 0
+    for y in range(rows):
+        for x in range(columns):
+            store(line, x * _BLOCK, load(points, (y * columns + x) * _BLOCK, _BLOCK))
+        dft(line, 0, _BLOCK, work, y * pitch, width)
+    line[:] = 0
+    for kx in range(width):
+        for y in range(rows):
+            store(line, y * _BLOCK, load(work, y * pitch + kx * _BLOCK, _BLOCK))
+        dft(line, 0, _BLOCK, out, kx * height * _BLOCK, height)
 
 
 @inlined
-def _differ(values: np.ndarray, others: np.ndarray) -> bool:
-    for at in range(0, len(values), _BLOCK):
-        if lane_sum(abs(load(values, at, _BLOCK) - load(others, at, _BLOCK))):
-            return True
-    return False
-
-
-@tuned
-def _window_energies(values: np.ndarray, side: int, energies: np.ndarray, work: np.ndarray) -> None:
-    """Fill `energies` with ``|Z|^2`` at each position of a tile, by a separable box filter."""
-    for cell in range(_AREA):
-        channels = load(values, cell * CHANNELS, CHANNELS)
-        work[cell] = lane_sum(channels * channels)
-    for y in range(POINTS):
-        total = splat(0.0, POINTS)
-        for dx in range(side):
-            total += load(work, y * POINTS + dx, POINTS)
-        store(work, 2 * _AREA + y * POINTS, total)
-    for y in range(POINTS + 1 - side):
-        total = splat(0.0, POINTS)
-        for dy in range(side):
-            total += load(work, 2 * _AREA + (y + dy) * POINTS, POINTS)
-        store(energies, y * POINTS, total)
-
-
-@tuned
 def _tile_spectrum(
-    values: np.ndarray, spectrum: np.ndarray, line: np.ndarray, work: np.ndarray
+    cells: np.ndarray,
+    tile: np.ndarray,
+    side: int,
+    shape: tuple[int, int],
+    spectrum: np.ndarray,
+    scratch: np.ndarray,
+    line: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    """Fill `spectrum` with a tile's 2-D transform. Here the lanes hold the four channels."""
-    for y in range(POINTS):
-        for x in range(POINTS):
-            store(line, x * _CELL, load(values, (y * POINTS + x) * CHANNELS, CHANNELS))
-            store(line, x * _CELL + CHANNELS, splat(0.0, CHANNELS))
-        dft(line, 0, _CELL, work, y * (POINTS + 1) * _CELL, CHANNELS)
-    for kx in range(POINTS):
-        dft(work, kx * _CELL, (POINTS + 1) * _CELL, spectrum, kx * POINTS * _CELL, CHANNELS)
-
-
-@tuned
-def _correlate_columns(
-    spectra: np.ndarray, block: int, two_tiles: np.ndarray, line: np.ndarray, work: np.ndarray
-) -> None:
-    """Multiply a block by each tile's conjugate spectrum, sum the channels and transform along y.
-
-    Loading the block takes longer than multiplying it, so each load serves two tiles.
-    """
-    for kx in range(POINTS):
-        for ky in range(POINTS):
-            frequency = kx * POINTS + ky
-            first = second = splat(0.0, LANES), splat(0.0, LANES)
-            for channel in range(CHANNELS):
-                at = ((block * _AREA + frequency) * CHANNELS + channel) * _BLOCK
-                patch = load(spectra, at, LANES), load(spectra, at + LANES, LANES)
-                at = frequency * _CELL + channel
-                first = _add_product(first, patch, two_tiles, at)
-                second = _add_product(second, patch, two_tiles, _AREA * _CELL + at)
-            for part in range(2):
-                store(line, ky * _BLOCK + part * LANES, first[part])
-                store(line, (POINTS + ky) * _BLOCK + part * LANES, second[part])
-        for tile in range(2):
-            dft(line, tile * POINTS * _BLOCK, _BLOCK, work, (tile * POINTS + kx) * _COLUMN, LANES)
+    """Fill `spectrum` with a tile's transform, divided by its area. Lanes hold the channels."""
+    start, pitch, area = tile[1], tile[2], shape[0] * shape[1]
+    rows, columns = min(tile[3] + side - 1, shape[0]), min(tile[4] + side - 1, shape[1])
+    for y in range(rows):
+        for x in range(columns):
+            at = (y * columns + x) * _BLOCK
+            store(scratch, at, splat(0.0, _BLOCK))
+            store(scratch, at, load(cells, start + y * pitch + x * CHANNELS, CHANNELS) * (1 / area))
+    _spectrum(scratch, rows, columns, shape, scratch, line, work)
+    for k in range(area):
+        store(spectrum, k * _CELL, load(scratch, k * _BLOCK, CHANNELS))
+        store(spectrum, k * _CELL + CHANNELS, load(scratch, k * _BLOCK + LANES, CHANNELS))
 
 
 @inlined
-def _add_product(total: tuple, patch: tuple, tiles: np.ndarray, at: int) -> tuple:
-    """Return the complex ``total + patch * conjugate(tile)``, for the tile's value at `at`."""
-    re, im = tiles[np.uint64(at)], tiles[np.uint64(at + CHANNELS)]
-    return fma(patch[1], im, fma(patch[0], re, total[0])), fma(
-        patch[0], -im, fma(patch[1], re, total[1])
-    )
+def _window_energies(
+    cells: np.ndarray, tile: np.ndarray, side: int, energies: np.ndarray, scratch: np.ndarray
+) -> tuple[float, bool]:
+    """Fill `energies` with ``|Z|^2``, or infinity where a window is blank.
+
+    Returns the largest ``|Z|``, and whether any window is blank.
+    """
+    start, pitch, rows, columns = tile[1], tile[2], tile[3], tile[4]
+    span = columns + -columns % _BLOCK  # the columns, rounded up to whole vectors
+    sums = span + side + _BLOCK  # where the sums along x start, after one row of squares
+    for y in range(rows + side - 1):
+        for x in range(columns + side - 1):
+            channels = load(cells, start + y * pitch + x * CHANNELS, CHANNELS)
+            scratch[x] = lane_sum(channels * channels)
+        _box_sums(scratch, 0, 1, side, span, sums + y * span)
+    largest, has_blank = np.float32(0), False
+    for y in range(rows):
+        _box_sums(scratch, sums + y * span, span, side, span, 0)
+        for x in range(columns):
+            largest, has_blank = max(largest, scratch[x]), has_blank | (scratch[x] <= _BLANK)
+            energies[y, x] = scratch[x] if scratch[x] > _BLANK else np.inf
+    return math.sqrt(largest), has_blank
+
+
+@inlined
+def _box_sums(values: np.ndarray, start: int, step: int, side: int, span: int, out: int) -> None:
+    """Add up `side` stretches of `span` values that lie `step` apart, and store them at `out`."""
+    for x in range(0, span, _BLOCK):
+        total = splat(0.0, _BLOCK)
+        for k in range(side):
+            total += load(values, start + k * step + x, _BLOCK)
+        store(values, out + x, total)
+
+
+@inlined
+def _correlate_columns(
+    spectra: np.ndarray, tile: np.ndarray, shape: tuple, line: np.ndarray, work: np.ndarray
+) -> None:
+    """Multiply a block by a tile's conjugate spectrum, sum the channels and transform along y."""
+    height, width = shape
+    for kx in range(width):
+        for ky in range(height):
+            frequency = kx * height + ky
+            re_re = im_im = im_re = re_im = splat(0.0, LANES)
+            for channel in range(CHANNELS):
+                at = (channel * height * width + frequency) * _BLOCK
+                patch_re, patch_im = load(spectra, at, LANES), load(spectra, at + LANES, LANES)
+                re = tile[np.uint64(frequency * _CELL + channel)]
+                im = tile[np.uint64(frequency * _CELL + CHANNELS + channel)]
+                re_re, im_im = fma(patch_re, re, re_re), fma(patch_im, im, im_im)
+                im_re, re_im = fma(patch_im, re, im_re), fma(patch_re, im, re_im)
+            store(line, ky * _BLOCK, re_re + im_im)
+            store(line, ky * _BLOCK + LANES, im_re - re_im)
+        dft(line, 0, _BLOCK, work, kx * (height + 1) * _BLOCK, height)
 
 
 @inlined
 def _keep_nearest(
     work: np.ndarray,
     energies: np.ndarray,
-    tile: _Tile,
-    step: int,
-    best: np.ndarray,
-    positions: np.ndarray,
-    at: int,
+    cells: np.ndarray,
+    tile: np.ndarray,
+    patches: Patches,
+    block: int,
+    error: float,
+    least: np.ndarray,
     line: np.ndarray,
 ) -> None:
-    """Transform along x, add ``|Z|^2``, and store each patch's least value and its position."""
-    least, where = splat(np.inf, _BLOCK), splat(0, _BLOCK)
-    for y in range(min(step, tile.band_rows - tile.top)):
-        dft(work, y * _BLOCK, _COLUMN, line, 0, LANES)
-        for x in range(min(step, tile.band_columns - tile.left)):
-            value = load(line, x * _BLOCK, _BLOCK) + energies[y, x]
-            where = where_less(value, least, splat(y * POINTS + x, _BLOCK), where)
-            least = where_less(value, least, value, least)
-    store(best, at, least)
-    store(positions, at, where)
-
-
-@tuned
-def _nearest_tiles(best: np.ndarray) -> np.ndarray:
-    """Return the first row at which each column is least, which NumPy's `argmin` finds slowly."""
-    nearest = np.zeros(best.shape[1], np.int32)
-    for at in range(0, best.shape[1], _BLOCK):
-        least, where = load(best, at, _BLOCK), splat(0, _BLOCK)
-        for index in range(len(best)):
-            value = load(best, index * best.shape[1] + at, _BLOCK)
-            where = where_less(value, least, splat(index, _BLOCK), where)
-            least = where_less(value, least, value, least)
-        store(nearest, at, where)
-    return nearest
+    """Transform along x, and measure each position that may lower a patch's `least` distance."""
+    start, pitch, rows, columns = tile[1], tile[2], tile[3], tile[4]
+    (height, width), first = energies.shape, block * _BLOCK
+    norms = load(patches.norms, first, _BLOCK)
+    for y in range(rows):
+        dft(work, y * _BLOCK, (height + 1) * _BLOCK, line, 0, width)
+        nearest = splat(np.inf, _BLOCK)
+        for x in range(columns):
+            nearest = np.minimum(load(line, x * _BLOCK, _BLOCK) + energies[y, x], nearest)
+        best = np.minimum(nearest + norms, load(least, first, _BLOCK))
+        limit = fma(best, 1 + _ROUNDING, error - norms)
+        if lanes_less(nearest, limit):
+            for x in range(columns):
+                lanes = lanes_less(load(line, x * _BLOCK, _BLOCK) + energies[y, x], limit)
+                while lanes:
+                    patch = first + trailing_zeros(lanes)
+                    window = start + y * pitch + x * CHANNELS
+                    distance = _distance(cells, window, pitch, patches.values[patch])
+                    least[patch] = min(least[patch], distance)
+                    lanes &= lanes - 1
 
 
 @inlined
-def _distance(cells: np.ndarray, tile: _Tile, position: int, patch: np.ndarray) -> float:
-    """Return the sum of squared differences between a patch and the window at one position."""
-    side = len(patch)
-    top = tile.top + position // POINTS - (side - 1) // 2
-    left = tile.left + position % POINTS - (side - 1) // 2
-    total = splat(0.0, CHANNELS)
-    for y in range(side):
-        row = splat(0.0, CHANNELS)
-        for x in range(side):
-            difference = load(patch, (y * side + x) * CHANNELS, CHANNELS)
-            if 0 <= top + y < tile.band_rows and 0 <= left + x < tile.band_columns:
-                cell = tile.band_start + (top + y) * tile.band_columns + left + x
-                difference -= load(cells, cell * CHANNELS, CHANNELS)
-            row = fma(difference, difference, row)
-        total += row
-    return lane_sum(total)
+def _distance(cells: np.ndarray, window: int, pitch: int, patch: np.ndarray) -> float:
+    """Return the sum of squared differences between a patch and the window at an index."""
+    length = len(patch) * CHANNELS
+    wide, narrow = splat(0.0, _FOUR_CELLS), splat(0.0, CHANNELS)
+    for y in range(len(patch)):
+        own, other, whole = y * length, window + y * pitch, length - length % _FOUR_CELLS
+        for x in range(0, whole, _FOUR_CELLS):
+            four = load(patch, own + x, _FOUR_CELLS) - load(cells, other + x, _FOUR_CELLS)
+            wide = fma(four, four, wide)
+        for x in range(whole, length, CHANNELS):
+            one = load(patch, own + x, CHANNELS) - load(cells, other + x, CHANNELS)
+            narrow = fma(one, one, narrow)
+    return lane_sum(wide) + lane_sum(narrow)

@@ -57,7 +57,7 @@ def address(context, builder, array_type, array, index, vector):
     return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
 
 
-def _broadcast(context, builder, value, value_type, vector):
+def broadcast(context, builder, value, value_type, vector):
     if isinstance(value_type, Vector):
         return value
     scalar = context.cast(builder, value, value_type, vector.dtype)
@@ -66,14 +66,14 @@ def _broadcast(context, builder, value, value_type, vector):
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.width)(None))
 
 
-def call(builder, name, *vectors):
+def call(builder, name, *vectors, flags=()):
     """Emit a call of the LLVM intrinsic `name` on float32 vectors."""
     kind = vectors[0].type
     signature = ir.FunctionType(kind, [kind] * len(vectors))
     function = cgutils.get_or_insert_function(
         builder.module, signature, f"llvm.{name}.v{kind.count}f32"
     )
-    return builder.call(function, vectors)
+    return builder.call(function, vectors, fastmath=flags)
 
 
 @intrinsic(prefer_literal=True)
@@ -92,7 +92,7 @@ def store(typing, array, index, vector):
     """Write `vector` to the elements that start at the flat `index`."""
 
     def emit(context, builder, signature, args):
-        builder.store(args[2], address(context, builder, array, args[0], args[1], vector), align=4)
+        builder.store(args[2], address(context, builder, array, args[0], args[1], vector), align=2)
 
     return types.void(array, types.intp, vector), emit
 
@@ -104,7 +104,7 @@ def splat(typing, value, width):
     vector = Vector(dtype, width.literal_value)
 
     def emit(context, builder, signature, args):
-        return _broadcast(context, builder, args[0], value, vector)
+        return broadcast(context, builder, args[0], value, vector)
 
     return vector(value, width), emit
 
@@ -125,10 +125,44 @@ def fma(typing, vector, factor, addend):
     """Return ``vector * factor + addend``, where `factor` is a vector or a number."""
 
     def emit(context, builder, signature, args):
-        scale = _broadcast(context, builder, args[1], factor, vector)
+        scale = broadcast(context, builder, args[1], factor, vector)
         return call(builder, "fmuladd", args[0], scale, args[2])
 
     return vector(vector, factor, addend), emit
+
+
+@intrinsic
+def interleave(typing, first, second):
+    """Return ``first[0], second[0], first[1], second[1]`` and so on."""
+
+    def emit(context, builder, signature, args):
+        lanes = np.arange(2 * first.width).reshape(2, -1).T.ravel().tolist()
+        return builder.shuffle_vector(*args, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+    return Vector(first.dtype, 2 * first.width)(first, second), emit
+
+
+@intrinsic
+def dot_pairs(typing, pairs, factors, addend):
+    """Return ``pairs[2k] * f + pairs[2k + 1] * g + addend[k]`` for each k, in int32.
+
+    `pairs` is int16, and the int32 `factors` holds the two int16 numbers f and g. Processors do
+    this at twice the rate of `fma`.
+    """
+
+    def emit(context, builder, signature, args):
+        repeated = builder.bitcast(
+            broadcast(context, builder, args[1], factors, addend), args[0].type
+        )
+        wide = ir.VectorType(ir.IntType(32), pairs.width)
+        products = builder.mul(builder.sext(args[0], wide), builder.sext(repeated, wide))
+        even, odd = (
+            builder.shuffle_vector(products, products, args[2].type([*range(k, pairs.width, 2)]))
+            for k in range(2)
+        )
+        return builder.add(builder.add(even, odd), args[2])
+
+    return addend(pairs, factors, addend), emit
 
 
 @intrinsic
@@ -139,6 +173,17 @@ def where_less(typing, left, right, then, otherwise):
         return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
 
     return then(left, right, then, otherwise), emit
+
+
+@intrinsic
+def lanes_less(typing, left, right):
+    """Return an integer whose bit k is set if ``left < right`` in lane k."""
+
+    def emit(context, builder, signature, args):
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(left.width))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, right), emit
 
 
 @intrinsic
@@ -176,8 +221,8 @@ def _overload_binary(functions, on_floats, on_integers=None):
         operation = on_floats if vector.dtype == types.float32 else on_integers
 
         def emit(context, builder, signature, args):
-            a = _broadcast(context, builder, args[0], left, vector)
-            return operation(builder, a, _broadcast(context, builder, args[1], right, vector))
+            a = broadcast(context, builder, args[0], left, vector)
+            return operation(builder, a, broadcast(context, builder, args[1], right, vector))
 
         return vector(left, right), emit
 
@@ -195,7 +240,9 @@ _overload_binary((operator.add, operator.iadd), ir.IRBuilder.fadd, ir.IRBuilder.
 _overload_binary((operator.sub, operator.isub), ir.IRBuilder.fsub, ir.IRBuilder.sub)
 _overload_binary((operator.mul,), ir.IRBuilder.fmul)
 _overload_binary((operator.truediv,), ir.IRBuilder.fdiv)
-_overload_binary((np.maximum,), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+# A comparison and a selection would become a masked store, which is very slow on AMD processors.
+_overload_binary((np.maximum,), lambda b, x, y: call(b, "maxnum", x, y, flags=["nnan"]))
+_overload_binary((np.minimum,), lambda b, x, y: call(b, "minnum", x, y, flags=["nnan"]))
 
 
 @tuned
