@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 
@@ -78,6 +79,7 @@ def test_min_distances(device, rows, columns, side, count):
     bands[0][1, :, : 3 * rows // 4] = 0
     patches = rng.random((count, 4, side, side), np.float32)
     patches[0] *= 0.01
+    patches[-1] = patches[len(patches) // 2]
 
     assert_same(
         device,
@@ -228,6 +230,20 @@ def test_the_stand_in_keeps_device_arrays_from_the_host():
         np.concatenate([on_device, on_device])
     with pytest.raises(TypeError, match="a device value steers the host"):
         bool(on_device.sum() > 0)
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
+def test_later_batches_upload_nothing_but_their_images():
+    xp, uploads = stand_in(), []
+    asarray = xp._own["asarray"]
+    xp._own["asarray"] = lambda array: uploads.append(array.shape) or asarray(array)
+    gist, images = visctx.Gist(device=CudaBackend(xp), jobs=1), [np.ones((64, 70, 3), np.uint8)]
+    gist.transform(images)
+    uploads.clear()
+
+    gist.transform(images)
+
+    assert uploads == [(1, 64, 70, 3)]
 
 
 def test_gpu_batches_follow_the_free_memory():

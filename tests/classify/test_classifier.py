@@ -28,6 +28,22 @@ def probabilities_of(classifier, values):
     return class_probabilities([classifier], {"x": values})[0]
 
 
+def test_a_classifier_gives_the_same_probabilities_on_the_pool_of_its_rows():
+    (values, labels), new = blobs(200), blobs(50, seed=1)[0]
+    values[100:, :3] *= 3  # so the two blocks' scalings differ from the pool's by other factors
+    rows = np.arange(60, 130)
+
+    def blocks(own):
+        parts = {"a": own[:, :3], "b": own[:, 3:]}
+        return tuple(Block.of(parts, {k: scaling.block_scaling(parts[k])}) for k in parts)
+
+    (classifier,) = fit_classifiers([blocks(values[rows])], labels[rows], rows)
+    on_pool = classifier.on_pool(blocks(values), rows)
+
+    found = class_probabilities([classifier, on_pool], {"a": new[:, :3], "b": new[:, 3:]})
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
 def test_classifiers_fitted_together_share_distances_and_equal_those_fitted_alone(monkeypatch):
     (values, labels), new = blobs(200), blobs(50, seed=1)[0]
     training, new = ({"a": own[:, :3], "b": own[:, 3:]} for own in (values, new))

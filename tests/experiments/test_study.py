@@ -117,7 +117,7 @@ def test_an_interrupted_study_trains_only_what_is_left_and_gives_the_same(datase
         run(stop_after=3, jobs=1)
 
     assert all_draws == 4 and computed > 0
-    assert run(jobs=2) == (expected, 1, 0)
+    assert run(jobs=2) == (expected, 2, 0)  # both draws of the condition that was cut short
     assert None not in draws[0]  # the last draw takes its hyperparameters from the cache
     assert run() == (expected, 0, 0)
 

@@ -129,6 +129,10 @@ class Backend:
         alone = len(arrays) == 1 and arrays[0].flags.carray  # a large image is then not copied
         return self.xp.asarray(arrays[0][None] if alone else np.stack(arrays))
 
+    def constant(self, array: np.ndarray) -> Array:
+        """Return a small table of integers or float32 on the device, where a GPU keeps it."""
+        return self.xp.asarray(array)
+
     def download(self, array: Array) -> np.ndarray:
         """Return a device array as a host array."""
         return array
@@ -271,9 +275,9 @@ class Backend:
             last = surround.shape[axis] - 1
             position = np.minimum(np.arange(centre.shape[axis]) / factor, last)
             below = position.astype(np.int64)
-            fraction = xp.asarray((position - below).astype(np.float32))
-            low = xp.take(surround, xp.asarray(below), axis=axis)
-            high = xp.take(surround, xp.asarray(np.minimum(below + 1, last)), axis=axis)
+            fraction = self.constant((position - below).astype(np.float32))
+            low = xp.take(surround, self.constant(below), axis=axis)
+            high = xp.take(surround, self.constant(np.minimum(below + 1, last)), axis=axis)
             surround = low + (high - low) * (fraction[:, None] if axis == -2 else fraction)
         return centre - surround
 
@@ -291,7 +295,7 @@ class Backend:
 
     def cell_means(self, maps: Array) -> Array:
         """Return the mean absolute value in each cell of a 4 x 4 grid: (..., 4, 4)."""
-        down, across = (self.xp.asarray(_cell_weights(length)) for length in maps.shape[-2:])
+        down, across = (self.constant(_cell_weights(length)) for length in maps.shape[-2:])
         return down @ self.xp.abs(maps) @ across.T
 
     def oriented_cell_means(self, planes: Array, taps: np.ndarray) -> Array:
@@ -307,7 +311,7 @@ class Backend:
             while reach < radius:
                 step = min(max(reach, 1), radius - reach)
                 before, after = (
-                    xp.take(maps, xp.asarray(np.clip(cells + shift, 0, cells[-1])), axis=axis)
+                    xp.take(maps, self.constant(np.clip(cells + shift, 0, cells[-1])), axis=axis)
                     for shift in (-step, step)
                 )
                 maps = xp.maximum(before, after if reach else xp.maximum(maps, after))

@@ -67,6 +67,7 @@ class Classifier:
     support: np.ndarray  # the blocks' rows that are support vectors, or the ridge's landmarks
     solution: Svm | Ridge
     hyperparameters: Hyperparameters
+    weights: tuple[float, ...] = ()  # on each block's squared distances, if they are not all 1
 
     @property
     def route(self) -> str:
@@ -76,6 +77,26 @@ class Classifier:
         """Drop the training rows that scoring does not need. The blocks are no longer shared."""
         blocks = tuple(replace(block, vectors=block.vectors[self.support]) for block in self.blocks)
         return replace(self, blocks=blocks, support=np.arange(len(self.support)))
+
+    def on_pool(self, pool: tuple[Block, ...], rows: np.ndarray) -> "Classifier":
+        """Return the same classifier in terms of blocks whose `rows` are its training rows.
+
+        Classifiers of different rows can then share their distances. Both kinds of block must have
+        block scaling, under which their distances differ only by a factor.
+        """
+        weights = tuple(
+            float(own.scaling.gain[0] / (shared.scaling.gain[0] or 1)) ** 2
+            for own, shared in zip(self.blocks, pool, strict=True)
+        )
+        return replace(self, blocks=pool, support=rows[self.support], weights=weights)
+
+    def kernel(self, distances: Mapping[Block, np.ndarray]) -> np.ndarray:
+        """Return the kernel with the support vectors, from the distances to each block's rows."""
+        terms = [distances[block].take(self.support, axis=1) for block in self.blocks]
+        for term, weight in zip(terms, self.weights, strict=False):
+            term *= weight
+        total = reduce(np.add, terms)
+        return gaussian(total, self.hyperparameters.gamma, total.dtype.type, out=total)
 
 
 class _SharedDistances:
@@ -205,11 +226,8 @@ def class_probabilities(
     def fill(rows: slice) -> None:
         parts = {b: to_vectors[b](b.scale(values, rows).astype(dtype, copy=False)) for b in blocks}
         for classifier, result in zip(classifiers, results, strict=True):
-            chosen = classifier.hyperparameters
-            distances = reduce(np.add, (parts[block] for block in classifier.blocks))
-            kernel = gaussian(distances.take(classifier.support, axis=1), chosen.gamma, dtype)
-            scores = classifier.solution.scores(kernel)
-            result[rows] = softmax(scores, chosen.inverse_temperature)
+            scores = classifier.solution.scores(classifier.kernel(parts))
+            result[rows] = softmax(scores, classifier.hyperparameters.inverse_temperature)
 
     list(by_rows(fill, count, jobs, row_bytes=row_bytes))
     return results

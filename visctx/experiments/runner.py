@@ -3,17 +3,24 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from visctx import progress
 from visctx.backend import select
-from visctx.classify.classifier import EXACT_ROWS, Block, class_probabilities, fit_classifiers
-from visctx.classify.scaling import SCALINGS, min_max
+from visctx.classify.classifier import (
+    EXACT_ROWS,
+    Block,
+    Classifier,
+    class_probabilities,
+    fit_classifiers,
+)
+from visctx.classify.scaling import SCALINGS, Scaling, block_scaling, min_max
 from visctx.classify.search import SEARCH_ROWS, Hyperparameters
 from visctx.errors import InputError
 from visctx.experiments.design import SHUFFLED_TRAINING, TrainingCondition, Variant
@@ -23,7 +30,7 @@ from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 4  # part of the cache key: raise it when training or the entries change
+_VERSION = 5  # part of the cache key: raise it when training or the entries change
 _LONG_RUN = 2000  # rows from which an estimate is worth its own time
 # A rough price of LIBSVM's work per pair of rows, in operations of a matrix product.
 _FIT_COST, _FITS_PER_SEARCH = 2000, 50
@@ -43,6 +50,11 @@ class _Draw(NamedTuple):
     p_context: int
     variant: Variant
     number: int
+
+
+def _blocks(values: dict[str, np.ndarray], scale: Callable[..., Scaling]) -> dict[str, Block]:
+    """With a block per feature, the feature sets that have it share its distances."""
+    return {name: Block.of(values, {name: scale(own)}) for name, own in values.items()}
 
 
 class Runner:
@@ -78,34 +90,72 @@ class Runner:
             self._announce_time()
         self.features.extract()
         with progress.task("Training and testing", len(self._pairs)) as advance:
-            for draw in self._pairs:
-                keys = self._cache_keys(draw)
-                answers = self._read_answers(keys)
-                if missing := [pair for pair in self._pairs[draw] if pair not in answers]:
-                    answers |= self._train_and_test(draw, missing, keys)
-                for pair, probabilities in answers.items():
-                    outcome = self.outcomes[pair]
-                    outcome.predicted.append(probabilities.argmax(axis=1).astype(np.int16))
-                    if draw.number < self.kept_draws:
-                        outcome.probabilities.append(probabilities)
-                advance(1)
+            for _, same_condition in groupby(self._pairs, key=lambda draw: draw[:2]):
+                draws = list(same_condition)
+                self._run_draws(draws)
+                advance(len(draws))
+
+    def _run_draws(self, draws: list[_Draw]) -> None:
+        """Add the outcomes of draws of one condition, from the cache or else by training."""
+        keys = {draw: self._cache_keys(draw) for draw in draws}
+        answers = {draw: self._read_answers(keys[draw]) for draw in draws}
+        missing = [(d, pair) for d in draws for pair in self._pairs[d] if pair not in answers[d]]
+        for draw, pair, probabilities in self._train_and_test(missing) if missing else ():
+            answers[draw][pair] = probabilities
+            if (store := self.features.engine.cache) and (key := keys[draw].get(pair)):
+                meta = {"hyperparameters": asdict(self.hyperparameters[pair[0]])}
+                store.write("trials", key, meta, {"probabilities": probabilities})
+        for draw in draws:
+            for pair, probabilities in answers[draw].items():
+                outcome = self.outcomes[pair]
+                outcome.predicted.append(probabilities.argmax(axis=1).astype(np.int16))
+                if draw.number < self.kept_draws:
+                    outcome.probabilities.append(probabilities)
 
     def _rows(self, draw: _Draw) -> np.ndarray:
         return self.design.draw(draw.p_context, draw.number)
 
     def _train_and_test(
-        self, draw: _Draw, pairs: list[Pair], keys: dict[Pair, str]
-    ) -> dict[Pair, np.ndarray]:
-        """Return each pair's probabilities, and write them to the cache under its key."""
+        self, wanted: list[tuple[_Draw, Pair]]
+    ) -> Iterator[tuple[_Draw, Pair, np.ndarray]]:
+        """Yield the probabilities for each of these pairs, whose draws are of one condition."""
+        engine, pool_rows = self.features.engine, self.design.training_rows
+        trainings = list(dict.fromkeys(training for _, (training, _) in wanted))
+        # The draws take their rows from one pool, so the distances to it serve them all.
+        pool = {}
+        if self._shares_pool(wanted[0][0]):
+            pool = _blocks(self.features.values(trainings, pool_rows), block_scaling)
+        classifiers = {}
+        for draw in dict.fromkeys(draw for draw, _ in wanted):
+            for training, classifier in zip(trainings, self._train(draw, trainings), strict=True):
+                self.hyperparameters[training] = classifier.hyperparameters
+                if pool:
+                    blocks = tuple(pool[name] for name in training.features)
+                    classifier = classifier.on_pool(
+                        blocks, pool_rows.searchsorted(self._rows(draw))
+                    )
+                classifiers[draw, training] = classifier
+        for test in dict.fromkeys(test for _, (_, test) in wanted):
+            tested = [(draw, training) for draw, (training, own) in wanted if own == test]
+            results = class_probabilities(
+                [classifiers[key] for key in tested],
+                self.features.values([training for _, training in tested], test),
+                jobs=engine.jobs,
+                backend=select(engine.device),
+                dtype=np.float32,
+            )
+            for (draw, training), probabilities in zip(tested, results, strict=True):
+                yield draw, (training, test), probabilities
+
+    def _shares_pool(self, draw: _Draw) -> bool:
+        return 0 < draw.p_context < 100 and self.scaling == "block"
+
+    def _train(self, draw: _Draw, trainings: list[TrainingCondition]) -> list[Classifier]:
         design, engine, rows = self.design, self.features.engine, self._rows(draw)
-        backend = select(engine.device)
-        trainings = list(dict.fromkeys(training for training, _ in pairs))
-        scale = min_max if draw.variant == "min-max" else SCALINGS[self.scaling]
         shuffled = draw.variant == "shuffled"
         values = self.features.values(trainings, SHUFFLED_TRAINING if shuffled else rows)
-        # With a block per feature, the feature sets that have it share its distances.
-        blocks = {name: Block.of(values, {name: scale(own)}) for name, own in values.items()}
-        fitted = fit_classifiers(
+        blocks = _blocks(values, min_max if draw.variant == "min-max" else SCALINGS[self.scaling])
+        return fit_classifiers(
             [tuple(blocks[name] for name in training.features) for training in trainings],
             design.labels[rows],
             design.groups[rows],
@@ -113,25 +163,8 @@ class Runner:
             known=[self.hyperparameters.get(training) for training in trainings],
             seed=design.seed,
             jobs=engine.jobs,
-            backend=backend,
+            backend=select(engine.device),
         )
-        classifiers, answers = dict(zip(trainings, fitted, strict=True)), {}
-        for test in dict.fromkeys(test for _, test in pairs):
-            tested = [training for training, other in pairs if other == test]
-            results = class_probabilities(
-                [classifiers[training] for training in tested],
-                self.features.values(tested, test),
-                jobs=engine.jobs,
-                backend=backend,
-                dtype=np.float32,
-            )
-            for training, probabilities in zip(tested, results, strict=True):
-                answers[training, test] = probabilities
-                chosen = self.hyperparameters[training] = classifiers[training].hyperparameters
-                if engine.cache and (key := keys.get((training, test))):
-                    meta = {"hyperparameters": asdict(chosen)}
-                    engine.cache.write("trials", key, meta, {"probabilities": probabilities})
-        return answers
 
     def _cache_keys(self, draw: _Draw) -> dict[Pair, str]:
         """Return the key of each pair of a draw whose features can be cached."""
@@ -165,6 +198,8 @@ class Runner:
             for name in {name for training, _ in new for name in training.features}:
                 tests = {test for training, test in new if name in training.features}
                 tested = sum(len(self.design.rows(test)) for test in tests)
+                if self._shares_pool(draw):  # it has twice the rows, and serves all draws
+                    tested *= 0 if draw.number else 2
                 operations += rows * (2 * tested + rows) * widths[name]
             searched = 0 if draw.number else _FITS_PER_SEARCH * min(rows, SEARCH_ROWS) ** 2
             operations += len({training for training, _ in new}) * _FIT_COST * (rows**2 + searched)

@@ -17,13 +17,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from visctx.backend.compiling import inlined, tuned
 from visctx.backend.cpu.dft import dft
 from visctx.backend.cpu.simd import (
     LANES,
     aligned_zeros,
+    first_lane,
     fma,
     lane_sum,
     lanes_less,
@@ -45,7 +45,7 @@ _BLANK = np.float32(1e-11)  # a window with no more energy than this holds only 
 
 
 class Patches(NamedTuple):
-    """Patches of one size by ascending norm, so that a block's rounding error suits them all."""
+    """Distinct patches of one size. They go by norm, so that one error bound suits a block."""
 
     values: np.ndarray  # (count, side, side, channel), with zeros to fill the last block
     norms: np.ndarray  # (count,): |P|^2
@@ -55,12 +55,13 @@ class Patches(NamedTuple):
 
 def arrange(patches: np.ndarray) -> Patches:
     """Convert (count, 4, side, side) patches to the form that `min_distances` takes."""
-    filled = np.pad(patches, [(0, -len(patches) % _BLOCK), (0, 0), (0, 0), (0, 0)])
+    distinct, inverse = np.unique(patches, axis=0, return_inverse=True)  # many are blank
+    filled = np.pad(distinct, [(0, -len(distinct) % _BLOCK), (0, 0), (0, 0), (0, 0)])
     norms = (filled**2).sum(axis=(1, 2, 3))
     order = np.argsort(norms, kind="stable")
     blocks = np.moveaxis(-2 * filled[order].reshape(-1, _BLOCK, *patches.shape[1:]), 1, -1)
-    values = filled[order].transpose(0, 2, 3, 1)
-    return Patches(values.copy(), norms[order], blocks.copy(), np.argsort(order)[: len(patches)])
+    values, places = filled[order].transpose(0, 2, 3, 1), np.argsort(order)[inverse.ravel()]
+    return Patches(values.copy(), norms[order], blocks.copy(), places)
 
 
 def min_distances(bands: PaddedBands, patches: Patches) -> np.ndarray:
@@ -244,7 +245,7 @@ def _keep_nearest(
             for x in range(columns):
                 lanes = lanes_less(load(line, x * _BLOCK, _BLOCK) + energies[y, x], limit)
                 while lanes:
-                    patch = first + trailing_zeros(lanes)
+                    patch = first + first_lane(lanes)
                     window = start + y * pitch + x * CHANNELS
                     distance = _distance(cells, window, pitch, patches.values[patch])
                     least[patch] = min(least[patch], distance)

@@ -187,6 +187,12 @@ def lanes_less(typing, left, right):
 
 
 @intrinsic
+def first_lane(typing, lanes):
+    """Return the lowest set bit of a result of `lanes_less`."""
+    return lanes(lanes), lambda context, builder, _, args: builder.cttz(*args, cgutils.true_bit)
+
+
+@intrinsic
 def lane_sum(typing, vector):
     """Return the sum of all lanes, added pairwise in a fixed order."""
 

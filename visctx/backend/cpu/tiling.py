@@ -111,7 +111,7 @@ def _bounds(marked: np.ndarray) -> Box:
     if not marked.any():
         return range(0), range(0)
     anywhere = marked.any(axis=0).reshape(marked.shape[1], -1)
-    rows, columns = anywhere.any(axis=1).nonzero()[0], anywhere.any(axis=0).nonzero()[0] // 4
+    rows, columns = np.flatnonzero(anywhere.any(axis=1)), np.flatnonzero(anywhere.any(axis=0)) // 4
     return range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)
 
 

@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 _STREAMS = 3  # batches in flight: one uploads and one downloads while another computes
 _LARGEST_BATCH = 2**24  # pixels; a limit for GPUs with much free memory
 _THREADS_PER_BLOCK = 256
-_RUN = 8  # adjacent cells that one thread of `min_distance` matches at once
+_RUN = 16  # adjacent cells that one thread of `min_distance` matches at once
+_WARP = 32  # threads that run in step
 # CuPy's own pool raises a MemoryError. The runtime, the driver, cuBLAS and cuFFT report a status.
 _OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED")
 
@@ -35,7 +36,7 @@ _OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|
 def kernel_source(patch_side: int = 1) -> str:
     """Return the CUDA source for one patch size, a constant so that loops over it unroll."""
     text = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
-    return f"#define SIDE {patch_side}\n#define RUN {_RUN}\n{text}"
+    return f"#define SIDE {patch_side}\n#define RUN {_RUN}\n#define WARP {_WARP}\n{text}"
 
 
 class CudaBackend(Backend):
@@ -54,6 +55,9 @@ class CudaBackend(Backend):
         self._largest_batch = _LARGEST_BATCH
         self._gathering_streams, self._unreported = threading.Lock(), iter([True])
         self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
+        self._constants: dict[
+            tuple, Array
+        ] = {}  # never dropped, since any stream may be reading one
         self._streams: SimpleQueue[Any] = SimpleQueue()
         for _ in range(_STREAMS):
             self._streams.put(xp.cuda.Stream())
@@ -146,6 +150,12 @@ class CudaBackend(Backend):
             self.xp.cuda.get_current_stream().synchronize()
         return uploaded
 
+    def constant(self, array: np.ndarray) -> Array:
+        key = array.tobytes(), array.dtype, array.shape
+        if key not in self._constants:
+            self._constants.setdefault(key, self._upload_shared(array))
+        return self._constants[key]
+
     def prepare_filters(self, filters: Sequence[np.ndarray]) -> Any:
         return FoldedBank(*map(self._upload_shared, fold_bank(filters)))
 
@@ -168,18 +178,21 @@ class CudaBackend(Backend):
         return bands
 
     def prepare_patches(self, patches: np.ndarray) -> Any:
-        return self._upload_shared(patches.transpose(1, 2, 3, 0))
+        filled = np.pad(patches, [(0, -len(patches) % _WARP), (0, 0), (0, 0), (0, 0)])
+        groups = np.moveaxis(filled.reshape(-1, _WARP, *patches.shape[1:]), 1, -1)
+        return self._upload_shared(groups), len(patches)
 
-    def _match_set(self, bands: Sequence[Array], patches: Array) -> Array:
-        side, count = patches.shape[2:]
+    def _match_set(self, bands: Sequence[Array], patches: Any) -> Array:
+        groups, count = patches
+        side = groups.shape[2]
         least = self.xp.full((len(bands[0]), count), np.inf, np.float32)
         for band in bands:
             images, _, rows, columns = band.shape
             before, after = (side - 1) // 2, side // 2
             padded = self.xp.pad(band, ((0, 0), (0, 0), (before, after), (before, after + _RUN)))
-            threads = images * rows * math.ceil(columns / _RUN) * count
-            shape = rows, columns, padded.shape[-1]
-            self._launch("min_distance", threads, padded, *shape, patches, count, least, side=side)
+            threads = len(groups) * images * rows * math.ceil(columns / _RUN) * _WARP
+            shape = images, rows, columns, padded.shape[-1]
+            self._launch("min_distance", threads, padded, *shape, groups, count, least, side=side)
         return least
 
     def blur(self, planes: Array, step: int = 1) -> Array:
@@ -198,7 +211,7 @@ class CudaBackend(Backend):
     def oriented_energy(self, planes: Array, taps: np.ndarray) -> Array:
         *batch, height, width = planes.shape
         maps = self.xp.empty((*batch, 4, height, width), np.float32)
-        real_taps = self.xp.asarray(np.ascontiguousarray(taps, np.complex64).view(np.float32))
+        real_taps = self.constant(np.ascontiguousarray(taps, np.complex64).view(np.float32))
         high_pass = planes - self.blur(planes)
         self._launch("oriented_energy", planes.size, high_pass, height, width, real_taps, maps)
         return maps

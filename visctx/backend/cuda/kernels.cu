@@ -2,7 +2,7 @@
 //
 // Each thread computes its own outputs, with no shared memory and no barrier, so the tests can run
 // the same source thread by thread on a CPU. All arrays are C-contiguous. `kernel_source` defines
-// SIDE, the side of a patch, and RUN.
+// SIDE, the side of a patch, RUN and WARP.
 
 #define KERNEL extern "C" __global__ void
 #define THIS_THREAD                                                    \
@@ -67,21 +67,30 @@ KERNEL oriented_energy(long long threads, const float *high_pass, int height, in
   THIS_THREAD;
   int x = unravel(index, width), y = unravel(index, height);
   const float *plane = high_pass + index * height * width;
-  for (int angle = 0; angle < 4; ++angle) {
-    const float *down = taps + 36 * angle + 8, *across = down + 18;  // the two centre taps
-    float re = 0, im = 0;
-    for (int dy = max(-4, -y); dy <= min(4, height - 1 - y); ++dy) {
+  float re[4] = {0}, im[4] = {0};
+#pragma unroll
+  for (int dy = -4; dy <= 4; ++dy) {
+    if (y + dy < 0 || y + dy >= height) continue;
+    const float *row = plane + (long long)(y + dy) * width + x;
+    float values[9];  // each is loaded once for all angles
+#pragma unroll
+    for (int dx = -4; dx <= 4; ++dx) values[dx + 4] = x + dx >= 0 && x + dx < width ? row[dx] : 0;
+#pragma unroll
+    for (int angle = 0; angle < 4; ++angle) {
+      const float *down = taps + 36 * angle + 2 * (dy + 4), *across = taps + 36 * angle + 18;
       float row_re = 0, row_im = 0;
-      for (int dx = max(-4, -x); dx <= min(4, width - 1 - x); ++dx) {
-        float value = plane[(long long)(y + dy) * width + x + dx];
-        row_re += value * across[2 * dx];
-        row_im += value * across[2 * dx + 1];
+#pragma unroll
+      for (int k = 0; k < 9; ++k) {
+        row_re += values[k] * across[2 * k];
+        row_im += values[k] * across[2 * k + 1];
       }
-      re += row_re * down[2 * dy] - row_im * down[2 * dy + 1];
-      im += row_re * down[2 * dy + 1] + row_im * down[2 * dy];
+      re[angle] += row_re * down[0] - row_im * down[1];
+      im[angle] += row_re * down[1] + row_im * down[0];
     }
-    maps[((4 * index + angle) * height + y) * width + x] = sqrtf(re * re + im * im);
   }
+#pragma unroll
+  for (int k = 0; k < 4; ++k)
+    maps[((4 * index + k) * height + y) * width + x] = sqrtf(re[k] * re[k] + im[k] * im[k]);
 }
 
 // The sum of a window, from an integral image. That image overflows at 32 bits, but the sum is exact
@@ -102,28 +111,28 @@ KERNEL correlate_band(long long threads, const unsigned char *grey, const unsign
   THIS_THREAD;
   long long at = index;
   int x = unravel(index, width), y = unravel(index, height);
-  float best[4] = {0, 0, 0, 0};
+  int room = min(min(x, y) - 1, min(width - x, height - y) - 1);  // the largest radius that fits
+  int points = max(radii[0] <= room ? counts[0] : 0, radii[1] <= room ? counts[1] : 0);
+  float folded[2][4] = {{0}}, best[4] = {0};
+  for (int point = 0; point < points; ++point) {
+    int a = offsets[2 * point], b = offsets[2 * point + 1];
+    int falling = grey[at + a * width + b] + grey[at - a * width - b];
+    int rising = grey[at + a * width - b] + grey[at - a * width + b];
+    int steep_falling = grey[at + b * width + a] + grey[at - b * width - a];
+    int steep_rising = grey[at + b * width - a] + grey[at - b * width + a];
+    int shallow = falling + rising, steep = steep_falling + steep_rising;
+    float total = shallow + steep, axial = shallow - steep;
+    float folds[4] = {total, axial, total, (float)(falling - rising + steep_falling - steep_rising)};
+#pragma unroll
+    for (int k = 0; k < 8; ++k) folded[k / 4][k % 4] += weights[8 * point + k] * folds[k % 4];
+  }
+#pragma unroll
   for (int scale = 0; scale < 2; ++scale) {
-    int radius = radii[scale];
-    if (min(x, y) <= radius || x >= width - radius || y >= height - radius) continue;
-    float folded[4] = {0, 0, 0, 0};
-    for (int point = 0; point < counts[scale]; ++point) {
-      int a = offsets[2 * point], b = offsets[2 * point + 1];
-      int falling = grey[at + a * width + b] + grey[at - a * width - b];
-      int rising = grey[at + a * width - b] + grey[at - a * width + b];
-      int steep_falling = grey[at + b * width + a] + grey[at - b * width - a];
-      int steep_rising = grey[at + b * width - a] + grey[at - b * width + a];
-      float shallow = falling + rising, steep = steep_falling + steep_rising;
-      const float *weight = weights + 8 * point + 4 * scale;
-      folded[0] += weight[0] * (shallow + steep);
-      folded[1] += weight[1] * (shallow - steep);
-      folded[2] += weight[2] * (shallow + steep);
-      folded[3] += weight[3] * (falling - rising + steep_falling - steep_rising);
-    }
-    float total = window_sum(sums + at, radius, width);
-    float gain = 1 / sqrtf(fmaxf(window_sum(squares + at, radius, width), 1));
-    float responses[4] = {folded[0] + folded[1], folded[2] + folded[3], folded[0] - folded[1],
-                          folded[2] - folded[3]};
+    if (radii[scale] > room) continue;
+    const float *own = folded[scale];
+    float total = window_sum(sums + at, radii[scale], width);
+    float gain = 1 / sqrtf(fmaxf(window_sum(squares + at, radii[scale], width), 1));
+    float responses[4] = {own[0] + own[1], own[2] + own[3], own[0] - own[1], own[2] - own[3]};
     for (int k = 0; k < 4; ++k)
       best[k] = fmaxf(best[k], gain * fabsf(responses[k] + total * outside[4 * scale + k]));
   }
@@ -146,34 +155,58 @@ KERNEL max_pool(long long threads, const float *maps, int height, int width, int
 }
 
 // Plain form: `Backend.min_distances`, for one band and one patch size.
-// One thread matches one patch at RUN adjacent cells of a row, and lowers the patch's entry in
-// `least` atomically. It sums squared differences directly, so there is no cancellation error to
-// correct. The threads of a warp share their cells and read consecutive patches from `patches`,
-// which is (4, SIDE, SIDE, count). `padded` is the band with SIDE - 1 more rows, and `pitch` columns.
-KERNEL min_distance(long long threads, const float *padded, int rows, int columns, int pitch,
-                    const float *patches, int count, int *least) {
+// One thread ranks RUN adjacent cells of a row for one patch by |Z|^2 - 2 Z.P, which takes one
+// multiply-add per term. It measures the best again directly, so that there is no cancellation
+// error, and lowers the patch's entry in `least` atomically.
+//
+// The threads of a warp share their cells. All warps that run together share one group of WARP
+// patches, which so stays in the first-level cache. `patches` is (groups, 4, SIDE, SIDE, WARP), and
+// `padded` is the band with SIDE - 1 more rows, and `pitch` columns.
+KERNEL min_distance(long long threads, const float *padded, int images, int rows, int columns,
+                    int pitch, const float *patches, int count, int *least) {
   THIS_THREAD;
-  int patch = unravel(index, count), left = RUN * unravel(index, (columns + RUN - 1) / RUN);
-  int top = unravel(index, rows);
-  float distance[RUN] = {0};
-  for (int channel = 0; channel < 4; ++channel) {
-    for (int y = 0; y < SIDE; ++y) {
-      const float *row = padded + ((4 * index + channel) * (rows + SIDE - 1) + top + y) * pitch + left;
-      const float *values = patches + (long long)(channel * SIDE + y) * SIDE * count + patch;
-      float cells[RUN + SIDE - 1];
+  int lane = unravel(index, WARP), left = RUN * unravel(index, (columns + RUN - 1) / RUN);
+  int top = unravel(index, rows), image = unravel(index, images), patch = index * WARP + lane;
+  if (patch >= count) return;
+  long long plane = (long long)(rows + SIDE - 1) * pitch;
+  padded += 4 * image * plane + (long long)top * pitch + left;
+  patches += index * 4 * SIDE * SIDE * WARP + lane;
+
+  float products[RUN] = {0}, squares[RUN + SIDE - 1] = {0};
+  for (int line = 0; line < 4 * SIDE; ++line) {  // each row of each channel
+    const float *row = padded + line / SIDE * plane + line % SIDE * pitch;
+    float cells[RUN + SIDE - 1];
 #pragma unroll
-      for (int x = 0; x < RUN + SIDE - 1; ++x) cells[x] = row[x];
+    for (int x = 0; x < RUN + SIDE - 1; ++x) {
+      cells[x] = row[x];
+      squares[x] += cells[x] * cells[x];
+    }
 #pragma unroll
-      for (int x = 0; x < SIDE; ++x) {
-        float value = values[x * count];
+    for (int x = 0; x < SIDE; ++x) {
+      float value = patches[(line * SIDE + x) * WARP];
 #pragma unroll
-        for (int k = 0; k < RUN; ++k) distance[k] += (cells[x + k] - value) * (cells[x + k] - value);
-      }
+      for (int k = 0; k < RUN; ++k) products[k] += cells[x + k] * value;
     }
   }
-  float best = distance[0];
+  int nearest = 0;
+  float lowest = 0;
 #pragma unroll
-  for (int k = 1; k < RUN; ++k) best = left + k < columns ? fminf(best, distance[k]) : best;
+  for (int k = 0; k < RUN; ++k) {
+    float rank = -2 * products[k];
+#pragma unroll
+    for (int x = 0; x < SIDE; ++x) rank += squares[k + x];
+    if (k == 0 || (left + k < columns && rank < lowest)) nearest = k, lowest = rank;
+  }
+
+  float distance = 0;
+  for (int line = 0; line < 4 * SIDE; ++line) {
+    const float *row = padded + line / SIDE * plane + line % SIDE * pitch + nearest;
+#pragma unroll
+    for (int x = 0; x < SIDE; ++x) {
+      float difference = row[x] - patches[(line * SIDE + x) * WARP];
+      distance += difference * difference;
+    }
+  }
   // Non-negative floats have the same order as their bit patterns, so an integer minimum serves.
-  atomicMin(least + index * count + patch, __float_as_int(best));
+  atomicMin(least + (long long)image * count + patch, __float_as_int(distance));
 }
