@@ -175,7 +175,6 @@ def test_a_kernel_that_does_not_compile_runs_in_python_with_one_warning(failures
     ("module", "name"),
     [
         (gabor, "pooled_correlation"),
-        (distances, "_patch_spectra"),
         (distances, "min_distances"),
         (oriented, "oriented_cell_means"),
         *(

@@ -99,7 +99,7 @@ def test_nothing_new_reaches_the_dictionary_the_scaler_the_choice_of_c_or_the_sv
 def test_an_interrupted_study_trains_only_what_is_left_and_gives_the_same(dataset, monkeypatch):
     fit, draws = runner.fit_classifiers, []
 
-    def run(stop_after=None, **settings):
+    def run(stop_after=None, study=SMALL, **settings):
         def counted(*arguments, **options):
             if len(draws) == stop_after:
                 raise KeyboardInterrupt
@@ -109,7 +109,7 @@ def test_an_interrupted_study_trains_only_what_is_left_and_gives_the_same(datase
         draws.clear()
         monkeypatch.setattr(runner, "fit_classifiers", counted)
         engine = visctx.Engine(**settings)
-        summary = visctx.run_study(dataset, SMALL, engine=engine).to_dict()
+        summary = visctx.run_study(dataset, study, engine=engine).to_dict()
         return summary, len(draws), engine.tally["computed"]
 
     expected, all_draws, computed = run(cache=None)
@@ -118,8 +118,9 @@ def test_an_interrupted_study_trains_only_what_is_left_and_gives_the_same(datase
 
     assert all_draws == 4 and computed > 0
     assert run(jobs=2) == (expected, 2, 0)  # both draws of the condition that was cut short
-    assert None not in draws[0]  # the last draw takes its hyperparameters from the cache
     assert run() == (expected, 0, 0)
+    assert run(study=replace(SMALL, draws=3))[1:] == (1, 0)
+    assert None not in draws[0]  # a further draw takes its hyperparameters from the cache
 
 
 def test_the_whole_report(dataset, cli, tmp_path):
