@@ -19,7 +19,6 @@ import cv2
 import numpy as np
 from scipy.io import savemat
 from skimage import data
-from threadpoolctl import threadpool_limits
 
 import visctx
 from visctx.backend import Backend, select
@@ -83,30 +82,6 @@ def pytorch_hmax(folder, patches, device):
     return run
 
 
-def peak_rate():
-    """Return the operations per second of float32 matrix products on one core."""
-    square, best = np.ones((2048, 2048), np.float32), np.inf
-    with threadpool_limits(1):
-        for _ in range(ROUNDS):
-            start = time.perf_counter()
-            square @ square
-            best = min(best, time.perf_counter() - start)
-    return 2 * 2048**3 / best
-
-
-def hmax_operations(hmax, image):
-    """Count the additions and multiplications that the CPU kernels do in S1 and in S2."""
-    shapes, s2 = np.array([band.shape[1:] for band in hmax.c1(image)]), 0
-    for patches in hmax.patches_:
-        tiles = np.ceil(shapes / (33 - patches.shape[-1]))  # down and across, in each band
-        # Per pair of patches: 32 operations per frequency, and 592 per 32-point transform.
-        transforms = 32 * tiles.prod(axis=1) + shapes[:, 0] * tiles[:, 1]
-        s2 += len(patches) / 2 * (1024 * 32 * tiles.prod(axis=1) + 592 * transforms).sum()
-    # Per pixel: 8 operations per folded point of each scale, and 11 to fold each distinct point.
-    s1 = image.shape[0] * image.shape[1] * (8 * 1057 + 11 * 152)
-    return s1, s2
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path, help="a folder; by default scikit-image's")
@@ -141,14 +116,7 @@ def main():
         print(
             f"Largest difference from the peer: {(abs(peer(same) - ours) / (1 + ours)).max():.1e}"
         )
-    times = compare("HMAX, 256 x 256, 1,000 patches", candidates)
-    c1_time, peak = times["  of which S1 and C1"], peak_rate()
-    s1, s2 = hmax_operations(hmax, tight[0])
-    rates = 1000 * s1 / c1_time, 1000 * s2 / (times["visctx, 1 core"] - c1_time)
-    print(
-        f"  matrix products reach {peak / 1e9:.0f} GFLOP/s on one core; "
-        f"S1 {rates[0] / peak:.0%} of that, S2 {rates[1] / peak:.0%}"
-    )
+    compare("HMAX, 256 x 256, 1,000 patches", candidates)
 
     compare(
         "Gist, 512 x 512",

@@ -131,6 +131,7 @@ using std::abs; using std::max; using std::min;
 #define __global__
 #define __device__
 static thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx;
+struct float4 { float x, y, z, w; };
 static int __float_as_int(float value) { int bits; std::memcpy(&bits, &value, 4); return bits; }
 static void atomicMin(int *at, int value) { *at = min(*at, value); }
 template <class... A, std::size_t... K>
@@ -201,6 +202,7 @@ def stand_in(free_bytes=2**28):
         CUPY and CUPY.cuda,
         Device=Device,
         Stream=Stream,
+        alloc_pinned_memory=bytearray,
         get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
         runtime=Namespace(
             None,

@@ -33,7 +33,7 @@ def compete(maps: Array, backend: Backend) -> Array:
 
     def blurred(values: Array, share: float) -> Array:
         deviation = share * max(height, width)
-        down, across = (xp.asarray(_gaussian(length, deviation)) for length in (height, width))
+        down, across = (backend.constant(_gaussian(side, deviation)) for side in (height, width))
         return down @ (values.reshape(-1, width) @ across.T).reshape(values.shape)
 
     maps = 10 * maps / xp.maximum(maps.max(axis=plane, keepdims=True), 1)

@@ -53,7 +53,8 @@ def across_scale_sums(contrasts: list[Array], backend: Backend) -> Array:
         on_and_off = xp.maximum(xp.stack([contrast, -contrast]), 0)
         pairs.append(early.to_map_level(on_and_off, backend, level=centre))
     maps = xp.stack(pairs)  # (6 pairs, on or off, n, channels, rows, columns)
-    maps = maps * xp.asarray(np.outer(*map(_taper, maps.shape[-2:])))
+    down, across = (backend.constant(_taper(side)) for side in maps.shape[-2:])
+    maps = maps * (down[:, None] * across)
     floor = xp.maximum(maps.max(axis=(1, -2, -1), keepdims=True), 1)
     return normalise(maps, backend, floor=floor).sum(axis=(0, 1))
 

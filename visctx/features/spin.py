@@ -9,8 +9,8 @@ from visctx.features.extractor import Extractor, Layer
 from visctx.features.gist import MAP_NAMES, gist
 
 _LARGEST_SIDE = 256  # pixels
-_RANKS = [0, 2, 5, 7]  # the order statistics that are kept, of the eight rotations
-_HARMONICS = [0, 2, 4]  # the Fourier coefficients that are kept, in cycles per full turn
+_RANKS = np.array([0, 2, 5, 7])  # the order statistics that are kept, of the eight rotations
+_HARMONICS = np.array([0, 2, 4])  # the Fourier coefficients that are kept, in cycles per full turn
 # A quarter turn exchanges the maps of 0 and 90 degrees, and those of 45 and 135.
 _QUARTER_TURN_MAPS = np.r_[8:16, 0:8, 16 : len(MAP_NAMES)]
 
@@ -21,12 +21,12 @@ def spin(pairs: Array, backend: Backend) -> Array:
     grids = [xp.sqrt(gist(pairs, backend)).reshape(n, 2, len(MAP_NAMES), 4, 4)]
     # The other six rotations need no new Gist: a quarter turn only permutes its maps and cells.
     for _ in range(3):
-        permuted = xp.take(grids[-1], xp.asarray(_QUARTER_TURN_MAPS), axis=2)
+        permuted = xp.take(grids[-1], backend.constant(_QUARTER_TURN_MAPS), axis=2)
         grids.append(xp.rot90(permuted, axes=(3, 4)))
     # One quadrant is enough, since the rotations bring each of the other three to it.
     rotations = xp.concatenate(grids, axis=1)[..., :2, :2]
-    ranked = xp.take(xp.sort(rotations, axis=1), xp.asarray(_RANKS), axis=1)
-    harmonics = xp.take(xp.fft.rfft(rotations, axis=1), xp.asarray(_HARMONICS), axis=1)
+    ranked = xp.take(xp.sort(rotations, axis=1), backend.constant(_RANKS), axis=1)
+    harmonics = xp.take(xp.fft.rfft(rotations, axis=1), backend.constant(_HARMONICS), axis=1)
     values = xp.concatenate([ranked, xp.sqrt(xp.abs(harmonics))], axis=1)
     return values.reshape(n, -1).astype(np.float32)
 

@@ -55,9 +55,8 @@ class CudaBackend(Backend):
         self._largest_batch = _LARGEST_BATCH
         self._gathering_streams, self._unreported = threading.Lock(), iter([True])
         self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
-        self._constants: dict[
-            tuple, Array
-        ] = {}  # never dropped, since any stream may be reading one
+        # No constant is ever dropped, since any stream may be reading it.
+        self._constants: dict[tuple, Array] = {}
         self._streams: SimpleQueue[Any] = SimpleQueue()
         for _ in range(_STREAMS):
             self._streams.put(xp.cuda.Stream())
@@ -119,6 +118,13 @@ class CudaBackend(Backend):
 
     def _room_for(self, views: Views, bytes_per_pixel: int | None) -> AbstractContextManager:
         return nullcontext()  # the GPU's memory is the limit, and `in_batches` keeps to it
+
+    def upload(self, arrays: Sequence[np.ndarray]) -> Array:
+        # CuPy sends from pinned memory, so stacking straight into it saves a copy.
+        first, count = arrays[0], len(arrays)
+        memory = self.xp.cuda.alloc_pinned_memory(count * first.nbytes)
+        batch = np.ndarray((count, *first.shape), first.dtype, memory)
+        return self.xp.asarray(np.stack(arrays, out=batch))
 
     def download(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
@@ -188,10 +194,12 @@ class CudaBackend(Backend):
         least = self.xp.full((len(bands[0]), count), np.inf, np.float32)
         for band in bands:
             images, _, rows, columns = band.shape
-            before, after = (side - 1) // 2, side // 2
-            padded = self.xp.pad(band, ((0, 0), (0, 0), (before, after), (before, after + _RUN)))
-            threads = len(groups) * images * rows * math.ceil(columns / _RUN) * _WARP
-            shape = images, rows, columns, padded.shape[-1]
+            runs, before = math.ceil(columns / _RUN), (side - 1) // 2
+            pitch = _RUN * runs + 4 * math.ceil(side / 4)
+            padded = self.xp.zeros((images, 4, rows + side - 1, pitch), np.float32)
+            padded[:, :, before : before + rows, before : before + columns] = band
+            threads = len(groups) * images * rows * runs * _WARP
+            shape = images, rows, columns, pitch
             self._launch("min_distance", threads, padded, *shape, groups, count, least, side=side)
         return least
 

@@ -11,9 +11,20 @@
 
 // Removes the fastest-changing coordinate from a flat index, and returns it.
 __device__ inline int unravel(long long &index, int length) {
-  int coordinate = index % length;
-  index /= length;
+  // Division in 64 bits is many times slower, and seldom needed.
+  long long rest = index >> 32 ? index / length : (unsigned)index / (unsigned)length;
+  int coordinate = index - rest * length;
+  index = rest;
   return coordinate;
+}
+
+// Loads COUNT floats, four at a time, from an address that is a multiple of 16 bytes.
+template <int COUNT> __device__ inline void load(float (&values)[COUNT], const float *from) {
+#pragma unroll
+  for (int k = 0; k < COUNT; k += 4) {
+    float4 four = *(const float4 *)(from + k);
+    values[k] = four.x, values[k + 1] = four.y, values[k + 2] = four.z, values[k + 3] = four.w;
+  }
 }
 
 // Reflects an index that lies at most two places outside, without repeating the edge.
@@ -70,11 +81,12 @@ KERNEL oriented_energy(long long threads, const float *high_pass, int height, in
   float re[4] = {0}, im[4] = {0};
 #pragma unroll
   for (int dy = -4; dy <= 4; ++dy) {
-    if (y + dy < 0 || y + dy >= height) continue;
+    bool inside = y + dy >= 0 && y + dy < height;  // a branch would load the taps for each row
     const float *row = plane + (long long)(y + dy) * width + x;
     float values[9];  // each is loaded once for all angles
 #pragma unroll
-    for (int dx = -4; dx <= 4; ++dx) values[dx + 4] = x + dx >= 0 && x + dx < width ? row[dx] : 0;
+    for (int dx = -4; dx <= 4; ++dx)
+      values[dx + 4] = inside && x + dx >= 0 && x + dx < width ? row[dx] : 0;
 #pragma unroll
     for (int angle = 0; angle < 4; ++angle) {
       const float *down = taps + 36 * angle + 2 * (dy + 4), *across = taps + 36 * angle + 18;
@@ -123,8 +135,10 @@ KERNEL correlate_band(long long threads, const unsigned char *grey, const unsign
     int shallow = falling + rising, steep = steep_falling + steep_rising;
     float total = shallow + steep, axial = shallow - steep;
     float folds[4] = {total, axial, total, (float)(falling - rising + steep_falling - steep_rising)};
+    float own[8];
+    load(own, weights + 8 * point);
 #pragma unroll
-    for (int k = 0; k < 8; ++k) folded[k / 4][k % 4] += weights[8 * point + k] * folds[k % 4];
+    for (int k = 0; k < 8; ++k) folded[k / 4][k % 4] += own[k] * folds[k % 4];
   }
 #pragma unroll
   for (int scale = 0; scale < 2; ++scale) {
@@ -161,7 +175,7 @@ KERNEL max_pool(long long threads, const float *maps, int height, int width, int
 //
 // The threads of a warp share their cells. All warps that run together share one group of WARP
 // patches, which so stays in the first-level cache. `patches` is (groups, 4, SIDE, SIDE, WARP), and
-// `padded` is the band with SIDE - 1 more rows, and `pitch` columns.
+// `padded` is the band with SIDE - 1 more rows, and `pitch` columns, a multiple of 4.
 KERNEL min_distance(long long threads, const float *padded, int images, int rows, int columns,
                     int pitch, const float *patches, int count, int *least) {
   THIS_THREAD;
@@ -174,13 +188,10 @@ KERNEL min_distance(long long threads, const float *padded, int images, int rows
 
   float products[RUN] = {0}, squares[RUN + SIDE - 1] = {0};
   for (int line = 0; line < 4 * SIDE; ++line) {  // each row of each channel
-    const float *row = padded + line / SIDE * plane + line % SIDE * pitch;
-    float cells[RUN + SIDE - 1];
+    float cells[RUN + (SIDE + 3) / 4 * 4];
+    load(cells, padded + line / SIDE * plane + line % SIDE * pitch);
 #pragma unroll
-    for (int x = 0; x < RUN + SIDE - 1; ++x) {
-      cells[x] = row[x];
-      squares[x] += cells[x] * cells[x];
-    }
+    for (int x = 0; x < RUN + SIDE - 1; ++x) squares[x] += cells[x] * cells[x];
 #pragma unroll
     for (int x = 0; x < SIDE; ++x) {
       float value = patches[(line * SIDE + x) * WARP];
