@@ -2,14 +2,16 @@
 
     python benchmarks/features.py [--images DIR] [--device cuda] [--pytorch-hmax DIR]
 
-The peers are not part of this project. Give the folder of a checkout of pytorch_hmax, and of
-pySaliencyMap with --pysaliencymap. Every figure is the median of several rounds over a batch of
-real windows, after a warm-up, with the implementations taking turns.
+The peers are not part of this project. Give the folder of a checkout of pytorch_hmax, of
+jevoisbase with --jevois, and of pySaliencyMap with --pysaliencymap. Every figure is the median of
+several rounds over a batch of real windows, after a warm-up, with the implementations taking turns.
 """
 
 import argparse
+import ctypes
 import importlib
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -71,6 +73,11 @@ def pytorch_hmax(folder, patches, device):
     with tempfile.TemporaryDirectory() as scratch:
         savemat(f"{scratch}/patches.mat", {"patches": cells, "patchSizes": sizes})
         network = load_peer(folder, "hmax").HMAX(f"{scratch}/patches.mat").to(device)
+    # Without AVX-512, PyTorch is many times slower if a convolution does its own wide padding.
+    for convolution in (own for unit in network.s1_units for own in (unit.gabor, unit.uniform)):
+        pad = torch.nn.ZeroPad2d(convolution.kernel_size[0] // 2)
+        convolution.padding = (0, 0)
+        convolution.register_forward_pre_hook(lambda _, images, pad=pad: pad(*images))
     torch.set_num_threads(core_count(None))
     torch.backends.cudnn.allow_tf32 = False  # TF32 keeps only three digits
 
@@ -82,12 +89,31 @@ def pytorch_hmax(folder, patches, device):
     return run
 
 
+def jevois_gist(folder):
+    """Compile the C Gist of a checkout of jevoisbase for this processor, and return a function."""
+    sources = Path(folder, "src/Components/Saliency").glob("env_*.c")
+    driver = Path(__file__).with_name("jevois_gist.c")
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["-O3", "-march=native", "-DNDEBUG", "-shared", "-fPIC", f"-I{folder}/include"]
+        subprocess.run(["cc", *flags, driver, *sources, "-o", f"{scratch}/gist.so"], check=True)
+        library = ctypes.CDLL(f"{scratch}/gist.so")
+
+    def run(batch):
+        values = np.zeros((len(batch), 42 * 16), np.uint8)
+        for image, own in zip(batch, values, strict=True):
+            assert library.gist(image.ctypes, len(image), own.ctypes) == len(own)
+        return values
+
+    return run
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path, help="a folder; by default scikit-image's")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--pytorch-hmax")
     parser.add_argument("--pysaliencymap")
+    parser.add_argument("--jevois")
     args = parser.parse_args()
     images = [data.astronaut(), data.coffee(), data.chelsea()]
     if args.images:
@@ -102,10 +128,6 @@ def main():
         cores: (hmax.transform, tight),
         "visctx, 1 core": (one_core.transform, tight[:32]),
         "  of which S1 and C1": (lambda batch: [one_core.c1(image) for image in batch], tight[:32]),
-        "plain NumPy, 1 thread": (
-            visctx.Hmax(hmax.patches_, device=Backend(), jobs=1).transform,
-            tight[:1],
-        ),
     }
     if args.pytorch_hmax:
         peer = pytorch_hmax(args.pytorch_hmax, hmax.patches_, "cuda" if on_gpu else "cpu")
@@ -118,16 +140,15 @@ def main():
         )
     compare("HMAX, 256 x 256, 1,000 patches", candidates)
 
-    compare(
-        "Gist, 512 x 512",
-        {
-            cores: (visctx.Gist(device=args.device).transform, wide),
-            "visctx, 1 core": (visctx.Gist(device="cpu", jobs=1).transform, wide[:64]),
-            "plain NumPy, 1 thread": (visctx.Gist(device=Backend(), jobs=1).transform, wide[:4]),
-            f"SalGist, {cores}": (visctx.SalGist(device=args.device).transform, wide),
-            "SalGist, 1 core": (visctx.SalGist(device="cpu", jobs=1).transform, wide[:64]),
-        },
-    )
+    candidates = {
+        "visctx, 1 core": (visctx.Gist(device="cpu", jobs=1).transform, wide[:64]),
+        cores: (visctx.Gist(device=args.device).transform, wide),
+        "SalGist, 1 core": (visctx.SalGist(device="cpu", jobs=1).transform, wide[:64]),
+        f"SalGist, {cores}": (visctx.SalGist(device=args.device).transform, wide),
+    }
+    if args.jevois:
+        candidates["JeVois, 1 core"] = jevois_gist(args.jevois), wide[:64]
+    compare("Gist, 512 x 512", candidates)
 
     cv2.setNumThreads(1)
     candidates = {

@@ -122,7 +122,7 @@ def test_one_example_in_a_class_and_one_group_still_train(caplog):
 
 
 def test_the_route_for_large_sets_is_close_to_the_exact_one(monkeypatch):
-    monkeypatch.setattr("visctx.classify.ridge.LANDMARKS", 300)
+    monkeypatch.setattr("visctx.classify.nystrom.LANDMARKS", 300)
     training, (values, labels) = blobs(1500), blobs(4000, seed=1)
 
     exact, large = trained(*training), trained(*training, exact_rows=1000)
@@ -131,7 +131,7 @@ def test_the_route_for_large_sets_is_close_to_the_exact_one(monkeypatch):
         mean_class_accuracy(labels, probabilities_of(c, values).argmax(axis=1))
         for c in (exact, large)
     ]
-    assert (large.route, len(large.support)) == ("Nystrom kernel ridge", 300)
+    assert (large.route, len(large.support)) == ("kernel ridge regression", 300)
     assert scores[1] > scores[0] - 1
     assert calibration_error(probabilities_of(large, values), labels) < 6
 

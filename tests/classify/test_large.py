@@ -69,7 +69,7 @@ def test_the_exact_svm_on_many_rows_needs_no_matrix_of_all_pairs(rows, classes):
 
 
 def test_the_route_for_large_sets_holds_two_matrices_of_landmarks(monkeypatch):
-    monkeypatch.setattr("visctx.classify.ridge.LANDMARKS", 1200)
+    monkeypatch.setattr("visctx.classify.nystrom.LANDMARKS", 1200)
     monkeypatch.setattr("visctx.classify.scaling._ROWS_AT_ONCE", 600)
     values, labels = blobs(1600)
     trained(values[:50], labels[:50], known=[CHOSEN], exact_rows=10)  # imports what it needs

@@ -185,21 +185,15 @@ def test_each_photograph_is_decoded_once(job, monkeypatch, tmp_path):
     assert len(reads) == len(set(reads)) == 15
 
 
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
 @pytest.mark.parametrize("shapes", [SHAPES, SHAPES[:2]])
-def test_libsvm_gives_the_same_decision_values_and_votes(cli, tmp_path, shapes):
+def test_libsvm_gives_the_same_decision_values_and_votes(cli, tmp_path, shapes, preset):
     svmutil = pytest.importorskip("libsvm.svmutil")
     from visctx.classify.kernel import DistancesTo, gaussian
 
     dataset = visctx.import_dataset(class_folders(tmp_path / "in", shapes=shapes), tmp_path / "set")
-    cli(
-        "train",
-        dataset.folder,
-        tmp_path / "model",
-        "--preset",
-        "tuned",
-        "--features",
-        "gist64,hog64",
-    )
+    choices = "--preset", preset, "--features", "gist64,hog64"
+    cli("train", dataset.folder, tmp_path / "model", *choices)
     cli("export", tmp_path / "model", "--out", tmp_path / "out", "--dataset", dataset.folder)
 
     truth, rows = svmutil.svm_read_problem(str(tmp_path / "out/test.libsvm"))
@@ -211,25 +205,22 @@ def test_libsvm_gives_the_same_decision_values_and_votes(cli, tmp_path, shapes):
     result, own = visctx.evaluate(model, dataset), model.classifier
     values = own.blocks[0].scale(model.feature_values(result.samples, visctx.Engine()))
     distances = DistancesTo(own.blocks[0].vectors)(values)
-    margins = own.solution.margins(gaussian(distances, own.hyperparameters.gamma))
+    kernel = gaussian(distances, own.hyperparameters.gamma)
+    scores = own.solution.scores(kernel)
+    differences = scores[:, :, None] - scores[:, None]
+    margins = own.solution.margins(kernel) if preset == "paper" else differences
     np.testing.assert_allclose(decisions, margins[:, *np.triu_indices(len(shapes), 1)], atol=1e-4)
     assert (votes, truth) == ((result.predicted + 1).tolist(), (result.true_class + 1).tolist())
 
 
-def test_a_model_that_libsvm_cannot_express_is_refused(job, cli, tmp_path, monkeypatch):
-    from visctx.classify.classifier import fit_classifiers
+def test_tuned_goes_over_to_landmarks_for_a_large_set(job, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("visctx.classify.ridge_classifier.EXACT_RIDGE_ROWS", 10)
+    model = tmp_path / "model"
 
-    monkeypatch.setitem(fit_classifiers.__kwdefaults__, "exact_rows", 10)
-    trained = cli("train", job.dataset, tmp_path / "model", "--features", "gist128")
+    trained = cli("train", job.dataset, model, "--features", "gist128")
 
-    assert "Nystrom" in trained.out
-    assert (
-        cli("evaluate", tmp_path / "model", job.dataset, "--json").json["mean_class_accuracy"]
-        == 100
-    )
-    assert (
-        "LIBSVM cannot express" in cli("export", tmp_path / "model", "--out", tmp_path / "out").err
-    )
+    assert "Nystrom" in trained.err
+    assert cli("evaluate", model, job.dataset, "--json").json["mean_class_accuracy"] == 100
 
 
 def test_mistakes_get_one_message_and_overwrite_nothing(job, cli, tmp_path):

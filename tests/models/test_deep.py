@@ -36,7 +36,7 @@ def test_evaluation_gives_the_accuracy_and_what_context_gave(model, job, cli, tm
         assert gain["value"] == pytest.approx(gain["with_context"] - gain["object_alone"])
         assert {row["size"] for row in gain["by_size"]} == {"medium"}
     assert "What context gave" in (tmp_path / "r/index.html").read_text()
-    assert "cannot express" in cli("export", tmp_path / "model", "--out", tmp_path / "e").err
+    assert "cannot be exported" in cli("export", tmp_path / "model", "--out", tmp_path / "e").err
 
 
 @needs_deep

@@ -1,4 +1,4 @@
-"""The classifier of every model and experiment: a Gaussian-kernel SVM on scaled features.
+"""A classifier with a Gaussian kernel on scaled features, and its training as an SVM.
 
 A classifier's input is one or more blocks of columns. Squared distances add over blocks, so
 classifiers that are fitted or scored together compute each block's distances once. The study
@@ -33,8 +33,9 @@ from visctx.classify.limits import (
     fold_threads,
     require_training,
 )
+from visctx.classify.nystrom import fit_nystrom
 from visctx.classify.probabilities import softmax
-from visctx.classify.ridge import Ridge, fit_ridge
+from visctx.classify.ridge import Ridge
 from visctx.classify.scaling import Scaling, join
 from visctx.classify.search import Folds, Hyperparameters, grid_search, search_rows
 from visctx.classify.svm import Svm, fit_svm, svm_bytes
@@ -71,7 +72,7 @@ class Classifier:
 
     @property
     def route(self) -> str:
-        return "exact SVM" if isinstance(self.solution, Svm) else "Nystrom kernel ridge"
+        return "exact SVM" if isinstance(self.solution, Svm) else "kernel ridge regression"
 
     def with_support_only(self) -> "Classifier":
         """Drop the training rows that scoring does not need. The blocks are no longer shared."""
@@ -175,7 +176,7 @@ def fit_classifiers(
 
     def fit_approximate(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
         folds = Folds.over_groups(labels, groups, seed)
-        ridge, landmarks, chosen = fit_ridge(
+        ridge, landmarks, chosen = fit_nystrom(
             _joined(blocks), labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
         )
         return Classifier(blocks, landmarks, ridge, chosen)

@@ -5,22 +5,25 @@ import numpy as np
 from visctx.backend import memory
 from visctx.backend.threads import core_count
 from visctx.classify.decomposition import part_bytes
+from visctx.classify.nystrom import LANDMARKS, nystrom_bytes
 from visctx.classify.ridge import ridge_bytes
 from visctx.classify.search import FOLDS, SEARCH_ROWS
 from visctx.classify.svm import svm_bytes
 
 WHOLE_ROWS = 6000  # up to this, the SVM is trained on one kernel matrix of all rows
 EXACT_ROWS = 20_000  # above this, the SVM is too slow, and kernel ridge regression takes its place
+EXACT_RIDGE_ROWS = LANDMARKS  # above this, kernel ridge regression is approximated
 _SEARCH_POINTS = 15  # of the grid; the search keeps the held-out scores of each
 
 
-def check_training_memory(labels: np.ndarray, width: int) -> None:
+def check_training_memory(labels: np.ndarray, width: int, *, ridge: bool = False) -> None:
     """Refuse, before features are extracted, to train on more than the memory allows.
 
     `labels` numbers the classes from 0, and `width` is the number of feature values per row.
     """
     values_and_scaled = 2 * 4 * len(labels) * width
-    require_training(labels, width, values_and_scaled + fitting_bytes(labels, width))
+    fitting = (ridge_fitting_bytes if ridge else fitting_bytes)(labels, width)
+    require_training(labels, width, values_and_scaled + fitting)
 
 
 def require_training(labels: np.ndarray, width: int, need: int) -> None:
@@ -36,10 +39,18 @@ def fitting_bytes(labels: np.ndarray, width: int, exact_rows: int = EXACT_ROWS) 
     distances_and_kernel, scores = 8 * searched**2, 4 * _SEARCH_POINTS * searched * len(counts)
     search = distances_and_kernel + scores + fold_bytes(searched, len(counts))
     if rows > exact_rows:
-        return max(search, ridge_bytes(rows, len(counts), width))
+        return max(search, nystrom_bytes(rows, len(counts), width))
     if rows > WHOLE_ROWS:
         return max(search, part_bytes(counts, width) + 16 * rows * len(counts))
     return max(search, 4 * rows**2 + svm_bytes(rows, len(counts)))
+
+
+def ridge_fitting_bytes(labels: np.ndarray, width: int) -> int:
+    """Return the like of `fitting_bytes` for kernel ridge regression."""
+    rows, classes = len(labels), int(labels.max()) + 1
+    if rows > EXACT_RIDGE_ROWS:
+        return nystrom_bytes(rows, classes, width)
+    return 4 * rows**2 + ridge_bytes(rows, classes)
 
 
 def fold_bytes(rows: int, classes: int) -> int:

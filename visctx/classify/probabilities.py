@@ -19,16 +19,16 @@ def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     best wrong class, so that a few rows without a mistake do not lead to certainty.
     """
     from scipy.optimize import minimize_scalar
-    from scipy.special import logsumexp
 
     rows, smoothing = np.arange(len(labels)), 1 / (len(labels) + 2)
-    wrong_scores = scores.astype(float)
-    wrong_scores[rows, labels] = -np.inf
-    target = ((1 - smoothing) * scores[rows, labels] + smoothing * wrong_scores.max(axis=1)).mean()
+    below_best = scores.astype(float) - scores.max(axis=1, keepdims=True)
+    wrong = below_best.copy()
+    wrong[rows, labels] = -np.inf
+    target = ((1 - smoothing) * below_best[rows, labels] + smoothing * wrong.max(axis=1)).mean()
 
     def log_loss(logarithm: float) -> float:
         factor = np.exp(logarithm)
-        return float(logsumexp(factor * scores.astype(float), axis=1).mean() - factor * target)
+        return float(np.log(np.exp(factor * below_best).sum(axis=1)).mean() - factor * target)
 
     return float(np.exp(minimize_scalar(log_loss, bounds=(-5, 7), method="bounded").x))
 

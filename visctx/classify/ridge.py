@@ -1,27 +1,28 @@
-"""Kernel ridge regression on a sample of the rows (Nystrom), for sets too large for the SVM."""
+"""Kernel ridge regression on the class indicators: one linear system serves all classes."""
 
-import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from visctx import progress
-from visctx.backend import Backend
-from visctx.classify.kernel import DistancesTo, by_rows, gaussian
-from visctx.classify.probabilities import fit_inverse_temperature
-from visctx.classify.scaling import chunks
-from visctx.classify.search import FOLDS, Folds, Hyperparameters
+from visctx.backend.threads import one_blas_thread, ordered_map
+from visctx.classify.kernel import gaussian
+from visctx.classify.probabilities import (
+    DEFAULT_INVERSE_TEMPERATURE,
+    fit_inverse_temperature,
+    held_out_loss,
+)
+from visctx.classify.search import GAMMAS, Folds, Hyperparameters, warn_of_no_folds
 from visctx.metrics.accuracy import mean_class_accuracy
 
-logger = logging.getLogger(__name__)
-
-LANDMARKS = 8192
-_PENALTIES = (0.1, 1.0, 0.01, 0.001)
+PENALTIES = (0.1, 0.03, 0.3, 0.01, 1.0)  # in order of preference among equals
+_LEAST_PENALTY = 1e-3  # of any row; far above the rounding of a float32 kernel
 
 
 @dataclass(frozen=True)
 class Ridge:
-    coefficients: np.ndarray  # (classes, landmarks)
+    coefficients: np.ndarray  # (classes, training rows or landmarks)
 
     @property
     def classes(self) -> int:
@@ -31,81 +32,96 @@ class Ridge:
         return kernel @ self.coefficients.T
 
 
-def ridge_bytes(rows: int, classes: int, width: int) -> int:
-    """Return the memory that `fit_ridge` takes: two square matrices, and the held-out scores."""
-    landmarks = min(LANDMARKS, rows)
-    scores = 2 * 8 * len(_PENALTIES) * (rows // FOLDS + landmarks) * classes
-    return 16 * landmarks**2 + 4 * landmarks * width + scores
+def ridge_bytes(rows: int, classes: int) -> int:
+    """Return the memory that `solve_ridge` takes: the system, its factor, and NumPy's copy."""
+    return 3 * 8 * rows * (rows + classes)
+
+
+def solve_ridge(kernel: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> Ridge:
+    """Solve ``(K + penalty / w) a = Y`` for the kernel K and the class indicators Y.
+
+    A row's weight w is inverse to the size of its class, so that all classes weigh the same.
+    """
+    from scipy.linalg import cho_solve
+
+    counts = np.bincount(labels)
+    penalties = penalty * counts[labels] / counts[counts > 0].mean()
+    system = kernel.astype(float)
+    system[np.diag_indices(len(labels))] += np.maximum(penalties, _LEAST_PENALTY)
+    # Unlike SciPy's factorisation, NumPy's lets other threads run.
+    upper = np.linalg.cholesky(system.T).T
+    indicators = labels[:, None] == np.arange(classes)
+    return Ridge(cho_solve((upper, False), indicators.astype(float), check_finite=False).T)
+
+
+def held_out_scores(
+    kernel: np.ndarray, labels: np.ndarray, folds: Folds, penalty: float, jobs: int | None
+) -> np.ndarray:
+    """Return out-of-fold scores, of shape (rows of `folds.held_out`, classes)."""
+    classes = int(labels.max()) + 1
+
+    def score_fold(pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        train, test = pair
+        ridge = solve_ridge(kernel[train].take(train, axis=1), labels[train], classes, penalty)
+        return ridge.scores(kernel[test].take(train, axis=1))
+
+    with one_blas_thread():
+        each = ridge_bytes(len(labels), classes)
+        return np.concatenate(list(ordered_map(score_fold, folds.pairs, jobs, bytes_each=each)))
+
+
+def held_out_losses(
+    trials: Iterable[tuple[np.ndarray, float, float]],
+    labels: np.ndarray,
+    folds: Folds,
+    jobs: int | None,
+) -> list[float]:
+    """Return the cross-validated log loss of each trial: squared distances, gamma and penalty.
+
+    Gamma is in units of 1 / mean squared distance.
+    """
+
+    def loss(trial: tuple[np.ndarray, float, float]) -> float:
+        distances, gamma, penalty = trial
+        kernel = gaussian(distances, gamma / (float(distances.mean(dtype=float)) or 1))
+        scores = held_out_scores(kernel, labels, folds, penalty, jobs=1)
+        return held_out_loss(scores, labels[folds.held_out])
+
+    each = ridge_bytes(len(labels), int(labels.max()) + 1)
+    return list(ordered_map(loss, trials, jobs, bytes_each=each))
+
+
+def search_ridge(
+    distances: np.ndarray, labels: np.ndarray, folds: Folds, jobs: int | None
+) -> Hyperparameters:
+    """Try every gamma at a middling penalty, and then every penalty at the best gamma."""
+    gamma, penalty = GAMMAS[0], PENALTIES[0]
+    if folds.pairs:
+        with progress.task("Choosing gamma and the penalty", 2) as advance:
+            trials = [(distances, own, penalty) for own in GAMMAS]
+            gamma = GAMMAS[np.argmin(held_out_losses(trials, labels, folds, jobs))]
+            advance(1)
+            trials = [(distances, gamma, own) for own in PENALTIES]
+            penalty = PENALTIES[np.argmin(held_out_losses(trials, labels, folds, jobs))]
+            advance(1)
+    unit = 1 / (float(distances.mean(dtype=float)) or 1)
+    # Scores lie between 0 and 1, where the SVM's lie between -1 and 1.
+    return Hyperparameters(1 / penalty, gamma * unit, 2 * DEFAULT_INVERSE_TEMPERATURE, None)
 
 
 def fit_ridge(
-    values: np.ndarray,
-    labels: np.ndarray,
-    folds: Folds,
-    chosen: Hyperparameters,
-    *,
-    seed: int,
-    jobs: int | None,
-    backend: Backend,
-) -> tuple[Ridge, np.ndarray, Hyperparameters]:
-    """Regress the class indicators on the kernel with landmarks; return their rows too.
-
-    With K the kernel between rows and landmarks, L that among the landmarks, W the weights that
-    balance the classes and Y the indicators, this solves (K'WK + penalty * L) a = K'WY. One fold
-    is held out to choose the penalty and the inverse temperature, and then joins the final fit.
-    """
-    from scipy.linalg import blas, cho_factor, cho_solve
-
-    logger.info(
-        f"{len(labels):,} rows are too many for the exact SVM. Training kernel ridge "
-        f"regression on {min(LANDMARKS, len(labels)):,} landmarks (Nystrom) instead."
-    )
-    everything = np.arange(len(labels))
-    train, held_out = folds.pairs[0] if folds.pairs else (everything, everything[:0])
-    weight = len(labels) / (labels.max() + 1) / np.bincount(labels)[labels]
-    count, share = min(LANDMARKS, len(train)), weight[train] / weight[train].sum()
-    landmarks = np.sort(np.random.default_rng(seed).choice(train, count, replace=False, p=share))
-    to_landmarks = DistancesTo(values[landmarks], backend)
-
-    def kernel_of(rows: np.ndarray) -> np.ndarray:
-        kernel = np.empty((len(rows), count))
-
-        def fill(part: slice) -> None:
-            gaussian(to_landmarks(values[rows[part]]), chosen.gamma, np.float64, out=kernel[part])
-
-        list(by_rows(fill, len(rows), jobs, row_bytes=4 * count))
-        return kernel
-
-    normal, moments = np.zeros((count, count), order="F"), np.zeros((count, labels.max() + 1))
-
-    def add(rows: np.ndarray) -> None:
-        for chunk in chunks(rows):
-            root = np.sqrt(weight[chunk])[:, None]
-            kernel = kernel_of(chunk)
-            kernel *= root
-            blas.dsyrk(1.0, kernel.T, beta=1.0, c=normal, overwrite_c=True)
-            moments[:] += kernel.T @ (root * (labels[chunk, None] == np.arange(moments.shape[1])))
-            advance(len(chunk))
-
-    def solve(penalty: float) -> np.ndarray:
-        # L is computed again for each penalty, in the place of the sum, to save a third matrix.
-        matrix = kernel_of(landmarks).T
-        matrix[np.diag_indices(count)] += 1e-3  # repeated rows would make it singular
-        matrix *= penalty
-        matrix += normal
-        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
-        return cho_solve(factor, moments, check_finite=False).T
-
-    with progress.task("Fitting", len(labels)) as advance:
-        add(train)
-        penalty, factor, accuracy = _PENALTIES[0], chosen.inverse_temperature, None
-        if len(held_out):
-            tried = np.array([solve(penalty) for penalty in _PENALTIES]).transpose(0, 2, 1)
-            scores = np.concatenate([kernel_of(rows) @ tried for rows in chunks(held_out)], axis=1)
-            accuracies = [mean_class_accuracy(labels[held_out], s.argmax(axis=1)) for s in scores]
-            best = int(np.argmax(accuracies))
-            penalty, accuracy = _PENALTIES[best], accuracies[best]
-            factor = fit_inverse_temperature(scores[best], labels[held_out])
-        add(np.setdiff1d(everything, train))
-    chosen = replace(chosen, cost=1 / penalty, inverse_temperature=factor, accuracy=accuracy)
-    return Ridge(solve(penalty)), landmarks, chosen
+    kernel: np.ndarray, labels: np.ndarray, folds: Folds, chosen: Hyperparameters, jobs: int | None
+) -> tuple[Ridge, Hyperparameters]:
+    """Fit on all rows, and calibrate the probabilities on the folds."""
+    if folds.pairs:
+        scores = held_out_scores(kernel, labels, folds, 1 / chosen.cost, jobs)
+        expected = labels[folds.held_out]
+        chosen = replace(
+            chosen,
+            inverse_temperature=fit_inverse_temperature(scores, expected),
+            accuracy=mean_class_accuracy(expected, scores.argmax(axis=1)),
+        )
+    else:
+        warn_of_no_folds()
+    with one_blas_thread():
+        return solve_ridge(kernel, labels, int(labels.max()) + 1, 1 / chosen.cost), chosen

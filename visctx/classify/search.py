@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 FOLDS = 5
 CROSSED_FOLDS = 3  # of groups and of backgrounds, which makes nine
 SEARCH_ROWS = 5_000
+_TUNING_ROWS, _TUNING_CLASSES = 1_600, 160
 # The grid, in order of preference among equals. Gamma is in units of 1 / mean squared distance.
 GAMMAS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.125, 8.0)
 COSTS = (16.0, 4.0, 64.0, 1.0, 256.0)
@@ -29,7 +30,7 @@ _ABSENT = -1e3  # the score of a class that a fold's SVM has not seen
 class Hyperparameters:
     """What cross-validation chose, and the accuracy that it found."""
 
-    cost: float  # LIBSVM's C
+    cost: float  # LIBSVM's C, or 1 / penalty for ridge regression
     gamma: float  # of the kernel exp(-gamma * squared distance)
     inverse_temperature: float  # of the softmax that gives probabilities
     accuracy: float | None  # cross-validated; a little optimistic, as the best of several
@@ -84,13 +85,33 @@ def search_rows(labels: np.ndarray, seed: int, limit: int = SEARCH_ROWS) -> np.n
     return np.sort(order[np.argsort(rank, kind="stable")[:limit]])
 
 
+def tuning_rows(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Return the rows on which `tuned` makes its choices.
+
+    Where the classes are many, these rows are from a random part of them, so that each has several.
+    """
+    classes = np.random.default_rng(seed).permutation(labels.max() + 1)
+    # A class of one row cannot be both learned and held out, so such classes come last.
+    classes = classes[np.argsort(np.bincount(labels)[classes] < 2, kind="stable")]
+    rows = np.flatnonzero(np.isin(labels, classes[:_TUNING_CLASSES]))
+    return rows[search_rows(labels[rows], seed, _TUNING_ROWS)]
+
+
+def warn_of_no_folds() -> None:
+    logger.warning(
+        "No class occurs in two groups, so nothing can be cross-validated. C and gamma take "
+        "default values and the probabilities are not calibrated. Add more images."
+    )
+
+
 def held_out_scores(
     kernel: np.ndarray, labels: np.ndarray, folds: Folds, costs: list[float], jobs: int | None
 ) -> np.ndarray:
     """Return out-of-fold SVM scores, of shape (costs, rows of `folds.held_out`, classes)."""
 
     def score_fold(pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        train, test = pair
+        # LIBSVM reads the kernel two classes at a time, which is faster if they lie together.
+        train, test = pair[0][np.argsort(labels[pair[0]], kind="stable")], pair[1]
         train_kernel = kernel[train].take(train, axis=1).astype(float)
         scores = np.full((len(costs), len(test), labels.max() + 1), _ABSENT, np.float32)
         for out, cost in zip(scores, costs, strict=True):
@@ -108,10 +129,7 @@ def grid_search(
     """Try every gamma at a middling C, and then every C at the two best gammas."""
     unit = 1 / (float(distances.mean(dtype=float)) or 1)
     if not folds.pairs:
-        logger.warning(
-            "No class occurs in two groups, so nothing can be cross-validated. C and gamma take "
-            "default values and the probabilities are not calibrated. Add more images."
-        )
+        warn_of_no_folds()
         return Hyperparameters(COSTS[0], GAMMAS[0] * unit, DEFAULT_INVERSE_TEMPERATURE, None)
 
     expected, tried = labels[folds.held_out], {}

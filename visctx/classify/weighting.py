@@ -1,6 +1,6 @@
 """Which feature blocks to use, how much each weighs, and how each is scaled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import compress, product
 from typing import NamedTuple
@@ -9,11 +9,10 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend import Backend
-from visctx.classify.kernel import gaussian, pairwise_distances
-from visctx.classify.limits import fold_threads
-from visctx.classify.probabilities import held_out_loss
+from visctx.classify.kernel import pairwise_distances
+from visctx.classify.ridge import PENALTIES, held_out_losses
 from visctx.classify.scaling import SCALINGS, Scaling
-from visctx.classify.search import COSTS, GAMMAS, Folds, held_out_scores
+from visctx.classify.search import GAMMAS, Folds
 
 STEPS = 8
 _FULL_WIDTH = 500  # values; a block of fewer is added in smaller steps
@@ -51,13 +50,12 @@ def weigh_blocks(
     candidates = [Form(*form) for form in product(scalings, (False, True))]
     if not folds.pairs:
         return steps / steps.sum(), candidates[:1] * len(blocks)
-    expected = labels[folds.held_out]
 
-    def loss(distances: np.ndarray) -> float:
-        kernel = gaussian(distances, GAMMAS[0] / (float(distances.mean(dtype=float)) or 1))
-        scores = held_out_scores(kernel, labels, folds, [COSTS[0]], fold_threads(labels, jobs))[0]
-        advance(1)
-        return held_out_loss(scores, expected)
+    def losses_of(matrices: Iterable[np.ndarray]) -> list[float]:
+        trials = ((distances, GAMMAS[0], PENALTIES[0]) for distances in matrices)
+        losses = held_out_losses(trials, labels, folds, jobs)
+        advance(len(losses))
+        return losses
 
     def unit_distances(block: np.ndarray, form: Form) -> np.ndarray:
         distances = pairwise_distances(form.fit(block, 1)([block]), jobs, backend)
@@ -69,16 +67,16 @@ def weigh_blocks(
         forms, parts, losses_alone = [], [], []
         for block, step in zip(blocks, steps, strict=True):
             matrices = [unit_distances(block, form) for form in candidates]
-            losses = [loss(distances) for distances in matrices]
+            losses = losses_of(matrices)
             forms.append(candidates[np.argmin(losses)])
             parts.append(matrices[np.argmin(losses)] * np.float32(step))
             losses_alone.append(min(losses))
 
         counts = np.ones(len(blocks)) if keep_all else np.eye(len(blocks))[np.argmin(losses_alone)]
         total = reduce(np.add, compress(parts, counts), np.zeros_like(parts[0]))
-        best, taken = loss(total) if keep_all else min(losses_alone), 0
+        best, taken = losses_of([total])[0] if keep_all else min(losses_alone), 0
         while taken < STEPS and len(blocks) > 1:
-            losses, taken = [loss(total + part) for part in parts], taken + 1
+            losses, taken = losses_of(total + part for part in parts), taken + 1
             if min(losses) >= best - 1e-4:
                 break
             best, k = min(losses), int(np.argmin(losses))

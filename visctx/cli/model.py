@@ -188,7 +188,7 @@ def export(
     force: options.Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write the trained SVM, and features, in LIBSVM's own formats."""
+    """Write a model, and features, in LIBSVM's own formats."""
     from visctx.extraction.engine import Engine
     from visctx.models.libsvm import KIND, export_libsvm
     from visctx.storage.atomic import claim_folder

@@ -163,7 +163,7 @@ class Model(Predictor):
         """Return what ``visctx train --json`` prints about the model."""
         summary = {
             "name": f"the {self.settings.get('preset')} model",
-            # The best accuracy of the SVM's search overstates that on new rows, so none is given.
+            # The best accuracy of a search overstates that on new rows, so none is given.
             "cross_validated_accuracy": None,
             **self.settings,
             "classes": self.classes,

@@ -21,9 +21,9 @@ from visctx.formats.grouping.components import links_by_key
 from visctx.formats.grouping.find import find_groups
 from visctx.models.deep import DEEP_FEATURES, check_deep_features, fit_deep
 from visctx.models.familiarity import Familiarity
+from visctx.models.kernel_presets import CANDIDATES, fit_kernel_preset
 from visctx.models.model import Model
 from visctx.models.robust import with_swapped_backgrounds
-from visctx.models.svm_presets import CANDIDATES, fit_svm_preset
 from visctx.models.training_record import TrainingRecord
 
 PRESETS = ("paper", "tuned", "deep")
@@ -162,7 +162,7 @@ def fit_model(
             values, *rows, classes=classes, reported_rows=len(samples), seed=seed, jobs=engine.jobs
         )
     else:
-        values, classifier, chosen = fit_svm_preset(fitted, *rows, settings, engine)
+        values, classifier, chosen = fit_kernel_preset(fitted, *rows, settings, engine)
     sides = samples.boxes.extent.max(axis=1)
     return Model(
         classes=classes,

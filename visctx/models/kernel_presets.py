@@ -1,4 +1,4 @@
-"""The presets ``paper`` and ``tuned``: an SVM on given features, or on a weighted choice."""
+"""The presets ``paper`` and ``tuned``: the two that classify with a Gaussian kernel."""
 
 import logging
 from typing import Any
@@ -8,8 +8,9 @@ import numpy as np
 from visctx.backend import select
 from visctx.classify.classifier import Block, Classifier, fit_classifiers
 from visctx.classify.limits import check_training_memory
+from visctx.classify.ridge_classifier import fit_ridge_classifier
 from visctx.classify.scaling import SCALINGS
-from visctx.classify.search import Folds, search_rows
+from visctx.classify.search import Folds, tuning_rows
 from visctx.classify.weighting import Form, weigh_blocks
 from visctx.datasets.samples import Samples
 from visctx.extraction.engine import Engine
@@ -24,11 +25,10 @@ CANDIDATES = {
     "box": f"{_IN_CONTEXT},size",
     "whole": "hmax256,gist128,gist256,gist512,hog256,spin256,colour256",
 }
-_SELECTION_ROWS = 3000
 _POOR_ACCURACY = 85  # in the cross-validation of `tuned`; below it, `deep` is suggested
 
 
-def fit_svm_preset(
+def fit_kernel_preset(
     features: list[Feature],
     samples: Samples,
     labels: np.ndarray,
@@ -39,7 +39,7 @@ def fit_svm_preset(
     is_paper, scaling, seed = settings["preset"] == "paper", settings["scaling"], settings["seed"]
     keep_all = is_paper or settings["features_given"]  # named features are weighted, never dropped
     widths = [getattr(feature.extractor, "n_features", 1) for feature in features]
-    check_training_memory(labels, sum(widths) if keep_all else min(widths))
+    check_training_memory(labels, sum(widths) if keep_all else min(widths), ridge=not is_paper)
     chosen: dict[str, Any]
     if is_paper:
         values = dict(zip(features, engine.extract(samples, features), strict=True))
@@ -54,10 +54,12 @@ def fit_svm_preset(
             "weights": {feature.name: round(weights[feature], 4) for feature in values},
             "square_roots": [feature.name for feature in values if forms[feature].root],
         }
-    inputs, groups = [(Block.of(values, scalings),)], samples.boxes.groups
-    (classifier,) = fit_classifiers(
-        inputs, labels, groups, seed=seed, jobs=engine.jobs, backend=select(engine.device)
-    )
+    block, groups = Block.of(values, scalings), samples.boxes.groups
+    options: dict[str, Any] = {"seed": seed, "jobs": engine.jobs, "backend": select(engine.device)}
+    if is_paper:
+        (classifier,) = fit_classifiers([(block,)], labels, groups, **options)
+    else:
+        classifier = fit_ridge_classifier(block, labels, groups, **options)
     accuracy = classifier.hyperparameters.accuracy
     if not is_paper and accuracy is not None and accuracy < _POOR_ACCURACY:
         logger.info(
@@ -81,14 +83,15 @@ def _select(
     Returns the selected features' values for all rows, their shares of the distance, and each
     candidate's best form.
     """
-    subset = search_rows(labels, seed, _SELECTION_ROWS)
+    subset = tuning_rows(labels, seed)
+    numbers = np.unique(labels[subset], return_inverse=True)[1]
     rest = np.setdiff1d(np.arange(len(labels)), subset)
     blocks = engine.extract(samples.take(subset), candidates)
-    folds = Folds.over_groups(labels[subset], samples.boxes.groups[subset], seed)
+    folds = Folds.over_groups(numbers, samples.boxes.groups[subset], seed)
     backend = select(engine.device)
     weights, forms = weigh_blocks(
         blocks,
-        labels[subset],
+        numbers,
         folds,
         scalings=scalings,
         keep_all=keep_all,
