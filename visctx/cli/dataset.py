@@ -154,6 +154,7 @@ def compose(
         typer.Option(metavar="IMAGE", help="Take no background from this image. Repeatable."),
     ] = None,
     seed: Seed = 0,
+    jobs: Jobs = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -164,6 +165,7 @@ def compose(
     made = compose_dataset(
         source,
         dataset,
+        jobs=jobs,
         seed=seed,
         items=items,
         backgrounds=backgrounds,

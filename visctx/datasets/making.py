@@ -59,7 +59,9 @@ def render_dataset(
     return dataset
 
 
-def compose_dataset(source: Dataset | Path | str, folder: Path | str, **recipe: Any) -> Dataset:
+def compose_dataset(
+    source: Dataset | Path | str, folder: Path | str, *, jobs: int | None = None, **recipe: Any
+) -> Dataset:
     """Cut the objects of a dataset out by their masks, and put them on other backgrounds.
 
     The result has the design of Marat & Itti (2012), with real objects.
@@ -70,6 +72,8 @@ def compose_dataset(source: Dataset | Path | str, folder: Path | str, **recipe: 
         A dataset whose objects have polygons or mask images.
     folder
         A new or empty folder, or an earlier dataset.
+    jobs
+        CPU cores to use; all by default.
     **recipe
         `seed`; the numbers of `items`, `backgrounds` and `views`; the classes to `leave_out`; and
         `no_ground_from`, the images that must give no background.
@@ -97,7 +101,7 @@ def compose_dataset(source: Dataset | Path | str, folder: Path | str, **recipe: 
             "LabelMe or CVAT polygons, or give a folder of masks with 'dataset import --masks'."
         )
     claim_folder(folder, "dataset")
-    table = composed.compose(source.samples, folder, settings)
+    table = composed.compose(source.samples, folder, settings, jobs)
     name = source.folder.resolve().name
     origin = {"kind": "composed", "version": composed.VERSION, "source": name}
     return Dataset(folder, table, "native", {**origin, **asdict(settings)}).save()

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from visctx.backend.recent import Recent
+from visctx.backend.threads import ordered_map
 from visctx.datasets.composed.backgrounds import Background
 from visctx.datasets.composed.cutouts import Cutout
 from visctx.datasets.design import FLAT_COLOURS
@@ -32,15 +33,18 @@ _NO_SHADOW = read_only(np.zeros((SPRITE_SIZE, SPRITE_SIZE), np.float32))
 
 
 def save_parts(
-    folder: Path, items: dict[str, Cutout], backgrounds: dict[str, Background], sources: list[str]
+    folder: Path,
+    items: dict[str, Cutout],
+    backgrounds: dict[str, Background],
+    sources: list[str],
+    jobs: int | None,
 ) -> None:
     """Write the parts and their index, and delete an earlier run's. `sources` names the images."""
-    kept = set()
+    images: dict[str, np.ndarray] = {}
 
-    def save(part: Cutout | Background, pixels: np.ndarray) -> dict[str, Any]:
+    def entry(part: Cutout | Background, pixels: np.ndarray) -> dict[str, Any]:
         name = hashlib.sha256(pixels.tobytes()).hexdigest()[:20] + ".png"
-        write_image(folder / PARTS / name, pixels)
-        kept.add(name)
+        images[name] = pixels
         return {"file": name, "photograph": sources[part.image], "box": part.box}
 
     def with_alpha_beside(item: Cutout) -> np.ndarray:
@@ -48,12 +52,13 @@ def save_parts(
 
     index = {
         "format_version": VERSION,
-        "item": {name: save(item, with_alpha_beside(item)) for name, item in items.items()},
-        "background": {name: save(part, part.pixels) for name, part in backgrounds.items()},
+        "item": {name: entry(item, with_alpha_beside(item)) for name, item in items.items()},
+        "background": {name: entry(part, part.pixels) for name, part in backgrounds.items()},
     }
+    list(ordered_map(lambda name: write_image(folder / PARTS / name, images[name]), images, jobs))
     write_json(folder / INDEX, index)
     for path in (folder / PARTS).iterdir():
-        if _FILE_NAME.fullmatch(path.name) and path.name not in kept:
+        if _FILE_NAME.fullmatch(path.name) and path.name not in images:
             path.unlink()
 
 

@@ -13,9 +13,11 @@ import pandas as pd
 
 from visctx import progress
 from visctx.annotations.boxes import Boxes
+from visctx.backend.threads import ordered_map
 from visctx.datasets.composed.backgrounds import Background, FreeSpace, sides_to_try
 from visctx.datasets.composed.compositor import VIEWS, save_parts
 from visctx.datasets.composed.cutouts import MIN_SIDE, Cutout, cut_out
+from visctx.datasets.decoding import most_decoding_bytes
 from visctx.datasets.design import FLAT_COLOURS, Member, cross, flat_backgrounds, stream
 from visctx.datasets.samples import Samples
 from visctx.datasets.stage import WIDTH
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _IMAGES_SEARCHED = 60  # for backgrounds, per class and half of the split
 _CANDIDATES_PER_BACKGROUND = 3
+_COPIES_OF_AN_IMAGE = 5  # in memory while a background is sought in it
 _OUT_OF_SCALE = 1.5  # a background that is enlarged this much more than its objects gets a notice
 _USABLE_OBJECTS = (
     f"masked objects in two or more groups of images, at least {MIN_SIDE} pixels long and clear "
@@ -55,12 +58,14 @@ class ComposeRecipe:
             object.__setattr__(self, field, (names,) if isinstance(names, str) else tuple(names))
 
 
-def compose(samples: Samples, folder: Path | str, recipe: ComposeRecipe) -> pd.DataFrame:
+def compose(
+    samples: Samples, folder: Path | str, recipe: ComposeRecipe, jobs: int | None = None
+) -> pd.DataFrame:
     """Write cut-outs and backgrounds into `folder`, for `Compositor`, and return the manifest.
 
     Each group of images is either learned or new, for its objects and its backgrounds alike.
     """
-    chooser = _Chooser(samples.take(np.argsort(samples.boxes.image, kind="stable")), recipe)
+    chooser = _Chooser(samples.take(np.argsort(samples.boxes.image, kind="stable")), recipe, jobs)
     with progress.task("Composing", 2 * len(chooser.classes)) as advance:
         items = chooser.items(advance)
         real = chooser.backgrounds(items, advance)
@@ -77,15 +82,17 @@ def compose(samples: Samples, folder: Path | str, recipe: ComposeRecipe) -> pd.D
         tables.append(cross(label, members(own), members(backgrounds) + flats, range(recipe.views)))
         all_items |= own
         all_backgrounds |= backgrounds
-    save_parts(Path(folder), all_items, all_backgrounds, chooser.image_names)
+    save_parts(Path(folder), all_items, all_backgrounds, chooser.image_names, jobs)
     return pd.concat(tables, ignore_index=True)
 
 
 class _Chooser:
     """Chooses each class's parts. Its lists hold learned and new parts by turns."""
 
-    def __init__(self, samples: Samples, recipe: ComposeRecipe) -> None:
+    def __init__(self, samples: Samples, recipe: ComposeRecipe, jobs: int | None) -> None:
         self.samples, self.recipe, boxes = samples, recipe, samples.boxes
+        each = _COPIES_OF_AN_IMAGE * most_decoding_bytes(set(samples.images))
+        self._map: Callable[..., Iterator] = partial(ordered_map, jobs=jobs, bytes_each=each)
         # Only the last folder is named, so that the record holds no path of this machine.
         self.image_names = [f"{p.parent.name}/{p.name}" for p in map(Path, boxes.image_names)]
         self.group_of = dict(zip(boxes.image.tolist(), map(str, boxes.groups), strict=True))
@@ -101,14 +108,8 @@ class _Chooser:
     def items(self, advance: Callable[[int], None]) -> dict[str, list[Cutout]]:
         """Return the cut-outs of each class that has usable objects."""
         items, wanted = {}, self.recipe.items
-        for label, halves in self.classes.items():
-            found = []
-            for half, rows in enumerate(halves):
-                objects = [(self.group_of[self.samples.boxes.image[row]], row) for row in rows]
-                shuffled = _by_turns(objects, stream(self.recipe.seed, label, half))
-                cutouts = filter(None, (cut_out(self.samples, row) for row in shuffled))
-                found.append(list(islice(cutouts, wanted // 2)))
-            items[label] = _alternate(*found)
+        for label, own in zip(self.classes, self._map(self._items_of, self.classes), strict=True):
+            items[label] = own
             advance(1)
 
         lacking = [label for label in items if not items[label]]
@@ -120,6 +121,15 @@ class _Chooser:
         if few := [f"{name} ({len(own)})" for name, own in items.items() if 0 < len(own) < wanted]:
             logger.info(f"Fewer than {wanted} items are usable for {some(few)}.")
         return {label: own for label, own in items.items() if own}
+
+    def _items_of(self, label: str) -> list[Cutout]:
+        found = []
+        for half, rows in enumerate(self.classes[label]):
+            objects = [(self.group_of[self.samples.boxes.image[row]], row) for row in rows]
+            shuffled = _by_turns(objects, stream(self.recipe.seed, label, half))
+            cutouts = filter(None, (cut_out(self.samples, row) for row in shuffled))
+            found.append(list(islice(cutouts, self.recipe.items // 2)))
+        return _alternate(*found)
 
     def backgrounds(
         self, items: Mapping[str, list[Cutout]], advance: Callable[[int], None]
@@ -135,11 +145,12 @@ class _Chooser:
                 images = np.unique(boxes.image[rows]).tolist()
                 unused = [(group_of[k], k) for k in images if group_of[k] not in used]
                 shuffled = _by_turns(unused, stream(self.recipe.seed, "ground", label, half))
-                spaces.append([free_space(image) for image in islice(shuffled, _IMAGES_SEARCHED)])
+                spaces.append(list(self._map(free_space, islice(shuffled, _IMAGES_SEARCHED))))
             corners = np.array([item.box for item in items[label]])
             size = float(np.median((corners[:, 2:] - corners[:, :2]).max(axis=1)))
             for side in sides_to_try(size):
-                found = _alternate(*(self._best_of(own, label, side, count) for own in spaces))
+                best_of = partial(self._best_of, label=label, side=side, n=count)
+                found = _alternate(*self._map(best_of, spaces))
                 if len(found) == 2 * count:
                     chosen[label] = found
                     used |= {group_of[background.image] for background in found}
