@@ -1,28 +1,38 @@
-"""Time every feature through the command line and through Python, on small and large inputs.
+"""Time every job through the command line and through Python, at one size and ten times that size.
 
-    python benchmarks/scale.py WORK [WORD ...]      only the cases whose names have one of the words
+    python benchmarks/scale.py WORK [WORD ...]      only the jobs whose names have one of the words
 
-Each measurement is a process of its own with an empty cache, and for "warm" a second one with the
-cache that the first left. The command line's time includes starting; Python's is that of the call,
-after the imports. Memory is the process's peak, where the system reports it.
+Each measurement is a process of its own with an empty cache. The command's time includes starting;
+Python's is that of the call, after the imports. The limit is the part of the large job that it
+cannot do without, such as decoding its images or computing their features, timed as the call is.
 """
 
 import json
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from bounds import write_coco
 from probe import VISCTX, measure
 from skimage import data
 
 import visctx
+from visctx.bounds import simulate
 from visctx.formats.images import write_image
 
 WORK, WORDS = Path(sys.argv[1]).resolve(), sys.argv[2:]
 PHOTO = data.astronaut()
+
+
+class Job(NamedTuple):
+    command: list
+    call: str
+    limit: str | None = None
 
 
 def folder(count, side, classes=1):
@@ -30,7 +40,7 @@ def folder(count, side, classes=1):
     root, rng = WORK / f"images-{count}-{side}-{classes}", np.random.default_rng(0)
     for k in range(0 if root.exists() else count):
         label = k % classes
-        top, left = np.array(divmod(label, 11)) * 25 + rng.integers(60, size=2)
+        top, left = np.random.default_rng(label).integers(280, size=2) + rng.integers(30, size=2)
         crop = PHOTO[top : top + rng.integers(150, 200), left : left + rng.integers(150, 200)]
         write_image(root / f"class{label}" / f"{k}.jpg", cv2.resize(crop, (side, side)))
     return root
@@ -39,16 +49,6 @@ def folder(count, side, classes=1):
 def labelled(count, classes):
     images = folder(count, 128, classes)
     return visctx.import_dataset(images, WORK / f"set-{count}-{classes}", groups="none").folder
-
-
-def annotated(images, objects):
-    rng, lines = np.random.default_rng(0), ["image,label,x,y,width,height"]
-    for path in sorted(folder(images, 2000).rglob("*.jpg")):
-        corners = rng.integers(1800, size=(objects, 2))
-        lines += [f"{path},{k % 2},{x},{y},150,100" for k, (x, y) in enumerate(corners)]
-    (WORK / "boxes.csv").write_text("\n".join(lines), encoding="utf-8")
-    target = WORK / f"boxes-{objects}"
-    return visctx.import_dataset(WORK / "boxes.csv", target, test_fraction=0, groups="none").folder
 
 
 def outlined(images):
@@ -69,124 +69,167 @@ def outlined(images):
 
 def model():
     if not (WORK / "model").exists():
-        dataset = visctx.Dataset.open(labelled(100, 2))
+        dataset = labelled(100, 2)
         visctx.train(dataset, preset="paper", engine=visctx.Engine(cache=None)).save(WORK / "model")
     return WORK / "model"
 
 
-def opened(source):
-    return f"visctx.Dataset.open(r'{source}')"
+def decoding(images):
+    return f"for _ in ordered_map(visctx.read_image, list_images(Path(r'{images}')), None): pass"
 
 
-def loaded():
-    return f"visctx.Model.load(r'{model()}')"
+def features_of(source, features="hmax256,gist512"):
+    return f"visctx.extract(r'{source}', features='{features}')"
 
 
-def extract(source, features="hmax256,gist512", patches=1000):
-    call = f"visctx.extract(r'{source}', features='{features}', patches={patches})"
-    return ["extract", source, "--features", features, "--patches", patches], call
+def imported(count):
+    source, target = folder(count, 640, 2), WORK / "imported"
+    call = f"visctx.import_dataset(r'{source}', r'{target}')"
+    return Job(["dataset", "import", source, target], call, decoding(source))
 
 
-def train(source, preset):
-    call = f"visctx.train({opened(source)}, preset='{preset}')"
-    return ["train", source, WORK / "trained", "--preset", preset], call
+def extract(feature, count):
+    source = folder(count, 640, 2)
+    command = ["extract", source, "--features", feature]
+    return Job(command, features_of(source, feature), decoding(source))
 
 
-def predict(source):
-    return ["predict", model(), source], f"visctx.predict({loaded()}, [r'{source}'])"
+def train(preset, features, source):
+    command = ["train", source, WORK / "trained", "--preset", preset, "--split", "all"]
+    call = f"visctx.train(r'{source}', preset='{preset}', split='all')"
+    return Job(command, call, features and features_of(source, features))
 
 
-def evaluate(source):
-    call = f"visctx.evaluate({loaded()}, {opened(source)}, split='all').to_dict()"
-    return ["evaluate", model(), source, "--split", "all"], call
+def predict(count):
+    source = folder(count, 128, 2)
+    call = f"visctx.predict(r'{model()}', [r'{source}'])"
+    return Job(["predict", model(), source], call, features_of(source))
 
 
-def export(source):
-    call = f"visctx.export_libsvm({loaded()}, r'{WORK / 'exported'}', {opened(source)})"
-    return ["export", model(), "--dataset", source, "--out", WORK / "exported"], call
+def evaluate(count):
+    source = labelled(count, 2)
+    call = f"visctx.evaluate(r'{model()}', r'{source}', split='all').to_dict()"
+    return Job(["evaluate", model(), source, "--split", "all"], call, features_of(source))
 
 
-def imported(source):
-    call = f"visctx.import_dataset(r'{source}', r'{WORK / 'imported'}')"
-    return ["dataset", "import", source, WORK / "imported"], call
+def export(count):
+    source, target = labelled(count, 2), WORK / "exported"
+    call = f"visctx.export_libsvm(r'{model()}', r'{target}', r'{source}')"
+    command = ["export", model(), "--dataset", source, "--out", target]
+    return Job(command, call, features_of(source))
 
 
-def compose(source):
-    call = f"visctx.compose_dataset({opened(source)}, r'{WORK / 'composed'}')"
-    return ["dataset", "compose", source, WORK / "composed"], call
+def audit(count):
+    """The model answers at once, so the time is the audit's own."""
+    source, function = outlined(count), WORK / "constant.py"
+    function.write_text("def f(images, boxes):\n    return ['0'] * len(images)\n", encoding="utf-8")
+    options = "--split", "all", "--sweep-sample", 0, "--out", WORK / "audit"
+    call = f"visctx.audit(r'{function}:f', r'{source}', split='all', sweep_sample=0)"
+    return Job(["audit", f"{function}:f", source, *options], call)
 
 
-def show(source):
-    return ["dataset", "show", source, "--out", WORK / "sheet.png"], None
+def compose(count):
+    source, target = outlined(count), WORK / "composed"
+    call = f"visctx.compose_dataset(r'{source}', r'{target}')"
+    return Job(["dataset", "compose", source, target], call)
 
 
-def experiment(views):
+def experiment(rows):
+    views, target = rows // 160, WORK / "report"
     source = visctx.render_dataset(WORK / f"drawn-{views}", items=4, backgrounds=4, views=views)
     settings = "visctx.Settings(experiments='p-context', features='gist256', draws=1)"
-    study = f"visctx.run_study({opened(source.folder)}, {settings})"
-    options = "--features", "gist256", "--draws", 1, "--out", WORK / "report"
-    call = f"visctx.write_report({study}, r'{WORK / 'report'}')"
-    return ["experiment", "p-context", source.folder, *options], call
+    call = f"visctx.write_report(visctx.run_study(r'{source.folder}', {settings}), r'{target}')"
+    options = "--features", "gist256", "--draws", 1, "--out", target
+    command = ["experiment", "p-context", source.folder, *options]
+    return Job(command, call, features_of(source.folder, "gist256"))
 
 
-CASES = {
-    "--help": lambda: (["--help"], None),
-    "predict 1 image of 64 px": lambda: predict(folder(1, 64)),
-    "predict 1 image of 4,000 px": lambda: predict(folder(1, 4000)),
-    "import 1,000 images": lambda: imported(folder(1000, 64, 2)),
-    "import 10,000 images": lambda: imported(folder(10_000, 64, 2)),
-    "extract gist256, 1 image": lambda: extract(folder(1, 64), "gist256"),
-    "extract gist256, 1,000 images": lambda: extract(folder(1000, 64, 2), "gist256"),
-    "extract gist256, 10,000 images": lambda: extract(folder(10_000, 64, 2), "gist256"),
-    "extract 10 images of 4,000 px": lambda: extract(folder(10, 4000)),
-    **{
-        f"extract hmax{side}, 50 images": lambda side=side: extract(folder(50, 720), f"hmax{side}")
-        for side in (256, 512, 720)
-    },
-    **{
-        f"extract {n:,} patches, 50 images": lambda n=n: extract(folder(50, 720), "hmax256", n)
-        for n in (100, 4000)
-    },
-    "extract 100 objects, 100 images": lambda: extract(annotated(100, 1)),
-    "extract 100 objects, 1 image": lambda: extract(annotated(1, 100)),
-    "train paper, 2 classes, 404 rows": lambda: train(labelled(505, 2), "paper"),
-    "train paper, 101 classes, 404 rows": lambda: train(labelled(505, 101), "paper"),
-    "train tuned, 101 classes, 404 rows": lambda: train(labelled(505, 101), "tuned"),
-    "predict 100 images": lambda: predict(folder(100, 128, 2)),
-    "predict 1,000 images": lambda: predict(folder(1000, 64, 2)),
-    "evaluate 1,000 rows": lambda: evaluate(labelled(1000, 2)),
-    "evaluate 100 rows": lambda: evaluate(labelled(100, 2)),
-    "export 100 rows": lambda: export(labelled(100, 2)),
-    "export 1,000 rows": lambda: export(labelled(1000, 2)),
-    "show, of 1,000 rows": lambda: show(labelled(1000, 2)),
-    "show, of 10,000 rows": lambda: show(labelled(10_000, 2)),
-    "compose from 60 images": lambda: compose(outlined(60)),
-    "compose from 600 images": lambda: compose(outlined(600)),
-    "experiment p-context, 320 rows": lambda: experiment(2),
-    "experiment p-context, 3,200 rows": lambda: experiment(20),
+def detector(command, function, detections):
+    files = write_coco(
+        WORK, *simulate(detections // 100, 80, objects=7.3, strays=93.4, planted=0.5)
+    )
+    both = ", ".join(f"r'{file}'" for file in files)
+    call, limit = f"visctx.bounds.{function}({both})", f"visctx.average_precision({both})"
+    return Job([*command, *files], call, limit)
+
+
+# Each job has its smaller size, and a function that prepares it for a size.
+JOBS = {
+    "`dataset import`, images": (200, imported),
+    "`extract` of `gist256`, images": (200, partial(extract, "gist256")),
+    "`extract` of `hmax256`, images": (20, partial(extract, "hmax256")),
+    "`train --preset paper`, images": (
+        100,
+        lambda count: train("paper", "hmax256,gist512", labelled(count, 2)),
+    ),
+    "`train`, classes of 3 images": (
+        100,
+        lambda classes: train("tuned", None, labelled(3 * classes, classes)),
+    ),
+    "`train --preset deep`, images": (
+        20,
+        lambda count: train("deep", "pooled280", labelled(count, 2)),
+    ),
+    "`predict`, images": (50, predict),
+    "`evaluate`, images": (50, evaluate),
+    "`export`, images": (50, export),
+    "`audit`, objects": (60, audit),
+    "`dataset compose`, images": (60, compose),
+    "`experiment p-context`, rows": (320, experiment),
+    "`bound`, detections": (20_000, partial(detector, ["bound"], "context_bound")),
+    "`rescore validate`, detections": (
+        20_000,
+        partial(detector, ["rescore", "validate"], "validate_rescorer"),
+    ),
 }
 
 TIMED = """
-import time, visctx
+import time, visctx, visctx.bounds
+from visctx.backend.threads import ordered_map
+from visctx.formats.images import list_images
 visctx.extract, visctx.train, visctx.predict, visctx.evaluate, visctx.write_report
 start = time.perf_counter()
 {}
-print(format(time.perf_counter() - start, ".2f"))
+print(format(time.perf_counter() - start, ".1f"))
 """
+
+
+def with_empty_cache(code, *arguments, **variables):
+    with tempfile.TemporaryDirectory() as cache:
+        return measure(code, *arguments, env=os.environ | {"VISCTX_CACHE": cache, **variables})
+
+
+def command_seconds(job):
+    return f"{with_empty_cache(VISCTX, *job.command).wall:.1f}"
+
+
+def call_seconds(call):
+    return with_empty_cache(TIMED.format(call)).output.strip() if call else ""
+
+
+def start_up():
+    """Time one prediction with no compiled kernels, as after an install, and then with them."""
+    with tempfile.TemporaryDirectory() as kernels:
+        for when in ("first run", "later run"):
+            run = with_empty_cache(VISCTX, *predict(1).command, NUMBA_CACHE_DIR=kernels)
+            print(f"`predict` on one image, {when}: {run.wall:.2f} s", flush=True)
 
 
 def main():
     WORK.mkdir(parents=True, exist_ok=True)
-    print("| Case | Command, s | Warm, s | Python, s | Memory, MB |\n|---|--:|--:|--:|--:|")
-    for name, prepare in CASES.items():
-        if not WORDS or any(word in name for word in WORDS):
-            arguments, call = prepare()
-            with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-                command, fresh = (os.environ | {"VISCTX_CACHE": cache} for cache in (first, second))
-                cold, warm = (measure(VISCTX, *arguments, env=command) for _ in range(2))
-                python = measure(TIMED.format(call), env=fresh).output.strip() if call else ""
-            cells = name, f"{cold.wall:.2f}", f"{warm.wall:.2f}", python, f"{cold.megabytes:.0f}"
-            print(f"| {' | '.join(cells)} |", flush=True)
+    if not WORDS or "start-up" in WORDS:
+        start_up()
+    print("| Job | Size | Command | Python | Command, 10x | Python, 10x | Limit, 10x | MB, 10x |")
+    print("|---" + "|--:" * 7 + "|")
+    for name, (size, prepare) in JOBS.items():
+        if WORDS and not any(word in name for word in WORDS):
+            continue
+        small = prepare(size)
+        cells = [name, f"{size:,}", command_seconds(small), call_seconds(small.call)]
+        large = prepare(10 * size)
+        command = with_empty_cache(VISCTX, *large.command)
+        cells += [f"{command.wall:.1f}", call_seconds(large.call), call_seconds(large.limit)]
+        print(f"| {' | '.join(cells)} | {command.megabytes:.0f} |", flush=True)
 
 
 main()
