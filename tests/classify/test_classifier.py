@@ -157,6 +157,20 @@ def test_weights_go_to_the_blocks_that_tell_the_classes_apart(keep_all):
     assert (weights[0] > 0) == keep_all
 
 
+@pytest.mark.parametrize(("tolerance", "is_kept"), [(0.01, True), (0.5, False)])
+def test_a_costly_block_stays_only_if_it_adds_enough(tolerance, is_kept, monkeypatch):
+    monkeypatch.setattr("visctx.classify.weighting._TOLERANCE", tolerance)
+    rng, labels = np.random.default_rng(0), np.arange(600) % 4
+    odd, high = rng.normal(size=(2, 600, 500)).astype(np.float32)
+    blocks = [odd + 0.08 * (labels % 2)[:, None], high + 0.1 * (labels // 2)[:, None]]
+    folds = Folds.over_groups(labels, np.arange(600), 0)
+    options = {"scalings": ["block"], "keep_all": False, "jobs": 1, "backend": HOST}
+
+    free, costly = (weigh_blocks(blocks, labels, folds, costly=k, **options)[0] for k in ([], [0]))
+
+    assert free[0] > 0 and (costly[0] > 0) == is_kept
+
+
 def test_intervals_over_groups_cover_the_truth():
     rng, covered = np.random.default_rng(0), []
     groups = np.repeat(np.arange(40), 10)

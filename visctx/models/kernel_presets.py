@@ -15,6 +15,7 @@ from visctx.classify.weighting import Form, weigh_blocks
 from visctx.datasets.samples import Samples
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature
+from visctx.features.hmax import Hmax
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +96,7 @@ def _select(
         folds,
         scalings=scalings,
         keep_all=keep_all,
+        costly=[k for k, own in enumerate(candidates) if isinstance(own.extractor, Hmax)],
         jobs=engine.jobs,
         backend=backend,
     )
