@@ -63,6 +63,25 @@ def test_identical_rows_and_a_class_of_one_row_are_solved():
     assert (probabilities_of(classifier, values).argmax(axis=1) == labels).all()
 
 
+def test_nothing_is_tuned_if_only_one_class_can_be_held_out(caplog):
+    values, labels = blobs(40)
+    rows = np.r_[0:4, 4:40:4]  # ten rows of the first class, and one of each other
+
+    classifier = trained(values[rows], labels[rows], rows)
+
+    assert classifier.hyperparameters.accuracy is None and "not calibrated" in caplog.text
+
+
+def test_four_rows_do_not_lead_to_certainty():
+    new, expected = blobs(200, classes=2, seed=99, spread=3)
+    sure_and_wrong = []
+    for seed in range(20):
+        classifier = trained(*blobs(4, classes=2, seed=seed, spread=3), np.arange(4))
+        sure_and_wrong.append(probabilities_of(classifier, new)[np.arange(200), expected] < 0.01)
+
+    assert np.mean(sure_and_wrong) < 0.01
+
+
 def test_tuning_takes_several_rows_from_each_of_some_classes():
     labels = np.concatenate([np.arange(400).repeat(20), np.arange(400, 1000)])
 

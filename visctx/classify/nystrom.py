@@ -42,6 +42,7 @@ def fit_nystrom(
     With K the kernel between rows and landmarks, L that among the landmarks, W the weights that
     balance the classes and Y the indicators, this solves (K'WK + penalty * L) a = K'WY. One fold
     is held out to choose the penalty and the inverse temperature, and then joins the final fit.
+    Only gamma is taken from `chosen`, since the best penalty depends on the rows per landmark.
     """
     from scipy.linalg import blas, cho_factor, cho_solve
 

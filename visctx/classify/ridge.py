@@ -8,15 +8,13 @@ import numpy as np
 from visctx import progress
 from visctx.backend.threads import one_blas_thread, ordered_map
 from visctx.classify.kernel import gaussian
-from visctx.classify.probabilities import (
-    DEFAULT_INVERSE_TEMPERATURE,
-    fit_inverse_temperature,
-    held_out_loss,
-)
+from visctx.classify.probabilities import fit_inverse_temperature, held_out_loss
 from visctx.classify.search import GAMMAS, Folds, Hyperparameters, warn_of_no_folds
 from visctx.metrics.accuracy import mean_class_accuracy
 
 PENALTIES = (0.1, 0.03, 0.3, 0.01, 1.0)  # in order of preference among equals
+_DEFAULT_INVERSE_TEMPERATURE = 10.0  # gives 99% to a lead of half the scores' range
+_ROWS_OF_THE_DEFAULT = 10  # it counts as much as this many held-out rows
 _LEAST_PENALTY = 1e-3  # of any row; far above the rounding of a float32 kernel
 
 
@@ -105,8 +103,7 @@ def search_ridge(
             penalty = PENALTIES[np.argmin(held_out_losses(trials, labels, folds, jobs))]
             advance(1)
     unit = 1 / (float(distances.mean(dtype=float)) or 1)
-    # Scores lie between 0 and 1, where the SVM's lie between -1 and 1.
-    return Hyperparameters(1 / penalty, gamma * unit, 2 * DEFAULT_INVERSE_TEMPERATURE, None)
+    return Hyperparameters(1 / penalty, gamma * unit, _DEFAULT_INVERSE_TEMPERATURE, None)
 
 
 def fit_ridge(
@@ -116,9 +113,12 @@ def fit_ridge(
     if folds.pairs:
         scores = held_out_scores(kernel, labels, folds, 1 / chosen.cost, jobs)
         expected = labels[folds.held_out]
+        # A few rows can seem to call for any temperature, so it is drawn towards the default.
+        trust = len(expected) / (len(expected) + _ROWS_OF_THE_DEFAULT)
+        fitted = fit_inverse_temperature(scores, expected)
         chosen = replace(
             chosen,
-            inverse_temperature=fit_inverse_temperature(scores, expected),
+            inverse_temperature=fitted**trust * chosen.inverse_temperature ** (1 - trust),
             accuracy=mean_class_accuracy(expected, scores.argmax(axis=1)),
         )
     else:

@@ -71,7 +71,9 @@ class Folds:
             held_out = np.flatnonzero(tested & np.isin(labels, learned))
             if len(learned) > 1 and len(held_out):
                 pairs.append((np.flatnonzero(training), held_out))
-        return cls(pairs)
+        # If only one class can be held out, always naming it would seem perfect.
+        tested_classes = {label for _, held_out in pairs for label in labels[held_out].tolist()}
+        return cls(pairs if len(tested_classes) > 1 else [])
 
     @property
     def held_out(self) -> np.ndarray:
@@ -99,12 +101,12 @@ def tuning_rows(labels: np.ndarray, seed: int) -> np.ndarray:
 
 def warn_of_no_folds() -> None:
     logger.warning(
-        "No class occurs in two groups, so nothing can be cross-validated. C and gamma take "
-        "default values and the probabilities are not calibrated. Add more images."
+        "Fewer than two classes occur in several groups, so nothing can be cross-validated. The "
+        "classifier takes default settings, and its probabilities are not calibrated. Add images."
     )
 
 
-def held_out_scores(
+def _held_out_svm_scores(
     kernel: np.ndarray, labels: np.ndarray, folds: Folds, costs: list[float], jobs: int | None
 ) -> np.ndarray:
     """Return out-of-fold SVM scores, of shape (costs, rows of `folds.held_out`, classes)."""
@@ -136,7 +138,7 @@ def grid_search(
 
     def attempt(gamma: float, costs: tuple[float, ...]) -> None:
         kernel = gaussian(distances, gamma * unit)
-        results = held_out_scores(kernel, labels, folds, list(costs), jobs)
+        results = _held_out_svm_scores(kernel, labels, folds, list(costs), jobs)
         for cost, scores in zip(costs, results, strict=True):
             tried[gamma, cost] = mean_class_accuracy(expected, scores.argmax(axis=1)), scores
         advance(len(costs))

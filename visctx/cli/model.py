@@ -181,7 +181,7 @@ def export(
     model: ModelFile,
     out: Annotated[Path, typer.Option(help="Folder for the files.")],
     dataset: Annotated[
-        Path | None, typer.Option(help="Also write the scaled features of each of its splits.")
+        Path | None, typer.Option(help="Also write LIBSVM's input for each of its splits.")
     ] = None,
     device: options.Device = DeviceName.auto,
     jobs: options.Jobs = None,

@@ -1,5 +1,7 @@
 """From labelled samples to a trained model."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -26,9 +28,12 @@ from visctx.models.model import Model
 from visctx.models.robust import with_swapped_backgrounds
 from visctx.models.training_record import TrainingRecord
 
+logger = logging.getLogger(__name__)
+
 PRESETS = ("paper", "tuned", "deep")
 DEFAULT_PRESET = "tuned"
 MAX_CLASSES = 1000  # one-against-one needs an SVM for every pair
+_FEW_GROUPS = 3
 
 
 def train(
@@ -149,6 +154,7 @@ def fit_model(
     fitted = engine.fit(wanted, samples, numbers)
     training = TrainingRecord.of(samples, group_names, engine)
     samples = _with_copies_joined(samples, training, engine.jobs) if join_copies else samples
+    _name_rare_classes(classes, numbers, samples.boxes.groups)
     settings = {"preset": preset, "seed": seed, "rows": len(labels), "scaling": scaling}
     settings |= {"groups": len(set(samples.boxes.groups)), "patches": int(patches)}
     settings |= {"features_given": bool(features), **_backbone_settings(fitted)}
@@ -177,6 +183,16 @@ def fit_model(
         familiarity=Familiarity.fit(samples, numbers, seed, engine),
         settings=settings | chosen,
     )
+
+
+def _name_rare_classes(classes: list[Any], numbers: np.ndarray, groups: np.ndarray) -> None:
+    pairs = set(zip(numbers.tolist(), groups.tolist(), strict=True))
+    counts = Counter(number for number, _ in pairs)
+    if rare := [name for k, name in enumerate(classes) if counts[k] < _FEW_GROUPS]:
+        logger.info(
+            f"Fewer than {_FEW_GROUPS} independent images show {some(rare)}. Such a class is often "
+            "missed, and the probabilities do not allow for that. Add images of it."
+        )
 
 
 def _backbone_settings(features: list[Feature]) -> dict[str, Any]:

@@ -68,6 +68,7 @@ def min_distances(bands: PaddedBands, patches: Patches) -> np.ndarray:
     """Return each patch's least squared distance to the bands of each image, (images, patches)."""
     tiles, with_blanks = bands.tiles(side=patches.values.shape[1])
     least = np.full((bands.result_count, len(patches.norms)), np.inf, np.float32)
+    # Nothing is nearer than minus infinity, so the patches that fill a block are never measured.
     least[:, np.setdiff1d(np.arange(least.shape[1]), patches.places)] = -np.inf
     least[with_blanks] = np.minimum(least[with_blanks], patches.norms)
     for (height, width), own in tiles.items():
@@ -89,15 +90,16 @@ def _match_tiles(
     side, area, shape = patches.values.shape[1], height * width, (height, width)
     line = aligned_zeros(max(height, width) * _BLOCK)
     work = aligned_zeros((height + 1) * (width + 1) * _BLOCK)
-    spectra = aligned_zeros(CHANNELS * area * _BLOCK)
+    spectra = aligned_zeros(CHANNELS * area * _BLOCK)  # of a block; until then, scratch space
     tile_spectra = np.empty((len(tiles), area * _CELL), np.float32)
     energies = np.empty((len(tiles), height, width), np.float32)
     strongest = np.empty(len(tiles), np.float32)  # the largest |Z| in each tile
     for k in range(len(tiles)):
         _tile_spectrum(cells, tiles[k], side, shape, tile_spectra[k], spectra, line, work)
         strongest[k], has_blank = _window_energies(cells, tiles[k], side, energies[k], spectra)
-        for patch in range(len(patches.norms) * has_blank):
-            least[tiles[k, 0], patch] = min(least[tiles[k, 0], patch], patches.norms[patch])
+        if has_blank:  # a patch's distance to a blank window is its own norm
+            for patch in range(len(patches.norms)):
+                least[tiles[k, 0], patch] = min(least[tiles[k, 0], patch], patches.norms[patch])
 
     for block in range(len(patches.blocks)):
         for channel in range(CHANNELS):

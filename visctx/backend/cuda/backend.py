@@ -53,7 +53,8 @@ class CudaBackend(Backend):
         model = xp.cuda.runtime.getDeviceProperties(number)["name"].decode(errors="replace")
         self.description = f"GPU {number} ({model})"
         self._largest_batch = _LARGEST_BATCH
-        self._gathering_streams, self._unreported = threading.Lock(), iter([True])
+        self._gathering_streams = threading.Lock()
+        self._unreported = iter([True])  # gives True to one thread, once
         self._module = cache(lambda side: xp.RawModule(code=kernel_source(side)))
         # No constant is ever dropped, since any stream may be reading it.
         self._constants: dict[tuple, Array] = {}

@@ -52,7 +52,7 @@ __device__ inline float blurred(const float *plane, int height, int width, int y
 KERNEL opponent_colours(long long threads, const unsigned char *rgb, int pixels, float *planes) {
   THIS_THREAD;
   float r = rgb[3 * index], g = rgb[3 * index + 1], b = rgb[3 * index + 2], total = r + g + b;
-  float gain = total >= 77 ? 255 / total : 0;
+  float gain = total >= 77 ? 255 / total : 0;  // hue is meaningless in the dark
   float yellow = fmaxf(r + g - 2 * b - 2 * fabsf(r - g), 0);
   int pixel = unravel(index, pixels);
   float *out = planes + 3 * index * pixels + pixel;
@@ -170,8 +170,8 @@ KERNEL max_pool(long long threads, const float *maps, int height, int width, int
 
 // Plain form: `Backend.min_distances`, for one band and one patch size.
 // One thread ranks RUN adjacent cells of a row for one patch by |Z|^2 - 2 Z.P, which takes one
-// multiply-add per term. It measures the best again directly, so that there is no cancellation
-// error, and lowers the patch's entry in `least` atomically.
+// multiply-add per term. It measures the best again directly, so that cancellation can at
+// most pick the wrong one of a near tie, and lowers the patch's entry in `least` atomically.
 //
 // The threads of a warp share their cells. All warps that run together share one group of WARP
 // patches, which so stays in the first-level cache. `patches` is (groups, 4, SIDE, SIDE, WARP), and

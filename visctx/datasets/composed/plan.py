@@ -164,8 +164,8 @@ class _Chooser:
             logger.warning(f"Using flat colours only: fewer than two classes have {need}.")
             return {}
         if lacking := sorted(items.keys() - chosen.keys()):
-            fix = "Fewer backgrounds need fewer."
-            logger.warning(f"Leaving out {some(lacking)}: a class needs {need}. {fix}")
+            fix = " A lower --backgrounds needs fewer groups." if count > 1 else ""
+            logger.warning(f"Leaving out {some(lacking)}: a class needs {need}.{fix}")
         if enlarged:
             names = some(sorted(enlarged), 10)
             logger.info(f"Backgrounds are scarce, and enlarged more than the objects, for {names}.")
