@@ -122,7 +122,8 @@ def export(count):
 def audit(count):
     """The model answers at once, so the time is the audit's own."""
     source, function = outlined(count), WORK / "constant.py"
-    function.write_text("def f(images, boxes):\n    return ['0'] * len(images)\n", encoding="utf-8")
+    lines = "classes = ['0', '1']", "def f(images, boxes):", "    return [[1, 0]] * len(images)"
+    function.write_text("\n".join(lines), encoding="utf-8")
     options = "--split", "all", "--sweep-sample", 0, "--out", WORK / "audit"
     call = f"visctx.audit(r'{function}:f', r'{source}', split='all', sweep_sample=0)"
     return Job(["audit", f"{function}:f", source, *options], call)
