@@ -86,7 +86,7 @@ def weigh_blocks(
 
         cheap = counts * np.isin(range(len(blocks)), costly, invert=True)
         if not keep_all and 0 < cheap.sum() < counts.sum():
-            without = sum(count * part for count, part in zip(cheap.tolist(), parts, strict=True))
+            without = reduce(np.add, map(np.multiply, cheap.tolist(), parts))
             if losses_of([without])[0] < best * (1 + _TOLERANCE):
                 counts = cheap
     return counts * steps / (counts @ steps), forms
