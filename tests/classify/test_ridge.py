@@ -8,7 +8,7 @@ from visctx.classify.kernel import gaussian, pairwise_distances
 from visctx.classify.ridge import held_out_scores, solve_ridge
 from visctx.classify.ridge_classifier import fit_ridge_classifier
 from visctx.classify.scaling import value_scaling
-from visctx.classify.search import Folds, tuning_rows
+from visctx.classify.search import Folds, tuning_set
 from visctx.metrics.accuracy import calibration_error, mean_class_accuracy
 
 
@@ -85,6 +85,6 @@ def test_four_rows_do_not_lead_to_certainty():
 def test_tuning_takes_several_rows_from_each_of_some_classes():
     labels = np.concatenate([np.arange(400).repeat(20), np.arange(400, 1000)])
 
-    counts = np.bincount(labels[tuning_rows(labels, 0)])
+    counts = np.bincount(labels[tuning_set(labels, np.arange(len(labels)), 0).rows])
 
     assert set(counts) == {0, 10}

@@ -174,24 +174,38 @@ def fit_classifiers(
         svm, support = fit_svm_in_parts(_joined(blocks), labels, chosen, jobs=jobs, backend=backend)
         return Classifier(blocks, support, svm, chosen)
 
-    def fit_approximate(blocks: tuple[Block, ...], chosen: Hyperparameters) -> Classifier:
-        folds = Folds.over_groups(labels, groups, seed)
-        ridge, landmarks, chosen = fit_nystrom(
-            _joined(blocks), labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
-        )
-        return Classifier(blocks, landmarks, ridge, chosen)
-
     tasks = [(blocks, chosen or search(blocks)) for blocks, chosen in zip_longest(inputs, known)]
     if len(searched) < len(labels):  # this frees the search's distances
         shared = _SharedDistances(np.arange(len(labels)), need, jobs, backend)
     if len(labels) > exact_rows:
-        return [fit_approximate(*task) for task in tasks]
+        folds = Folds.over_groups(labels, groups, seed)
+        return [
+            fit_on_landmarks(blocks, labels, folds, chosen, seed=seed, jobs=jobs, backend=backend)
+            for blocks, chosen in tasks
+        ]
     if len(labels) > WHOLE_ROWS:
         return [fit_in_parts(*task) for task in tasks]
     shared.prepare({block for blocks in inputs for block in blocks})
     each = 4 * len(labels) ** 2 + svm_bytes(len(labels), int(labels.max()) + 1)
     threads = jobs if len(tasks) > 1 else 1
     return list(ordered_map(lambda task: fit_whole(*task), tasks, threads, bytes_each=each))
+
+
+def fit_on_landmarks(
+    blocks: tuple[Block, ...],
+    labels: np.ndarray,
+    folds: Folds,
+    chosen: Hyperparameters,
+    *,
+    seed: int,
+    jobs: int | None,
+    backend: Backend,
+) -> Classifier:
+    """Train approximate kernel ridge regression, for more rows than can be solved exactly."""
+    ridge, landmarks, chosen = fit_nystrom(
+        _joined(blocks), labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
+    )
+    return Classifier(blocks, landmarks, ridge, chosen)
 
 
 def _joined(blocks: tuple[Block, ...]) -> np.ndarray:

@@ -65,6 +65,11 @@ def pairwise_distances(
     return distances
 
 
+def mean_distance(distances: np.ndarray) -> float:
+    """Return the mean of squared distances, the natural unit for them. It is 1 if all are zero."""
+    return float(distances.mean(dtype=float)) or 1
+
+
 def gaussian(
     distances: np.ndarray, gamma: float, dtype: type = np.float32, *, out: np.ndarray | None = None
 ) -> np.ndarray:

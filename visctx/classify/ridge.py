@@ -7,7 +7,7 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend.threads import one_blas_thread, ordered_map
-from visctx.classify.kernel import gaussian
+from visctx.classify.kernel import gaussian, mean_distance
 from visctx.classify.probabilities import fit_inverse_temperature, held_out_loss
 from visctx.classify.search import GAMMAS, Folds, Hyperparameters, warn_of_no_folds
 from visctx.metrics.accuracy import mean_class_accuracy
@@ -81,7 +81,7 @@ def held_out_losses(
 
     def loss(trial: tuple[np.ndarray, float, float]) -> float:
         distances, gamma, penalty = trial
-        kernel = gaussian(distances, gamma / (float(distances.mean(dtype=float)) or 1))
+        kernel = gaussian(distances, gamma / mean_distance(distances))
         scores = held_out_scores(kernel, labels, folds, penalty, jobs=1)
         return held_out_loss(scores, labels[folds.held_out])
 
@@ -97,12 +97,14 @@ def search_ridge(
     if folds.pairs:
         with progress.task("Choosing gamma and the penalty", 2) as advance:
             trials = [(distances, own, penalty) for own in GAMMAS]
-            gamma = GAMMAS[np.argmin(held_out_losses(trials, labels, folds, jobs))]
+            losses = held_out_losses(trials, labels, folds, jobs)
+            gamma = GAMMAS[np.argmin(losses)]
             advance(1)
-            trials = [(distances, gamma, own) for own in PENALTIES]
-            penalty = PENALTIES[np.argmin(held_out_losses(trials, labels, folds, jobs))]
+            trials = [(distances, gamma, own) for own in PENALTIES[1:]]
+            losses = [min(losses), *held_out_losses(trials, labels, folds, jobs)]
+            penalty = PENALTIES[np.argmin(losses)]
             advance(1)
-    unit = 1 / (float(distances.mean(dtype=float)) or 1)
+    unit = 1 / mean_distance(distances)
     return Hyperparameters(1 / penalty, gamma * unit, _DEFAULT_INVERSE_TEMPERATURE, None)
 
 

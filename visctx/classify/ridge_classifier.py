@@ -3,12 +3,11 @@
 import numpy as np
 
 from visctx.backend import Backend
-from visctx.classify.classifier import Block, Classifier
+from visctx.classify.classifier import Block, Classifier, fit_on_landmarks
 from visctx.classify.kernel import HOST, gaussian, pairwise_distances
 from visctx.classify.limits import EXACT_RIDGE_ROWS, require_training, ridge_fitting_bytes
-from visctx.classify.nystrom import fit_nystrom
 from visctx.classify.ridge import fit_ridge, search_ridge
-from visctx.classify.search import Folds, tuning_rows
+from visctx.classify.search import Folds, tuning_set
 
 
 def fit_ridge_classifier(
@@ -26,18 +25,17 @@ def fit_ridge_classifier(
     """
     values, width = block.vectors, block.vectors.shape[1]
     require_training(labels, width, ridge_fitting_bytes(labels, width))
-    some = tuning_rows(labels, seed)
-    numbers = np.unique(labels[some], return_inverse=True)[1]
-    distances = pairwise_distances(values[some], jobs, backend)
-    chosen = search_ridge(distances, numbers, Folds.over_groups(numbers, groups[some], seed), jobs)
+    tuning = tuning_set(labels, groups, seed)
+    distances = pairwise_distances(values[tuning.rows], jobs, backend)
+    chosen = search_ridge(distances, tuning.labels, tuning.folds, jobs)
 
     folds = Folds.over_groups(labels, groups, seed)
     if len(labels) > EXACT_RIDGE_ROWS:
-        ridge, landmarks, chosen = fit_nystrom(
-            values, labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
+        return fit_on_landmarks(
+            (block,), labels, folds, chosen, seed=seed, jobs=jobs, backend=backend
         )
-        return Classifier((block,), landmarks, ridge, chosen)
-    distances = pairwise_distances(values, jobs, backend)
+    if len(tuning.rows) < len(labels):
+        distances = pairwise_distances(values, jobs, backend)
     kernel = gaussian(distances, chosen.gamma, out=distances)
     ridge, chosen = fit_ridge(kernel, labels, folds, chosen, jobs)
     return Classifier((block,), np.arange(len(labels)), ridge, chosen)

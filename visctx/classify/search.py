@@ -3,12 +3,13 @@
 import logging
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from visctx import progress
 from visctx.backend.threads import one_blas_thread, ordered_map
-from visctx.classify.kernel import gaussian
+from visctx.classify.kernel import gaussian, mean_distance
 from visctx.classify.probabilities import DEFAULT_INVERSE_TEMPERATURE, fit_inverse_temperature
 from visctx.classify.svm import fit_svm
 from visctx.metrics.accuracy import mean_class_accuracy
@@ -87,7 +88,13 @@ def search_rows(labels: np.ndarray, seed: int, limit: int = SEARCH_ROWS) -> np.n
     return np.sort(order[np.argsort(rank, kind="stable")[:limit]])
 
 
-def tuning_rows(labels: np.ndarray, seed: int) -> np.ndarray:
+class TuningSet(NamedTuple):
+    rows: np.ndarray
+    labels: np.ndarray  # of these rows, numbered anew from 0
+    folds: Folds
+
+
+def tuning_set(labels: np.ndarray, groups: np.ndarray, seed: int) -> TuningSet:
     """Return the rows on which `tuned` makes its choices.
 
     Where the classes are many, these rows are from a random part of them, so that each has several.
@@ -96,7 +103,9 @@ def tuning_rows(labels: np.ndarray, seed: int) -> np.ndarray:
     # A class of one row cannot be both learned and held out, so such classes come last.
     classes = classes[np.argsort(np.bincount(labels)[classes] < 2, kind="stable")]
     rows = np.flatnonzero(np.isin(labels, classes[:_TUNING_CLASSES]))
-    return rows[search_rows(labels[rows], seed, _TUNING_ROWS)]
+    rows = rows[search_rows(labels[rows], seed, _TUNING_ROWS)]
+    numbers = np.unique(labels[rows], return_inverse=True)[1]
+    return TuningSet(rows, numbers, Folds.over_groups(numbers, groups[rows], seed))
 
 
 def warn_of_no_folds() -> None:
@@ -129,7 +138,7 @@ def grid_search(
     distances: np.ndarray, labels: np.ndarray, folds: Folds, jobs: int | None
 ) -> Hyperparameters:
     """Try every gamma at a middling C, and then every C at the two best gammas."""
-    unit = 1 / (float(distances.mean(dtype=float)) or 1)
+    unit = 1 / mean_distance(distances)
     if not folds.pairs:
         warn_of_no_folds()
         return Hyperparameters(COSTS[0], GAMMAS[0] * unit, DEFAULT_INVERSE_TEMPERATURE, None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from visctx import progress
 from visctx.backend import Backend
-from visctx.classify.kernel import pairwise_distances
+from visctx.classify.kernel import mean_distance, pairwise_distances
 from visctx.classify.ridge import PENALTIES, held_out_losses
 from visctx.classify.scaling import SCALINGS, Scaling
 from visctx.classify.search import GAMMAS, Folds
@@ -59,7 +59,7 @@ def weigh_blocks(
 
     def unit_distances(block: np.ndarray, form: Form) -> np.ndarray:
         distances = pairwise_distances(form.fit(block, 1)([block]), jobs, backend)
-        return distances / np.float32(distances.mean(dtype=float) or 1)
+        return distances / np.float32(mean_distance(distances))
 
     with progress.task("Choosing features", (len(candidates) + STEPS) * len(blocks)) as advance:
         forms, parts, losses_alone = [], [], []

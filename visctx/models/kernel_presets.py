@@ -10,7 +10,7 @@ from visctx.classify.classifier import Block, Classifier, fit_classifiers
 from visctx.classify.limits import check_training_memory
 from visctx.classify.ridge_classifier import fit_ridge_classifier
 from visctx.classify.scaling import SCALINGS
-from visctx.classify.search import Folds, tuning_rows
+from visctx.classify.search import tuning_set
 from visctx.classify.weighting import Form, weigh_blocks
 from visctx.datasets.samples import Samples
 from visctx.extraction.engine import Engine
@@ -84,11 +84,9 @@ def _select(
     Returns the selected features' values for all rows, their shares of the distance, and each
     candidate's best form.
     """
-    subset = tuning_rows(labels, seed)
-    numbers = np.unique(labels[subset], return_inverse=True)[1]
+    subset, numbers, folds = tuning_set(labels, samples.boxes.groups, seed)
     rest = np.setdiff1d(np.arange(len(labels)), subset)
     blocks = engine.extract(samples.take(subset), candidates)
-    folds = Folds.over_groups(numbers, samples.boxes.groups[subset], seed)
     backend = select(engine.device)
     weights, forms = weigh_blocks(
         blocks,

@@ -101,8 +101,8 @@ def _as_libsvm(classifier: Classifier) -> _Form:
     to_vectors = DistancesTo(vectors.astype(float))
 
     def kernel_rows(values: np.ndarray) -> Iterator[np.ndarray]:
-        for rows in chunks(np.arange(len(values))):
-            yield from gaussian(to_vectors(values[rows].astype(float)), gamma, np.float64)
+        for rows in chunks(values):
+            yield from gaussian(to_vectors(rows.astype(float)), gamma, np.float64)
 
     # Ridge regression is linear in the kernel's values. With a class's coefficients as its one
     # support vector, the decision between two classes is the difference of their scores.
