@@ -224,7 +224,7 @@ def controls(study: Study, rows: list[dict[str, Any]]) -> Figure:
 
 @style()
 def bound(classes: list[dict[str, Any]]) -> Figure:
-    figure, ax = new_figure(7, 1.4 + 0.3 * len(classes))
+    figure, ax = new_figure(10, 1.4 + 0.25 * len(classes))
     places = np.arange(len(classes))
     offered, chance, achieved = _columns(classes, "offered", "chance", "achieved")
     ax.barh(places, offered, 0.6, color=SKY, label="Bound: the best use of the context score")
