@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.bounds.videos import filmed
+from tests.networks import needs_deep
 from visctx import average_precision
 from visctx.bounds import (
     Rescorer,
@@ -177,6 +178,21 @@ def test_an_image_may_be_empty_or_have_a_new_class(rescorer):
     boxes, classes = [[10, 10, 50, 50], [60, 10, 99, 50]], ["Cup", "sofa"]
     for _ in range(2):
         assert (rescorer.rescore(boxes, [0.5, 0.5], classes) == 0.5).tolist() == [False, True]
+
+
+@needs_deep
+def test_tensors_with_gradients_or_in_bfloat16_give_the_scores_of_lists(rescorer):
+    import torch
+
+    boxes, scores = [[10, 10, 50, 50], [8, 40, 96, 64]], [0.5, 0.75]
+    options = {"dtype": torch.bfloat16, "requires_grad": True}
+
+    found = rescorer.rescore(
+        *(torch.tensor(own, **options) for own in (boxes, scores)), ["cup"] * 2
+    )
+
+    np.testing.assert_array_equal(found, rescorer.rescore(boxes, scores, ["cup"] * 2))
+    assert rescorer.rescore(torch.empty(0, 4), torch.empty(0), []).shape == (0,)
 
 
 def test_under_the_coco_rule_the_fit_is_for_all_ten_thresholds():

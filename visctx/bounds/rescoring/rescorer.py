@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -117,7 +117,8 @@ class Rescorer(Tabular):
     ) -> np.ndarray:
         """Return new scores for one image: those that `apply` gives it within a file.
 
-        One image says too little about its detector, so no size of box is refused.
+        One image says too little about its detector, so no size of box is refused. Each
+        array may also be a tensor, of any type and on any device.
 
         Parameters
         ----------
@@ -129,8 +130,8 @@ class Rescorer(Tabular):
         box_scale : float, optional
             As in `apply`.
         """
-        names = [str(name) for name in np.ravel(cast(Any, classes)).tolist()]
-        corners, old = np.asarray(xyxy, dtype=float), np.asarray(scores, dtype=float)
+        names = [str(name) for name in np.ravel(_on_host(classes)).tolist()]
+        corners, old = np.asarray(_on_host(xyxy), float), np.asarray(_on_host(scores), float)
         image, known = np.zeros(len(names), np.int64), self._label_of_name
         if not (corners.shape == (len(names), 4) and self._is_ordinary(corners, old, names)):
             # This takes longer than the scores do, so it is left to input that is new or odd.
@@ -276,6 +277,11 @@ class Rescorer(Tabular):
 
     def __repr__(self) -> str:
         return f"<Rescorer: {np.count_nonzero(self.blend.weight)} of {len(self.classes)} classes>"
+
+
+def _on_host(values: Any) -> Any:
+    """Turn a tensor into lists. NumPy refuses one with gradients, in bfloat16 or on a GPU."""
+    return values.tolist() if hasattr(values, "detach") else values
 
 
 def _scaled(xyxy: np.ndarray, factor: float | None) -> np.ndarray:
