@@ -10,6 +10,7 @@ from visctx.experiments.anova import f_tests
 from visctx.experiments.claims import Claims, verdict
 from visctx.experiments.contrasts import parts_of_gain
 from visctx.experiments.design import Design, TestCondition
+from visctx.experiments.findings import findings
 from visctx.experiments.plan import Plan
 from visctx.experiments.runner import Outcome
 from visctx.experiments.scoring import Scores
@@ -76,6 +77,15 @@ def test_a_claim_on_too_few_items_is_not_testable(size, lacking, tmp_path):
     assert claim["verdict"] == "not testable" and f"too few {lacking}" in claim["reason"]
 
 
+def test_a_claim_on_a_share_that_cannot_be_drawn_is_not_testable(tmp_path):
+    design = Design(visctx.render_dataset(tmp_path, items=4, backgrounds=8, views=1), 0)
+
+    first, second, *_ = planted_claims(design)
+
+    assert first["verdict"] != "not testable"
+    assert second["verdict"] == "not testable" and "10 is really 0" in second["reason"]
+
+
 def scores_with_hit_rates(design, experiment, settings, rate_of):
     """Plant outcomes in which each condition is right at its own rate, on rows drawn at random."""
     outcomes, rng = {}, np.random.default_rng(0)
@@ -106,6 +116,18 @@ def test_the_shuffled_control_needs_a_row_for_every_map(views, testable, tmp_pat
     reason = parts_of_gain(scores, Settings())[0]["context_itself"]["not_testable"]
 
     assert reason is None if testable else "leaves maps out" in reason
+
+
+def test_the_findings_state_no_gain_that_rests_on_a_collapsed_classifier(full):
+    scores = scores_with_hit_rates(full, "shuffled", Settings(), lambda training: 0.7)
+    for (training, _), outcome in scores.outcomes.items():
+        outcome.predicted[0] *= training.p_context > 0
+    parts = parts_of_gain(scores, Settings())
+
+    said = findings(scores, {"shuffled": list(scores.outcomes)}, {"parts_of_gain": parts})
+
+    assert parts[0]["collapsed"] == "trained_on_flat"
+    assert "is not testable" in said[0] and "context itself gives" in said[1]
 
 
 def test_equal_means_give_an_f_of_zero(full):

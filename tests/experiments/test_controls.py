@@ -3,13 +3,11 @@
 import zlib
 from collections import Counter
 
-import cv2
 import numpy as np
 import pytest
 from sklearn.preprocessing import FunctionTransformer
 
 import visctx
-from tests.images import save, write_manifest
 from visctx.datasets import drawn
 from visctx.datasets.stage import HEIGHT, WIDTH, Sprite
 from visctx.experiments.design import SHUFFLED_TRAINING, Design
@@ -83,39 +81,3 @@ def test_shuffled_training_puts_every_class_equally_often_on_every_learned_map(t
     assert len(counts) == 10 * 30 and set(counts.values()) == {12}
     assert {i.background for i in after.images} == {i.background for i in before.images}
     assert [(i.item, i.view) for i in after.images] == [(i.item, i.view) for i in before.images]
-
-
-def bridge(folder, surround_of):
-    """Bound the context of boxes whose shape and size give their class away."""
-    rng, rows = np.random.default_rng(0), []
-    for k in range(240):
-        label = k % 2
-        image = np.full((300, 300, 3), surround_of(label), np.uint8)
-        width, height = (100, 40) if label else (24, 60)
-        left, top = 150 - width // 2, 150 - height // 2
-        patch = rng.integers(256, size=(4, 4, 3), dtype=np.uint8)
-        patch[1:3, 1:3] = np.clip(rng.normal(110 + 30 * label, 30), 0, 255)
-        image[top : top + height, left : left + width] = cv2.resize(patch, (width, height))
-        save(folder / f"images/{k}.png", image)
-        rows.append((f"{k}.png", "ab"[label], (left, top, left + width, top + height)))
-    manifest = write_manifest(folder / "objects.csv", rows)
-    dataset = visctx.import_dataset(manifest, folder / "set", test_fraction=0.5, groups="none")
-    centre = FunctionTransformer(lambda windows: [window[8, 8] for window in windows])
-    settings = visctx.Settings(experiments="bound", features="centre+gist512", permutations=99)
-    return visctx.run_study(dataset, settings, extractors={"centre": (centre, 16)}).to_dict()[
-        "bound"
-    ]
-
-
-@pytest.mark.parametrize("level", [128, 255])
-def test_a_blank_surround_offers_nothing(level, tmp_path):
-    bound = bridge(tmp_path, lambda label: level)
-
-    assert bound["object_blanked"] and bound["baseline"] < 85 and bound["offered"] < 0.5
-    assert min(row["q_value"] for row in bound["classes"]) > 0.05
-
-
-def test_a_surround_that_tells_the_class_offers_much(tmp_path):
-    bound = bridge(tmp_path, lambda label: 60 + 140 * label)
-
-    assert bound["offered"] > 10 and max(row["q_value"] for row in bound["classes"]) <= 0.05

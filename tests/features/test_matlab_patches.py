@@ -27,6 +27,14 @@ def test_hmax_reads_the_file_as_its_arrays(tmp_path):
     np.testing.assert_array_equal(found, visctx.Hmax(PATCHES).transform(images))
 
 
+def test_changing_one_extractors_patches_leaves_the_files_alone(tmp_path):
+    file = write_patches(tmp_path / "patches.mat")
+
+    visctx.Hmax(file).fit([]).patches_[0][:] = 0
+
+    np.testing.assert_array_equal(visctx.Hmax(file).fit([]).patches_[0], PATCHES[0])
+
+
 def test_extract_takes_it_as_a_dictionary(cli, tmp_path):
     folder, file = class_folders(tmp_path / "in", 1), write_patches(tmp_path / "Patches.MAT")
 

@@ -136,9 +136,12 @@ def test_two_models_are_compared_on_the_same_rows(job, cli, tmp_path):
     replace(model, classes=[*model.classes[1::-1], *model.classes[2:]]).save(tmp_path / "weak")
     weak = visctx.evaluate(tmp_path / "weak", job.dataset)
 
-    result = cli("evaluate", job.model, job.dataset, "--against", tmp_path / "weak", "--json").json
+    options = "--against", tmp_path / "weak", "--out", tmp_path / "out", "--json"
+    result = cli("evaluate", job.model, job.dataset, *options).json
 
     lead = result["lead"]
+    assert json.loads((tmp_path / "out/evaluation.json").read_text("utf-8"))["lead"] == lead
+    assert f"is {lead['value']:.1f} points" in (tmp_path / "out/index.html").read_text("utf-8")
     assert lead["value"] == pytest.approx(result["mean_class_accuracy"] - weak.mean_class_accuracy)
     assert lead["low"] <= lead["value"] <= lead["high"] and lead["value"] > 0
     same = weak.compare(weak)  # nine rows that agree do not show that all would

@@ -178,7 +178,7 @@ def _run(
         own = [row for row in study.results if row["experiment"] == experiment]
         _print_results(experiment, own)
     if bound := summary.get("bound"):
-        keys = ["baseline", "bound", "concatenated", "chance", "gain_beyond_chance"]
+        keys = ["baseline", "bound", "concatenated", "offered", "chance", "gain_beyond_chance"]
         rows = [
             [row["name"], *(row[key] for key in keys)]
             for row in [*bound["classes"], bound | {"name": "mean"}]
@@ -187,6 +187,8 @@ def _run(
     for claim in summary["claims"]:
         if claim["contrasts"]:
             say(f"Claim {claim['number']}, {claim['verdict']}: {claim['claim']}")
+            if claim["reason"]:
+                say(f"  {claim['reason']}")
     say(" ".join(summary["findings"]))
     say(f"Wrote {' and '.join(pages.values())}")
 
@@ -196,13 +198,16 @@ def _print_results(experiment: str, results: list[dict[str, Any]]) -> None:
     if experiment == "p-context":
         first = results[0]["test_set"], results[0]["test_background"]
         results = [row for row in results if (row["test_set"], row["test_background"]) == first]
-    lines: dict[str, dict[str, float]] = {}
+    lines: dict[str, dict[str, str]] = {}
     for row in results:
         words = [f"{row['test_set']} on {row['test_background']}", f"p_context {row['p_context']}"]
         words += [f"shift {row['shift']}"] * (experiment == "shift")
         words += [f"{row['control']} {row['level'] or ''}".strip()] * bool(row["control"])
         words += [row["variant"]] * (row["variant"] != "standard")
-        lines.setdefault(", ".join(words), {})[row["features"]] = row["accuracy"]
+        cell = "*" * row["collapsed"] + f"{row['accuracy']:.1f}"
+        lines.setdefault(", ".join(words), {})[row["features"]] = cell
     sets = list(dict.fromkeys(row["features"] for row in results))
     print_table([experiment, *sets], [[name, *map(own.get, sets)] for name, own in lines.items()])
+    if any(row["collapsed"] for row in results):
+        say("* Collapsed: the classifier names one class for nearly everything.")
     say()

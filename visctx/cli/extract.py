@@ -26,7 +26,8 @@ def extract(
     backbone: options.Backbone = None,
     out: Annotated[Path | None, typer.Option(help="The .npz or .csv file to write.")] = None,
     dictionary: Annotated[
-        Path | None, typer.Option(help="Use the HMAX patches of this dictionary or model.")
+        Path | None,
+        typer.Option(help="Use the HMAX patches of this dictionary, model or .mat file."),
     ] = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Do only part I of N, counted from 0.")

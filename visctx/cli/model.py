@@ -140,10 +140,6 @@ def evaluate(
     if out:
         claim_folder(out, evaluation.KIND, force=force)
     result = score(scored, by=by)
-    if out:
-        from visctx.report.evaluation import write_evaluation
-
-        write_evaluation(result, out)
     summary = result.to_dict()
     if other:
         theirs = score(other)
@@ -152,6 +148,10 @@ def evaluate(
             "its_accuracy": theirs.mean_class_accuracy,
             **result.compare(theirs),
         }
+    if out:
+        from visctx.report.evaluation import write_evaluation
+
+        write_evaluation(result, out, lead=summary.get("lead"))
     if as_json:
         print_json(summary)
         return

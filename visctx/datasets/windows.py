@@ -60,7 +60,7 @@ def cut_window(
         return _stretch(inside, size) if size else inside
 
     x, y = (xmin + xmax) / 2, (ymin + ymax) / 2
-    scale = BOX_SIDE / max(xmax - xmin, ymax - ymin, 1) if framing == "box" else 1
+    scale = _scale(xmax - xmin, ymax - ymin, framing)
     reach = (size / 2 + abs(shift)) / scale + 3
     if scale != 1 or blank_object:
         rows = touched_pixels(y - reach, y + reach, image.shape[0])
@@ -103,6 +103,23 @@ def object_region(
         width = height = max(width, height)
     rows = touched_pixels(y - height / 2, y + height / 2, image.shape[0])
     return rows, touched_pixels(x - width / 2, x + width / 2, image.shape[1])
+
+
+def grey_outline(image: np.ndarray, box: np.ndarray, framing: str, size: int) -> list[float]:
+    """Return what the grey of a window with its object blanked gives away, in window pixels.
+
+    That is how far the window reaches past each edge of the image, and the side of the hole.
+    """
+    xmin, ymin, xmax, ymax = visible_box(box, image).tolist()
+    x, y, scale = (xmin + xmax) / 2, (ymin + ymax) / 2, _scale(xmax - xmin, ymax - ymin, framing)
+    to_edges = x, y, image.shape[1] - x, image.shape[0] - y
+    is_fixed = framing == "box" or np.isnan(box).any()
+    hole = OBJECT_WINDOW if is_fixed else max(xmax - xmin, ymax - ymin)
+    return [*(max(size / 2 - scale * distance, 0) for distance in to_edges), min(hole, size)]
+
+
+def _scale(width: float, height: float, framing: str) -> float:
+    return BOX_SIDE / max(width, height, 1) if framing == "box" else 1
 
 
 def _relative(part: slice, whole: slice) -> slice:

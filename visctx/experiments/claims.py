@@ -59,8 +59,9 @@ class Claims:
         judged = [
             {"number": k, **self._judged(*claim)} for k, claim in enumerate(claims.items(), 1)
         ]
-        if judged[1]["verdict"] in (HOLDS, FAILS) and judged[0]["verdict"] != HOLDS:
-            judged[1]["verdict"] = UNDECIDED  # there is no established gain to take half of
+        gain, early_gain, *_ = judged
+        if early_gain["verdict"] in (HOLDS, FAILS) and gain["verdict"] != HOLDS:
+            early_gain["verdict"] = UNDECIDED  # there is no established gain to take half of
         return judged
 
     def repeats(self) -> list[dict[str, Any]]:

@@ -6,7 +6,9 @@ from typing import Any
 from visctx.experiments.plan import Pair, three_trainings
 from visctx.experiments.scoring import Estimate, Scores
 from visctx.experiments.settings import Settings
-from visctx.experiments.testability import obstacle
+from visctx.experiments.testability import is_collapsed, obstacle
+
+_TRAININGS = ("trained_on_flat", "trained_shuffled", "trained_congruent")
 
 
 def parts_of_gain(scores: Scores, settings: Settings) -> list[dict[str, Any]]:
@@ -18,7 +20,8 @@ def parts_of_gain(scores: Scores, settings: Settings) -> list[dict[str, Any]]:
     tests = dict.fromkeys(test for own, test in scores.outcomes if own.variant == "shuffled")
     rows = []
     for test, names in product(tests, settings.trio):
-        flat, shuffled, congruent = (scores.accuracy(own, test) for own in three_trainings(names))
+        trainings = dict(zip(_TRAININGS, three_trainings(names), strict=True))
+        flat, shuffled, congruent = (scores.accuracy(own, test) for own in trainings.values())
         parts = {
             "gain": congruent - flat,
             "ignoring_clutter": shuffled - flat,
@@ -28,9 +31,10 @@ def parts_of_gain(scores: Scores, settings: Settings) -> list[dict[str, Any]]:
             {
                 "features": "+".join(names),
                 "test_set": test.test_set,
-                "trained_on_flat": flat.value,
-                "trained_shuffled": shuffled.value,
-                "trained_congruent": congruent.value,
+                **{name: scores.accuracy(own, test).value for name, own in trainings.items()},
+                "collapsed": ", ".join(
+                    name for name, own in trainings.items() if is_collapsed(scores, (own, test))
+                ),
                 **{name: _summary(scores, part) for name, part in parts.items()},
             }
         )

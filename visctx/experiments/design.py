@@ -33,6 +33,12 @@ class TrainingCondition:
     p_context: int  # the percentage of training images that are in context
     variant: Variant = "standard"
 
+    @property
+    def name(self) -> str:
+        """The features, and the variant unless it is the standard one."""
+        variant = "" if self.variant == "standard" else f" ({self.variant})"
+        return "+".join(self.features) + variant
+
 
 @dataclass(frozen=True)
 class TestCondition:

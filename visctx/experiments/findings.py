@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from visctx.bounds.chance import FALSE_DISCOVERY_RATE
 from visctx.experiments.design import TestCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Scores
@@ -35,6 +36,10 @@ def _points(figures: Mapping[str, Any]) -> str:
     return f"{figures['value']:+z.1f} points ({figures['low']:+z.1f} to {figures['high']:+z.1f})"
 
 
+def _doubt(figures: Mapping[str, Any]) -> str:
+    return ", which cannot be told from zero" if figures["low"] <= 0 <= figures["high"] else ""
+
+
 def _place(test: TestCondition) -> str:
     return _TEST_SETS.get(test.test_set, "the test rows").format(BACKGROUND_WORDS[test.background])
 
@@ -44,23 +49,26 @@ def _of_shuffled_control(rows: list[dict[str, Any]]) -> Iterator[str]:
         return
     main = rows[0]
     clutter, context = main["ignoring_clutter"], main["context_itself"]
+    place = _place(TestCondition(main["test_set"], "context"))
+    if reason := main["gain"]["not_testable"]:
+        yield f"The gain of {main['features']} from training on maps is not testable. {reason}"
+        if context["not_testable"]:
+            yield "Nor is the worth of context itself."
+        else:
+            yield f"On {place}, context itself gives {_points(context)}{_doubt(context)}."
+        return
     yield (
         f"Training on maps, and not on flat colours, takes {main['features']} from "
-        f"{main['trained_on_flat']:.1f}% to {main['trained_congruent']:.1f}% on "
-        f"{_place(TestCondition(main['test_set'], 'context'))}."
+        f"{main['trained_on_flat']:.1f}% to {main['trained_congruent']:.1f}% on {place}."
     )
-    if reason := context["not_testable"]:
+    # The gain's two classifiers are sound, so any obstacle is the shuffled one's, or the design's.
+    if reason := context["not_testable"] or clutter["not_testable"]:
         yield f"How much of that is context itself is not testable. {reason}"
         return
-    doubt = ", which cannot be told from zero" if context["low"] <= 0 <= context["high"] else ""
-    if reason := clutter["not_testable"]:
-        yield f"Context itself gives {_points(context)} of that{doubt}."
-        yield f"The rest, from learning to ignore clutter, is not testable. {reason}"
-    else:
-        yield (
-            f"Learning to ignore clutter gives {_points(clutter)}, and context itself "
-            f"{_points(context)}{doubt}."
-        )
+    yield (
+        f"Learning to ignore clutter gives {_points(clutter)}, and context itself "
+        f"{_points(context)}{_doubt(context)}."
+    )
     for other in rows[1:]:
         if other["features"] == main["features"] and not other["context_itself"]["not_testable"]:
             worth = _points(other["context_itself"])
@@ -94,18 +102,28 @@ def _of_bridge(bound: dict[str, Any] | None) -> Iterator[str]:
         "context" if bound["object_blanked"] else "the second feature, which sees the object too,"
     )
     if bound["chance"] is None:
-        yield f"The best use of {source} adds {bound['offered']:z.1f} bin-AP, chance included."
+        yield f"The bound for {source} is {bound['offered']:+z.1f} bin-AP, chance included."
         return
-    significant = sum(row["q_value"] <= 0.05 for row in bound["classes"])
-    yield (
-        f"Beyond chance, {source} can add {bound['gain_beyond_chance']:+z.1f} bin-AP to the "
-        f"object's classifier, and {significant} of {len(bound['classes'])} classes are "
-        "significant."
-    )
-    yield (
-        f"Its best use adds {bound['offered']:z.1f}, where the same search finds "
-        f"{bound['chance']:z.1f} in shuffled context."
-    )
+    classes = bound["classes"]
+    untestable = sum(not row["testable"] for row in classes)
+    limit = "even perfect context would not be significant"
+    if untestable == len(classes):
+        yield (
+            f"What {source} can add is not testable: {limit}. There are too few independent "
+            "backgrounds, errors or permutations."
+        )
+    else:
+        significant = sum(row["q_value"] <= FALSE_DISCOVERY_RATE for row in classes)
+        yield (
+            f"Beyond chance, {source} can add {bound['gain_beyond_chance']:+z.1f} bin-AP to the "
+            f"object's classifier, and {significant} of {len(classes)} classes are significant"
+            + (f"; in {untestable}, {limit}." if untestable else ".")
+        )
+    chance = f"The bound offers {bound['offered']:z.1f}, where chance gives {bound['chance']:z.1f}"
+    if bound["outline_gain"] is None:
+        yield f"{chance}."
+    else:
+        yield f"{chance}, and the object's place and size alone {bound['outline_gain']:z.1f}."
 
 
 def _of_shift(scores: Scores, pairs: list[Pair]) -> Iterator[str]:
@@ -131,13 +149,13 @@ def _of_feature_sets(scores: Scores, pairs: list[Pair]) -> Iterator[str]:
     )
     figures, classes = scores.accuracy_summary(best, test), scores.design.classes
     yield (
-        f"On {_place(test)}, {'+'.join(best.features)} scores {figures['accuracy']:.1f}% "
+        f"On {_place(test)}, {best.name} scores {figures['accuracy']:.1f}% "
         f"({figures['low']:.1f} to {figures['high']:.1f}), where chance is "
         f"{100 / len(classes):.1f}%."
     )
     if others:
         lead = (scores.accuracy(best, test) - scores.accuracy(others[0], test)).summary("value")
-        yield f"Its lead over the next, {'+'.join(others[0].features)}, is {_points(lead)}."
+        yield f"Its lead over the next, {others[0].name}, is {_points(lead)}."
     mistakes = scores.matrix(best, test) * (1 - np.eye(len(classes)))
     true, taken = np.unravel_index(mistakes.argmax(), mistakes.shape)
     if mistakes.any():

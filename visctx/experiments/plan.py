@@ -46,7 +46,7 @@ class Plan:
         return pairs
 
     def _pairs(self, experiment: str) -> list[Pair]:
-        settings, tests, main_test = self.settings, self.tests, self.main_test
+        settings, tests = self.settings, self.tests
         if experiment == "window":
             return self._crossed(settings.sets, tests)
         if experiment == "p-context":
@@ -62,6 +62,10 @@ class Plan:
             return self._bridge()
         if experiment == "shuffled":
             return self._shuffled()
+        return self._controls()
+
+    def _controls(self) -> list[Pair]:
+        settings, main_test = self.settings, self.main_test
         perturbed = [replace(main_test, control=name, level=level) for name, level in CONTROLS]
         repeats = product([settings.trio[0]], (0, 100), _REPEATS)
         claim_one = [(TrainingCondition(*repeat), main_test) for repeat in repeats]
@@ -108,7 +112,7 @@ class Plan:
     @property
     def main_test(self) -> TestCondition:
         """The test set that matters most: new items in new context."""
-        kind = CONTEXT if self.design.full_context else UNIFORM
+        kind = CONTEXT if self.design.full_context == 100 else UNIFORM
         return TestCondition(self.design.test_sets[0], kind)
 
     @property
@@ -143,7 +147,8 @@ class Plan:
                 f"The {experiment} experiment needs {needs}, which {dataset.folder} lacks. "
                 "'visctx dataset compose SOURCE_DATASET NEW' makes such a set from images "
                 "whose objects have masks, by moving each object to other backgrounds; 'visctx "
-                "dataset render NEW' draws one. The window and confusion experiments work as it is."
+                "dataset render NEW' draws one. The experiments window, confusion and bound work "
+                "on it as it is."
             )
         if experiment == "bound" and not self.settings.combined:
             raise InputError("The bound experiment needs a combination, as in hmax256+gist512.")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ from visctx.storage.digests import array_digest, digest
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 5  # part of the cache key: raise it when training or the entries change
+_VERSION = 6  # part of the cache key: raise it when training or the entries change
 _LONG_RUN = 2000  # rows from which an estimate is worth its own time
 # A rough price of LIBSVM's work per pair of rows, in operations of a matrix product.
 _FIT_COST, _FITS_PER_SEARCH = 2000, 50
@@ -90,7 +91,7 @@ class Runner:
             self._announce_time()
         self.features.extract()
         with progress.task("Training and testing", len(self._pairs)) as advance:
-            for _, same_condition in groupby(self._pairs, key=lambda draw: draw[:2]):
+            for _, same_condition in groupby(self._pairs, key=attrgetter("p_context", "variant")):
                 draws = list(same_condition)
                 self._run_draws(draws)
                 advance(len(draws))
@@ -135,6 +136,9 @@ class Runner:
                         blocks, pool_rows.searchsorted(self._rows(draw))
                     )
                 classifiers[draw, training] = classifier
+        # In float32, the last rows of a batch round differently. The bridge would take that for
+        # context where all surrounds are alike, since rows are often sorted by class.
+        precision = np.float64 if trainings[0].variant == "object-blanked" else np.float32
         for test in dict.fromkeys(test for _, (_, test) in wanted):
             tested = [(draw, training) for draw, (training, own) in wanted if own == test]
             results = class_probabilities(
@@ -142,7 +146,7 @@ class Runner:
                 self.features.values([training for _, training in tested], test),
                 jobs=engine.jobs,
                 backend=select(engine.device),
-                dtype=np.float32,
+                dtype=precision,
             )
             for (draw, training), probabilities in zip(tested, results, strict=True):
                 yield draw, (training, test), probabilities
@@ -198,8 +202,9 @@ class Runner:
             for name in {name for training, _ in new for name in training.features}:
                 tests = {test for training, test in new if name in training.features}
                 tested = sum(len(self.design.rows(test)) for test in tests)
-                if self._shares_pool(draw):  # it has twice the rows, and serves all draws
-                    tested *= 0 if draw.number else 2
+                if self._shares_pool(draw):
+                    # The pool has twice the rows, and the first draw's distances to it serve all.
+                    tested = 2 * tested if draw.number == 0 else 0
                 operations += rows * (2 * tested + rows) * widths[name]
             searched = 0 if draw.number else _FITS_PER_SEARCH * min(rows, SEARCH_ROWS) ** 2
             operations += len({training for training, _ in new}) * _FIT_COST * (rows**2 + searched)

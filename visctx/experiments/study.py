@@ -14,7 +14,6 @@ import pandas as pd
 from visctx import __version__
 from visctx.classify.search import Hyperparameters
 from visctx.datasets.dataset import Dataset, as_dataset
-from visctx.datasets.design import CONTEXT
 from visctx.datasets.windows import OBJECT_WINDOW
 from visctx.errors import InputError
 from visctx.experiments.anova import f_tests
@@ -23,12 +22,13 @@ from visctx.experiments.contrasts import differences, parts_of_gain
 from visctx.experiments.design import Design, TestCondition, TrainingCondition
 from visctx.experiments.features import StudyFeatures
 from visctx.experiments.findings import findings
+from visctx.experiments.outlines import outline_probabilities
 from visctx.experiments.plan import Pair, Plan
 from visctx.experiments.published import published
 from visctx.experiments.runner import Runner
 from visctx.experiments.scoring import Scores
 from visctx.experiments.settings import Settings
-from visctx.experiments.testability import is_collapsed
+from visctx.experiments.testability import is_collapsed, rounded_share
 from visctx.extraction.engine import Engine
 from visctx.extraction.feature import Feature, parse_features, with_backbone
 
@@ -56,6 +56,7 @@ class Study:
     pairs: dict[str, list[Pair]]  # per experiment
     scores: Scores
     hyperparameters: dict[TrainingCondition, Hyperparameters]
+    by_outline: np.ndarray | None  # for the experiment `bound`; see `outline_probabilities`
 
     @cached_property
     def results(self) -> list[dict[str, Any]]:
@@ -96,6 +97,7 @@ class Study:
             "parts_of_gain": parts_of_gain(self.scores, settings),
             "differences": differences(self.scores, compared, settings),
             "anova": f_tests(self.scores, settings, self.plan.tests) if curves else [],
+            "rounded_share": rounded_share(design, {row["p_context"] for row in self.results}),
             "dataset": {"name": dataset.folder.resolve().name, **dataset.to_dict()},
             "settings": asdict(settings),
             "visctx_version": __version__,
@@ -103,7 +105,9 @@ class Study:
         if "bound" in self.pairs:
             from visctx.experiments.bridge import bound_of_context
 
-            summary["bound"] = bound_of_context(self.scores, self.pairs["bound"], settings)
+            summary["bound"] = bound_of_context(
+                self.scores, self.pairs["bound"], settings, self.by_outline
+            )
         return {"findings": findings(self.scores, self.pairs, summary), **summary}
 
     def to_pandas(self) -> pd.DataFrame:
@@ -185,9 +189,13 @@ def run_study(
             "network windows instead, as in backbone256+backbone512."
         )
     wide, engine = (settings.combined or ())[1:], engine or Engine()
+    by_outline = None
     if "bound" in pairs and plan.can_blank_objects:
-        _warn_of_hidden_context([features[name] for name in wide])
-    _warn_of_rounded_shares(plan.design, {training.p_context for training, _ in all_pairs})
+        widest = max((features[name] for name in wide), key=lambda feature: feature.window)
+        _warn_of_hidden_context(widest)
+        by_outline = outline_probabilities(plan, widest.window, engine.jobs)
+    if rounded := rounded_share(plan.design, {training.p_context for training, _ in all_pairs}):
+        logger.warning(rounded)
     study_features = StudyFeatures(plan.design, features, all_pairs, wide=wide, engine=engine)
     kept_draws = settings.draws if all_trials else 1
     runner = Runner(
@@ -198,23 +206,13 @@ def run_study(
         kept_draws=kept_draws,
     )
     runner.run()
-    return Study(plan, pairs, Scores(plan.design, runner.outcomes), runner.hyperparameters)
+    scores = Scores(plan.design, runner.outcomes)
+    return Study(plan, pairs, scores, runner.hyperparameters, by_outline)
 
 
-def _warn_of_hidden_context(wide: list[Feature]) -> None:
-    if all(feature.window <= OBJECT_WINDOW for feature in wide):
+def _warn_of_hidden_context(widest: Feature) -> None:
+    if widest.window <= OBJECT_WINDOW:
         logger.warning(
-            f"Blanking the object can hide the central {OBJECT_WINDOW} pixels, and {wide[0].name} "
+            f"Blanking the object can hide the central {OBJECT_WINDOW} pixels, and {widest.name} "
             "sees no more. To bound context, give it a wider window, such as 512."
         )
-
-
-def _warn_of_rounded_shares(design: Design, p_contexts: set[int]) -> None:
-    for p_context in sorted(p_contexts - {0, 100}):
-        share = 100 * np.mean(design.background_kinds[design.draw(p_context, 0)] == CONTEXT)
-        if abs(share - p_context) > 2.5:
-            logger.warning(
-                f"The classes have too few training rows for every p_context: {p_context} is "
-                f"really {share:.0f}. More items or views make the steps finer."
-            )
-            return

@@ -14,6 +14,7 @@ COLLAPSED_SHARE = 90  # percent of a balanced test set that gets one class
 # The bootstrap sees the differences between a class's items. With fewer of those in all, its 95%
 # interval covers the truth in under nine cases out of ten.
 _FEWEST_DEGREES_OF_FREEDOM = 8
+_SHARE_TOLERANCE = 2.5  # points by which a drawn p_context may miss the one that was asked for
 _ROUNDING = 1e-3  # points; the resamples' weights are float32
 
 BACKGROUND_WORDS = {CONTEXT: "maps", UNIFORM: "flat colours"}
@@ -28,8 +29,14 @@ def obstacle(scores: Scores, estimates: Collection[Estimate]) -> str | None:
     tests = sorted({test.unaltered for _, test in pairs}, key=repr)
     if shortage := next(filter(None, (_shortage(scores, test) for test in tests)), None):
         return shortage
-    if any(training.variant == "shuffled" for training, _ in pairs) and _drops_maps(scores.design):
-        return "A class has fewer training rows than there are maps, so shuffling leaves maps out."
+    is_shuffled = any(training.variant == "shuffled" for training, _ in pairs)
+    if is_shuffled and (dropped := _dropped_maps(scores.design)):
+        return dropped
+    # Rounding matters little to a mean over p_context, so only a draw of one kind alone counts.
+    shares = {training.p_context for training, _ in pairs}
+    unmixed = {p for p in shares - {0, 100} if _drawn_share(scores.design, p) in (0, 100)}
+    if rounded := rounded_share(scores.design, unmixed):
+        return rounded
     if any(np.ptp(estimate.resamples) < _ROUNDING for estimate in estimates):
         return (
             "Every item gives the same difference, as when both classifiers are always right, so "
@@ -44,8 +51,26 @@ def too_few_errors(scores: Scores, estimates: Collection[Estimate]) -> str | Non
     confusions = classes * (classes - 1)
     for training, test in {pair for estimate in estimates for pair in estimate.rests_on}:
         if scores.errors(training, test) < confusions:
-            return f"A classifier makes fewer errors than the {confusions} kinds that there are."
+            return (
+                f"A classifier makes fewer errors than there are pairs of classes to confuse, "
+                f"{confusions}, so their number caps their entropy."
+            )
     return None
+
+
+def rounded_share(design: Design, p_contexts: set[int]) -> str | None:
+    """Say if the classes have too few training rows to draw these shares in context."""
+    for p_context in sorted(p_contexts - {0, 100}):
+        if abs((share := _drawn_share(design, p_context)) - p_context) > _SHARE_TOLERANCE:
+            return (
+                f"The classes have too few training rows for every p_context: {p_context} is "
+                f"really {share:.0f}. More items or views make the steps finer."
+            )
+    return None
+
+
+def _drawn_share(design: Design, p_context: int) -> float:
+    return float(100 * np.mean(design.background_kinds[design.draw(p_context, 0)] == CONTEXT))
 
 
 def is_collapsed(scores: Scores, pair: Pair) -> bool:
@@ -57,15 +82,18 @@ def _in_words(pair: Pair) -> str:
     trained = {0: "on flat colours", 100: "on maps"}.get(
         training.p_context, f"at p_context {training.p_context}"
     )
-    variant = "" if training.variant == "standard" else f" ({training.variant})"
-    features, tested = "+".join(training.features), BACKGROUND_WORDS[test.background]
-    return f"{features}{variant} trained {trained} and tested on {tested}"
+    return f"{training.name} trained {trained} and tested on {BACKGROUND_WORDS[test.background]}"
 
 
-def _drops_maps(design: Design) -> bool:
+def _dropped_maps(design: Design) -> str | None:
     rows = design.halves[CONTEXT]
     maps = len(set(design.dataset.column("background")[rows]))
-    return bool(np.bincount(design.labels[rows]).min() < maps)
+    if (fewest := np.bincount(design.labels[rows]).min()) >= maps:
+        return None
+    return (
+        f"A class has {fewest} training rows on maps, and there are {maps} learned maps, so "
+        "shuffling leaves maps out. Add items or views."
+    )
 
 
 def _shortage(scores: Scores, test: TestCondition) -> str | None:

@@ -66,7 +66,8 @@ def salgist(images: Array, backend: Backend) -> Array:
     ]
     with one_blas_thread():  # the products are small, and the cores are busy with other images
         means = backend.cell_means(compete(xp.stack(maps, axis=2), backend))
-    orientations = early.INTENSITY + 1  # where they start in the feature pyramid
+    # The feature pyramid has the orientations last, and the result has them first, as Gist does.
+    orientations = early.INTENSITY + 1
     means = xp.concatenate([means[:, orientations:], means[:, :orientations]], axis=1)
     return means.reshape(len(images), -1)
 

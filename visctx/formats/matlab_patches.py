@@ -21,7 +21,7 @@ def read_patches(path: Path) -> list[np.ndarray]:
     """Return one float32 array of shape (count, 4, m, m) per patch size."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a MATLAB file of HMAX patches.")
-    return _read(path.resolve(), path.stat().st_mtime_ns)
+    return [patches.copy() for patches in _read(path.resolve(), path.stat().st_mtime_ns)]
 
 
 @lru_cache(maxsize=2)
@@ -33,7 +33,8 @@ def _read(path: Path, changed_at: int) -> list[np.ndarray]:
         variables = loadmat(path)
     except Exception as error:  # a damaged file fails in many ways
         raise InputError(
-            f"{path} cannot be read as a MATLAB file ({error}). Save it with MATLAB's option -v7."
+            f"{path} cannot be read as a MATLAB file ({error}). If it is damaged, copy it again. "
+            "If it has version 7.3, save it with MATLAB's option -v7."
         ) from error
     if not {"patches", "patchSizes"} <= set(variables):
         found = some(name for name in variables if not name.startswith("__")) or "nothing"
@@ -56,7 +57,7 @@ def _read(path: Path, changed_at: int) -> list[np.ndarray]:
 def _unflattened(
     matrix: np.ndarray, rows: int, columns: int, angles: int, count: int
 ) -> np.ndarray:
-    if matrix.shape != (rows * columns * angles, count):
+    if (columns, angles) != (rows, 4) or matrix.shape != (4 * rows**2, count):
         raise ValueError(matrix.shape)
     patches = matrix.reshape((rows, columns, angles, count), order="F")
     return patches.transpose(3, 2, 0, 1).astype(np.float32, order="C")

@@ -49,11 +49,14 @@ def draw_confusion(axes: Any, counts: np.ndarray, classes: Sequence[Any], title:
 
 
 @style()
-def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
+def write_evaluation(
+    evaluation: Evaluation, folder: Path | str, *, lead: dict[str, Any] | None = None
+) -> None:
     """Write a page, the confusion matrix, the predictions, the worst mistakes and the summary.
 
     `folder` must be new, empty, or hold an earlier evaluation. An evaluation that was made with
-    `by` also gives ``accuracy-by-value.csv``.
+    `by` also gives ``accuracy-by-value.csv``. `lead` is a result of `Evaluation.compare`, with the
+    other model's name under ``over``.
 
     Examples
     --------
@@ -82,6 +85,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
     write_csv(folder / "predictions.csv", evaluation.to_pandas())
     write_sheet(folder / "mistakes.png", mistakes_sheet(evaluation, numbers=numbers))
     summary = evaluation.to_dict()
+    if lead:
+        summary["lead"] = lead
     write_json(folder / "evaluation.json", summary)
     values = summary["by"]["values"] if summary["by"] else []
     if values:
@@ -94,6 +99,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path | str) -> None:
         "evaluation.html",
         title=f"Evaluation on {evaluation.dataset.folder.resolve().name}",
         summary=summary,
+        lead=lead,
         gain=gain,
         gain_in_words=gain and gain_in_words(gain),
         by_in_words=values and breakdown_in_words(summary),

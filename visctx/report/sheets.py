@@ -101,8 +101,8 @@ def mistakes_sheet(evaluation: Evaluation, count: int = 32, *, numbers: Key | No
     worst = wrong[np.argsort(scores[wrong, labels[wrong]] - offsets, kind="stable")][:count]
     windows = Windows(evaluation.samples, 320)
     captions = [
-        f"true, {scores[row, labels[row]]:{form}}: {classes[labels[row]]}\n"
-        f"as, {best[row]:{form}}: {classes[scores[row].argmax()]}\n"
+        f"True ({scores[row, labels[row]]:{form}}): {classes[labels[row]]}\n"
+        f"Named ({best[row]:{form}}): {classes[scores[row].argmax()]}\n"
         + "\n".join(wrap(Path(evaluation.samples.images[row].name).name, 24)[:2])
         for row in worst
     ]

@@ -227,7 +227,7 @@ def bound(classes: list[dict[str, Any]]) -> Figure:
     figure, ax = new_figure(10, 1.4 + 0.25 * len(classes))
     places = np.arange(len(classes))
     offered, chance, achieved = _columns(classes, "offered", "chance", "achieved")
-    ax.barh(places, offered, 0.6, color=SKY, label="Bound: the best use of the context score")
+    ax.barh(places, offered, 0.6, color=SKY, label="Offered by the best threshold on context")
     ax.plot(chance, places, "|", color=BLACK, markersize=12, label="Chance")
     ax.plot(achieved, places, "o", color=RED, label="Concatenation")
     ax.set_yticks(places, [row["name"][:30] for row in classes])
