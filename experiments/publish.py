@@ -31,13 +31,16 @@ def parts_of_gain(studies: list[str]) -> str:
         for row in pd.read_csv(HERE / name / "parts-of-gain.csv").to_dict("records"):
             if row["test_set"] != "all-new":
                 continue
-            trained = [row[f"trained_{how}"] for how in ("on_flat", "shuffled", "congruent")]
+            trained = [
+                f"{row[key]:.1f}" + "†" * (key in str(row["collapsed"]))
+                for key in ("trained_on_flat", "trained_shuffled", "trained_congruent")
+            ]
             parts = [
                 with_interval(*(row[f"{part}_{key}"] for key in ("value", "low", "high")))
                 + "†" * pd.notna(row[f"{part}_not_testable"])
                 for part in ("ignoring_clutter", "context_itself")
             ]
-            rows.append([name, row["features"], *(f"{value:.1f}" for value in trained), *parts])
+            rows.append([name, row["features"], *trained, *parts])
     trainings = ["Trained on flat colours", "On shuffled maps", "On congruent maps"]
     return table(["Database", "Features", *trainings, "Ignoring clutter", "Context itself"], rows)
 
@@ -48,12 +51,14 @@ def verdicts(studies: list[str]) -> str:
         for claim, rows in pd.read_csv(HERE / name / "claims.csv").groupby("claim", sort=False):
             parts = [with_interval(row.value, row.low, row.high) for row in rows.itertuples()]
             verdict = rows["verdict"].iloc[0]
-            cells.setdefault(claim, []).append(f"**{verdict}**: {'; '.join(parts)}")
+            cells.setdefault(claim, ["; ".join(rows["name"])]).append(
+                f"**{verdict}**: {'; '.join(parts)}"
+            )
     rows = [
         [claim if claim.startswith("Claim") else f"{number}. {claim}", *own]
         for number, (claim, own) in enumerate(cells.items(), 1)
     ]
-    return table(["Claim", *studies], rows)
+    return table(["Claim", "Contrasts that it says are positive", *studies], rows)
 
 
 def sensitivity() -> str:

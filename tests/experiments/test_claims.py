@@ -127,7 +127,7 @@ def test_the_findings_state_no_gain_that_rests_on_a_collapsed_classifier(full):
     said = findings(scores, {"shuffled": list(scores.outcomes)}, {"parts_of_gain": parts})
 
     assert parts[0]["collapsed"] == "trained_on_flat"
-    assert "is not testable" in said[0] and "context itself gives" in said[1]
+    assert "is not testable" in said[0] and "context itself gives" in said[2]
 
 
 def test_equal_means_give_an_f_of_zero(full):

@@ -51,7 +51,8 @@ def _of_shuffled_control(rows: list[dict[str, Any]]) -> Iterator[str]:
     clutter, context = main["ignoring_clutter"], main["context_itself"]
     place = _place(TestCondition(main["test_set"], "context"))
     if reason := main["gain"]["not_testable"]:
-        yield f"The gain of {main['features']} from training on maps is not testable. {reason}"
+        yield f"The gain of {main['features']} from training on maps is not testable."
+        yield reason
         if context["not_testable"]:
             yield "Nor is the worth of context itself."
         else:

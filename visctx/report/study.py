@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -49,8 +50,16 @@ def write_report(study: Study, folder: Path | str) -> Path:
     page = folder / "index.html"
     rows = {name: [r for r in study.results if r["experiment"] == name] for name in study.pairs}
     parts = {"figures": figures, "rows": rows, "title_of": title_of, "study": summary}
+    parts["obstacles"] = _obstacles(summary["parts_of_gain"])
     write_page(page, "study.html", title=study.plan.settings.title, **parts)
     return page
+
+
+def _obstacles(parts_of_gain: list[dict[str, Any]]) -> list[str]:
+    """Return each reason for which a part of the gain is not testable, once."""
+    names = "gain", "ignoring_clutter", "context_itself"
+    reasons = (row[name]["not_testable"] for row in parts_of_gain for name in names)
+    return list(dict.fromkeys(filter(None, reasons)))
 
 
 def _counted(
