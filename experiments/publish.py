@@ -109,8 +109,7 @@ def main() -> None:
     studies = [name for name in STUDIES if (HERE / name).is_dir()]
     parts = ["## Clutter or context?", parts_of_gain(studies)] if studies else []
     parts += ["## The claims", verdicts(studies)] if studies else []
-    if (HERE / "sensitivity.csv").exists():
-        parts += ["## Sensitivity, at renderer seeds 1, 2 and 3", sensitivity()]
+    parts += ["## Sensitivity, at renderer seeds 1, 2 and 3", sensitivity()]
     for name in studies:
         brackets = ", with the paper's values in brackets" * (name == "rendered")
         parts += [f"## Tables 1 to 3: {name}{brackets}"]

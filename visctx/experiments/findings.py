@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from visctx.bounds.chance import FALSE_DISCOVERY_RATE
 from visctx.experiments.design import TestCondition
 from visctx.experiments.plan import Pair
 from visctx.experiments.scoring import Scores
@@ -99,6 +98,8 @@ def _of_curves(scores: Scores, pairs: list[Pair]) -> Iterator[str]:
 def _of_bridge(bound: dict[str, Any] | None) -> Iterator[str]:
     if not bound:
         return
+    from visctx.bounds.chance import FALSE_DISCOVERY_RATE  # only the bridge needs that package
+
     source = (
         "context" if bound["object_blanked"] else "the second feature, which sees the object too,"
     )
